@@ -1,0 +1,15 @@
+//! perfdsl runs benchmarks of Kubernetes controllers that are written as YAML.
+//!
+//! Its interfaces are the command line, the scenario language and the results format. The modules
+//! here are private, and `docs/architecture.md` describes how they fit.
+
+mod cli;
+mod cluster;
+mod metrics;
+mod report;
+mod results;
+mod sandbox;
+mod stats;
+mod watch;
+
+pub use cli::main;

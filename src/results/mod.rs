@@ -1,0 +1,190 @@
+//! The stored format, `results.json`. Durations are seconds.
+
+use indexmap::IndexMap;
+use k8s_openapi::jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+pub const FORMAT: u32 = 1;
+
+/// One run of one variant.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Results {
+    pub format: u32,
+    pub scenario: String,
+    pub variant: Option<String>,
+    pub run_id: String,
+    pub status: Status,
+    /// Why the run ended early, if it did.
+    pub error: Option<String>,
+    pub params: IndexMap<String, Value>,
+    pub started: Moment,
+    pub seconds: f64,
+    /// The cluster's address, or `sandbox`.
+    pub target: String,
+    pub namespace: String,
+    /// Of perfdsl, the cluster and each add-on.
+    pub versions: IndexMap<String, String>,
+    pub phases: Vec<Phase>,
+    /// Every value of each record, in order.
+    pub series: IndexMap<String, Series>,
+    pub sampled: Vec<Sampled>,
+    pub requests: Requests,
+    pub blind_intervals: Vec<BlindInterval>,
+    /// What weakens the figures without failing the run.
+    pub warnings: Vec<String>,
+    /// What cleanup could not remove or put back.
+    pub leftovers: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    #[default]
+    Running,
+    Passed,
+    Failed,
+    Error,
+    Interrupted,
+}
+
+/// A time of day, written in UTC with microseconds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+pub struct Moment(pub Timestamp);
+
+impl Serialize for Moment {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(&format_args!("{:.6}", self.0))
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Phase {
+    pub name: String,
+    pub started: Moment,
+    pub seconds: f64,
+    pub milestones: Vec<Milestone>,
+    /// The last value of each name recorded in this phase; null for no data.
+    pub records: IndexMap<String, Value>,
+    /// Records whose true value lies above the one saved.
+    pub lower_bounds: Vec<String>,
+    pub checks: Vec<Check>,
+    /// Per source, the series that moved in the phase's last window.
+    pub metrics: IndexMap<String, Vec<Reduced>>,
+    pub windows: IndexMap<String, Window>,
+    /// `scheduled` and `ready`, for the pods that appeared in this phase.
+    pub pod_latency: IndexMap<String, Latency>,
+    pub loads: Vec<Load>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Milestone {
+    pub name: String,
+    pub at: Moment,
+    pub seconds: f64,
+    /// The event came late, after a blind interval, so the true time is earlier.
+    pub approximate: bool,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Check {
+    pub expression: String,
+    pub name: Option<String>,
+    pub passed: bool,
+    /// A `warn` step: failing it does not fail the run.
+    pub warn: bool,
+    /// The values that the expression saw, such as `count(pods) = 49`.
+    pub actual: String,
+    /// Further lines on a failure, such as the objects that are stuck.
+    pub details: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Series {
+    /// The values are seconds.
+    pub duration: bool,
+    pub values: Vec<Value>,
+}
+
+/// Times from each object's appearance to a state. A quantile that falls among the objects that
+/// never got there is null.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Latency {
+    pub count: u64,
+    pub unfinished: u64,
+    pub approximate: u64,
+    pub p50: Option<f64>,
+    pub p90: Option<f64>,
+    pub p95: Option<f64>,
+    pub p99: Option<f64>,
+    pub max: Option<f64>,
+}
+
+/// How well one paced step kept to its rate.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Load {
+    pub step: String,
+    pub requests: u64,
+    pub seconds: f64,
+    pub rate_asked: Option<f64>,
+    pub rate_reached: Option<f64>,
+    pub mean_lateness: f64,
+    pub max_lateness: f64,
+}
+
+/// perfdsl's own requests to the API server.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Requests {
+    /// Every attempt, retries included.
+    pub total: u64,
+    pub by_verb: IndexMap<String, u64>,
+    /// By HTTP status, or `none` where no reply came.
+    pub by_status: IndexMap<String, u64>,
+    pub retries: u64,
+}
+
+/// A stretch in which a watch delivered nothing although it should have.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct BlindInterval {
+    pub selection: String,
+    pub started: Moment,
+    pub seconds: f64,
+    pub cause: String,
+    /// The watch could not resume, so states between its ends were never seen.
+    pub events_lost: bool,
+}
+
+/// One series, reduced over a window.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Reduced {
+    pub name: String,
+    pub labels: IndexMap<String, String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Window {
+    pub seconds: f64,
+    pub restarts: u32,
+}
+
+/// One series that was read all through the run.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Sampled {
+    pub source: String,
+    pub name: String,
+    pub labels: IndexMap<String, String>,
+    /// Seconds since the run's start, and the value.
+    pub points: Vec<(f64, f64)>,
+}

@@ -1,0 +1,1 @@
+//! A real local control plane, as child processes.

@@ -1,0 +1,1 @@
+//! Watches: stamped events that carry only the fields a scenario reads.
