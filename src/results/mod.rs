@@ -1,5 +1,7 @@
 //! The stored format, `results.json`. Durations are seconds.
 
+mod save;
+
 use indexmap::IndexMap;
 use k8s_openapi::jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -163,19 +165,59 @@ pub struct BlindInterval {
     pub events_lost: bool,
 }
 
-/// One series, reduced over a window.
+/// One series, reduced over a window. Figures that its type lacks are left out.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Reduced {
     pub name: String,
     pub labels: IndexMap<String, String>,
+    /// What a counter gained.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub delta: Option<f64>,
+    /// A gauge at the window's end.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub count: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sum: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mean: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub p50: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub p90: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub p95: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub p99: Option<f64>,
+    /// The bound of the highest finite bucket that gained observations.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max: Option<f64>,
+    /// The share of observations past the last finite bucket.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub truncated: Option<f64>,
+    /// Which quantiles, or `max`, lie past the last finite bucket.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub lower_bounds: Vec<String>,
+    /// The series started again inside the window, so the figures cover only a part of it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub reset: bool,
 }
 
+/// The stretch between two scrapes of one source.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Window {
+    /// The phase at whose start it opened.
+    pub since: String,
     pub seconds: f64,
+    /// How often another process answered than the time before.
     pub restarts: u32,
+    /// How many counters, histograms and summaries started again or vanished.
+    pub resets: u32,
+    /// The source did not answer at the start.
+    pub opened_empty: bool,
 }
 
 /// One series that was read all through the run.
@@ -185,6 +227,10 @@ pub struct Sampled {
     pub source: String,
     pub name: String,
     pub labels: IndexMap<String, String>,
+    /// `counter`, `gauge` or `untyped`.
+    pub kind: String,
+    /// One sample in this many is kept: 1, unless the run was long.
+    pub stride: u64,
     /// Seconds since the run's start, and the value.
     pub points: Vec<(f64, f64)>,
 }

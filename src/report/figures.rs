@@ -1,0 +1,179 @@
+//! The figures of phases, with the rounds of a long run folded together.
+
+use indexmap::IndexMap;
+use serde_json::Value;
+
+use super::text::{clean, number, seconds};
+use crate::results::{Latency, Phase, Results};
+use crate::stats::{Statistic, statistic};
+
+/// Past this many phases, those that differ only in their numbers are shown as one.
+const MOST_UNFOLDED: usize = 16;
+
+/// Whether a run has too many phases to show each.
+pub fn is_long(results: &Results) -> bool {
+    results.phases.len() > MOST_UNFOLDED
+}
+
+/// Phases by title, in order. With `fold`, each number in a title becomes `*`.
+pub fn groups(results: &Results, fold: bool) -> IndexMap<String, Vec<&Phase>> {
+    let mut groups = IndexMap::<String, Vec<&Phase>>::new();
+    for phase in &results.phases {
+        let mut title = String::new();
+        for c in clean(&phase.name).chars() {
+            if !(fold && c.is_ascii_digit()) {
+                title.push(c);
+            } else if !title.ends_with('*') {
+                title.push('*');
+            }
+        }
+        groups.entry(title).or_default().push(phase);
+    }
+    groups
+}
+
+/// The values that one figure took.
+#[derive(Default)]
+pub struct Figure {
+    pub values: Vec<Value>,
+    pub duration: bool,
+    /// Some value is only a lower bound.
+    pub above: bool,
+    pub approximate: bool,
+}
+
+impl Figure {
+    /// Durations, where `None` is one that never ended.
+    pub fn durations(values: impl Iterator<Item = Option<f64>>) -> Figure {
+        let value = |value: Option<f64>| value.map_or("unfinished".into(), Value::from);
+        Figure {
+            values: values.map(value).collect(),
+            duration: true,
+            ..Figure::default()
+        }
+    }
+
+    /// The value, or the median of several.
+    pub fn typical(&self) -> String {
+        self.describe(false)
+    }
+
+    /// The value, or the median and range of several.
+    pub fn spread(&self) -> String {
+        self.describe(true)
+    }
+
+    fn describe(&self, with_range: bool) -> String {
+        let numbers: Vec<f64> = self.values.iter().filter_map(Value::as_f64).collect();
+        let of = |which| statistic(&numbers, which).map(|value| self.quantity(value));
+        let mut parts = Vec::new();
+        if let Some(median) = of(Statistic::Quantile(0.5)) {
+            let above = if self.above { "above " } else { "" };
+            let about = if self.approximate { "about " } else { "" };
+            let mut text = format!("{above}{about}{median}");
+            if let (Some(min), Some(max)) = (of(Statistic::Min), of(Statistic::Max))
+                && with_range
+                && min != max
+            {
+                text += &format!(" ({min} to {max})");
+            }
+            parts.push(text);
+        }
+        let mut others = IndexMap::<String, usize>::new();
+        for value in self.values.iter().filter(|value| !value.is_number()) {
+            *others.entry(plain(value)).or_default() += 1;
+        }
+        let alone = parts.is_empty() && others.len() == 1;
+        parts.extend(others.iter().take(3).map(|(text, times)| match alone {
+            true => text.clone(),
+            false => format!("{text} ×{times}"),
+        }));
+        if others.len() > 3 {
+            parts.push("…".into());
+        }
+        parts.join(", ")
+    }
+
+    fn quantity(&self, value: f64) -> String {
+        if self.duration {
+            seconds(value)
+        } else {
+            number(value)
+        }
+    }
+}
+
+fn plain(value: &Value) -> String {
+    let text = match value {
+        Value::Null => "no data".into(),
+        Value::String(text) => clean(text),
+        other => clean(&other.to_string()),
+    };
+    console::truncate_str(&text, 80, "…").into()
+}
+
+/// The time of each milestone in these phases, by name.
+pub fn milestones(phases: &[&Phase]) -> IndexMap<String, Figure> {
+    let mut figures = IndexMap::<String, Figure>::new();
+    for milestone in phases.iter().flat_map(|phase| &phase.milestones) {
+        let figure = figures.entry(clean(&milestone.name)).or_default();
+        figure.duration = true;
+        figure.approximate |= milestone.approximate;
+        figure.values.push(milestone.seconds.into());
+    }
+    figures
+}
+
+/// Each record of these phases, by name.
+pub fn records(results: &Results, phases: &[&Phase]) -> IndexMap<String, Figure> {
+    let mut figures = IndexMap::<String, Figure>::new();
+    for phase in phases {
+        for (name, value) in &phase.records {
+            let figure = figures.entry(clean(name)).or_default();
+            figure.duration = results
+                .series
+                .get(name)
+                .is_some_and(|series| series.duration);
+            figure.above |= phase.lower_bounds.contains(name);
+            figure.values.push(value.clone());
+        }
+    }
+    figures
+}
+
+/// Pod latencies of one state, over the phases in which pods appeared.
+pub struct Pods {
+    pub count: u64,
+    pub unfinished: u64,
+    pub percentiles: [(&'static str, Figure); 4],
+}
+
+/// Pod latencies in these phases, by state.
+pub fn pods(phases: &[&Phase]) -> IndexMap<String, Pods> {
+    let mut by_state = IndexMap::<String, Vec<_>>::new();
+    for (state, latency) in phases.iter().flat_map(|phase| &phase.pod_latency) {
+        if latency.count + latency.unfinished > 0 {
+            by_state.entry(clean(state)).or_default().push(latency);
+        }
+    }
+    let summarize = |all: Vec<&Latency>| {
+        let figure = |pick: fn(&Latency) -> Option<f64>| Figure {
+            approximate: all.iter().any(|latency| latency.approximate > 0),
+            ..Figure::durations(all.iter().map(|latency| pick(latency)))
+        };
+        Pods {
+            count: all.iter().map(|latency| latency.count).sum(),
+            unfinished: all.iter().map(|latency| latency.unfinished).sum(),
+            percentiles: [
+                ("p50", figure(|latency| latency.p50)),
+                ("p90", figure(|latency| latency.p90)),
+                ("p99", figure(|latency| latency.p99)),
+                ("max", figure(|latency| latency.max)),
+            ],
+        }
+    };
+    by_state
+        .into_iter()
+        .map(|(state, all)| (state, summarize(all)))
+        .collect()
+}

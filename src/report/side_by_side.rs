@@ -1,0 +1,138 @@
+//! Several runs in one table.
+
+use console::style;
+use indexmap::IndexMap;
+
+use super::figures;
+use super::text::{clean, seconds, table, verdict, widths};
+use crate::results::Results;
+
+/// Past this many runs, each is a row instead of a column.
+const MOST_COLUMNS: usize = 4;
+const WIDTH: usize = 110;
+
+/// Per figure, its text in each run.
+type Cells = IndexMap<String, Vec<String>>;
+
+/// Milestones, pod latencies and records of several variants or runs.
+pub fn side_by_side(runs: &[Results]) -> String {
+    let fold = runs.iter().any(figures::is_long);
+    let overall = Cells::from([
+        (
+            "status".into(),
+            runs.iter().map(|run| verdict(run.status)).collect(),
+        ),
+        (
+            "time".into(),
+            runs.iter().map(|run| seconds(run.seconds)).collect(),
+        ),
+    ]);
+    let mut sections = vec![(String::new(), overall)];
+    sections.extend(
+        by_phase(runs, fold)
+            .into_iter()
+            .filter(|(_, cells)| !cells.is_empty()),
+    );
+    let labels = labels(runs);
+    let mut lines = match runs.len() {
+        ..=MOST_COLUMNS => runs_as_columns(&labels, sections),
+        _ => runs_as_rows(&labels, sections),
+    };
+    if fold {
+        lines.push("\nA phase with * shows the median of its rounds.".into());
+    }
+    lines.join("\n") + "\n"
+}
+
+fn labels(runs: &[Results]) -> Vec<String> {
+    let names: Vec<_> = runs
+        .iter()
+        .map(|run| clean(run.variant.as_ref().unwrap_or(&run.scenario)))
+        .collect();
+    let label = |(index, name): (usize, &String)| {
+        let count = |names: &[String]| names.iter().filter(|other| *other == name).count();
+        match count(&names) {
+            1 => name.clone(),
+            _ => format!("{name} #{}", count(&names[..=index])),
+        }
+    };
+    names.iter().enumerate().map(label).collect()
+}
+
+fn by_phase(runs: &[Results], fold: bool) -> IndexMap<String, Cells> {
+    let mut sections = IndexMap::<String, Cells>::new();
+    for (index, run) in runs.iter().enumerate() {
+        for (title, phases) in figures::groups(run, fold) {
+            let cells = sections.entry(title).or_default();
+            let mut put = |name: String, figure: &figures::Figure| {
+                let row = cells
+                    .entry(name)
+                    .or_insert_with(|| vec!["-".into(); runs.len()]);
+                row[index] = figure.typical();
+            };
+            for (name, figure) in figures::milestones(&phases) {
+                put(format!("{name} at"), &figure);
+            }
+            for (state, pods) in figures::pods(&phases) {
+                let [median, _, tail, _] = &pods.percentiles;
+                for (name, figure) in [median, tail] {
+                    put(format!("pods {state} {name}"), figure);
+                }
+            }
+            for (name, figure) in figures::records(run, &phases) {
+                put(name, &figure);
+            }
+        }
+    }
+    sections
+}
+
+fn bold(text: &str) -> String {
+    if text.is_empty() {
+        String::new()
+    } else {
+        style(text).bold().to_string()
+    }
+}
+
+fn runs_as_columns(labels: &[String], sections: Vec<(String, Cells)>) -> Vec<String> {
+    let header = [""].into_iter().chain(labels.iter().map(String::as_str));
+    let mut rows = vec![header.map(bold).collect()];
+    for (title, cells) in sections {
+        let indent = if title.is_empty() { "" } else { "  " };
+        if !title.is_empty() {
+            rows.push(vec![bold(&title)]);
+        }
+        for (name, row) in cells {
+            rows.push([vec![format!("{indent}{name}")], row].concat());
+        }
+    }
+    table(&rows, 0)
+}
+
+/// A table for each phase, continued below where it would be too wide.
+fn runs_as_rows(labels: &[String], sections: Vec<(String, Cells)>) -> Vec<String> {
+    let mut tables = Vec::new();
+    for (title, cells) in sections {
+        let first = [bold(&title)].into_iter().chain(labels.iter().cloned());
+        let first: Vec<Vec<String>> = first.map(|cell| vec![cell]).collect();
+        let mut rows = first.clone();
+        for (name, column) in cells {
+            let column = [vec![bold(&name)], column].concat();
+            let needed = column
+                .iter()
+                .map(|cell| console::measure_text_width(cell))
+                .max();
+            let used: usize = widths(&rows).iter().map(|width| width + 2).sum();
+            if rows[0].len() > 1 && used + needed.unwrap_or(0) > WIDTH {
+                tables.push(std::mem::replace(&mut rows, first.clone()));
+            }
+            rows.iter_mut()
+                .zip(column)
+                .for_each(|(row, cell)| row.push(cell));
+        }
+        tables.push(rows);
+    }
+    let tables: Vec<_> = tables.iter().map(|rows| table(rows, 0)).collect();
+    tables.join(&String::new())
+}

@@ -1,0 +1,138 @@
+//! Numbers, tables and other people's text, made fit for a terminal.
+
+use console::{Style, measure_text_width};
+
+use crate::results::{Check, Status};
+
+/// How many lines of a list are shown before the rest is left to `results.json`.
+pub const MOST_LINES: usize = 20;
+
+/// A duration to about three digits: `840ms`, `12.3s`, `4m05s`.
+pub fn seconds(s: f64) -> String {
+    if s.is_nan() {
+        return "no data".into();
+    }
+    if s < 0.0 {
+        return format!("-{}", seconds(-s));
+    }
+    let whole = s.round() as u64;
+    match s {
+        0.0 => "0s".into(),
+        f64::INFINITY => "never".into(),
+        ..0.000_999_5 => format!("{}µs", significant(s * 1e6, 3)),
+        ..0.999_5 => format!("{}ms", significant(s * 1e3, 3)),
+        ..59.95 => format!("{}s", significant(s, 3)),
+        ..3599.5 => format!("{}m{:02}s", whole / 60, whole % 60),
+        _ => format!("{}h{:02}m{:02}s", whole / 3600, whole / 60 % 60, whole % 60),
+    }
+}
+
+/// A number with its whole part in full, and otherwise four digits.
+pub fn number(value: f64) -> String {
+    significant(value, 4)
+}
+
+fn significant(value: f64, digits: i32) -> String {
+    if value == 0.0 {
+        return "0".into();
+    }
+    if !(1e-9..1e18).contains(&value.abs()) {
+        return format!("{value:.3e}");
+    }
+    let decimals = (digits - 1 - value.abs().log10().floor() as i32).max(0) as usize;
+    let text = format!("{value:.decimals$}");
+    match decimals {
+        0 => text,
+        _ => text.trim_end_matches('0').trim_end_matches('.').into(),
+    }
+}
+
+/// `text` on one line, with whatever could steer a terminal written as an escape.
+pub fn clean(text: &str) -> String {
+    let mut cleaned = String::with_capacity(text.len());
+    for c in text.trim_end().chars() {
+        let reorders = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        match c {
+            '\n' | '\t' => cleaned.push(' '),
+            _ if c.is_control() || reorders => cleaned.extend(c.escape_default()),
+            _ => cleaned.push(c),
+        }
+    }
+    cleaned
+}
+
+/// Each line of `text`, cleaned and indented.
+pub fn indented(text: &str, by: usize) -> impl Iterator<Item = String> {
+    text.lines()
+        .map(move |line| format!("{:by$}{}", "", clean(line)))
+}
+
+/// The first `most` lines, then how many more there are.
+pub fn capped(mut lines: Vec<String>, most: usize, indent: usize) -> Vec<String> {
+    if lines.len() > most + 1 {
+        let more = lines.split_off(most).len();
+        lines.push(format!("{:indent$}… {more} more in results.json", ""));
+    }
+    lines
+}
+
+/// The width of each column's widest cell.
+pub fn widths(rows: &[Vec<String>]) -> Vec<usize> {
+    let columns = rows.iter().map(Vec::len).max().unwrap_or(0);
+    let cells = |column| rows.iter().filter_map(move |row| row.get(column));
+    let widest = |column| {
+        cells(column)
+            .map(|cell: &String| measure_text_width(cell))
+            .max()
+    };
+    (0..columns).filter_map(widest).collect()
+}
+
+/// Rows of clean cells as lines with aligned columns.
+pub fn table(rows: &[Vec<String>], indent: usize) -> Vec<String> {
+    let widths = widths(rows);
+    let line = |row: &Vec<String>| {
+        let mut line = " ".repeat(indent);
+        for (cell, width) in row.iter().zip(&widths) {
+            line += cell;
+            line += &" ".repeat(width + 2 - measure_text_width(cell));
+        }
+        line.trim_end().to_owned()
+    };
+    rows.iter().map(line).collect()
+}
+
+/// A run's verdict, in its colour.
+pub fn verdict(status: Status) -> String {
+    let (word, style) = match status {
+        Status::Passed => ("passed", Style::new().green()),
+        Status::Failed => ("failed", Style::new().red()),
+        Status::Error => ("error", Style::new().red()),
+        Status::Interrupted => ("interrupted", Style::new().yellow()),
+        Status::Running => ("unfinished", Style::new().yellow()),
+    };
+    style.bold().apply_to(word).to_string()
+}
+
+/// A mark, the rule and the actual values, then any details. `base` says which stream it is for.
+pub fn check_lines(check: &Check, remark: &str, base: &Style) -> Vec<String> {
+    let mark = match (check.passed, check.warn) {
+        (true, _) => base.clone().green().apply_to("✓"),
+        (false, true) => base.clone().yellow().apply_to("!"),
+        (false, false) => base.clone().red().apply_to("✗"),
+    };
+    let name = check.name.as_deref().map(|name| clean(name) + ": ");
+    let mut line = format!(
+        "  {mark} {}{}",
+        name.unwrap_or_default(),
+        clean(&check.expression)
+    );
+    for aside in [&check.actual, remark]
+        .into_iter()
+        .filter(|aside| !aside.is_empty())
+    {
+        line += &format!("  {}", base.clone().cyan().apply_to(clean(aside)));
+    }
+    let details = check.details.iter().flat_map(|detail| indented(detail, 6));
+    [vec![line], capped(details.collect(), MOST_LINES, 6)].concat()
+}

@@ -1,0 +1,87 @@
+//! A collection of durations in bounded memory.
+
+use std::collections::BTreeMap;
+
+use super::{Statistic, nth, quantile};
+
+const MOST_EXACT: usize = 200_000;
+/// Each bin is this much wider than the last, so its middle is within 0.5% of all that it holds.
+const GROWTH: f64 = 1.01;
+
+/// Durations in seconds: exact up to 200,000 values, then a sketch whose quantiles are within 1%.
+#[derive(Clone, Debug, Default)]
+pub struct Durations {
+    exact: Vec<f64>,
+    bins: BTreeMap<i32, u64>,
+    count: u64,
+    sum: f64,
+    min: f64,
+    max: f64,
+    last: f64,
+}
+
+impl Durations {
+    /// Adds one duration. A negative one counts as zero.
+    pub fn add(&mut self, seconds: f64) {
+        let seconds = seconds.max(0.0);
+        self.min = if self.count == 0 {
+            seconds
+        } else {
+            self.min.min(seconds)
+        };
+        self.max = self.max.max(seconds);
+        self.last = seconds;
+        self.sum += seconds;
+        self.count += 1;
+        self.exact.push(seconds);
+        if self.count > MOST_EXACT as u64 {
+            for seconds in std::mem::take(&mut self.exact) {
+                // Zero saturates into the lowest bin, whose middle is zero again.
+                let bin = seconds.log(GROWTH).floor() as i32;
+                *self.bins.entry(bin).or_default() += 1;
+            }
+        }
+    }
+
+    /// How many were added.
+    pub fn len(&self) -> u64 {
+        self.count
+    }
+
+    /// Reduces these and `unfinished` more that count as infinite. `None` is no data.
+    pub fn statistic(&self, statistic: Statistic, unfinished: u64) -> Option<f64> {
+        let total = self.len() + unfinished;
+        if total == 0 {
+            return None;
+        }
+        let result = match statistic {
+            Statistic::Count => total as f64,
+            Statistic::Quantile(q) => {
+                let mut exact = self.exact.clone();
+                quantile(q, total, |rank| self.value_at(rank, &mut exact))
+            }
+            Statistic::Min if self.count > 0 => self.min,
+            _ if unfinished > 0 => f64::INFINITY,
+            Statistic::Min => self.min,
+            Statistic::Max => self.max,
+            Statistic::Avg => self.sum / total as f64,
+            Statistic::Sum => self.sum,
+            Statistic::Last => self.last,
+        };
+        (!result.is_nan()).then_some(result)
+    }
+
+    fn value_at(&self, rank: u64, exact: &mut [f64]) -> f64 {
+        if rank < exact.len() as u64 {
+            return nth(exact, rank);
+        }
+        let mut seen = 0;
+        for (&bin, count) in &self.bins {
+            seen += count;
+            if rank < seen {
+                return GROWTH.powf(f64::from(bin) + 0.5).clamp(self.min, self.max);
+            }
+        }
+        f64::INFINITY
+    }
+}
