@@ -1,1 +1,35 @@
-//! Watches: stamped events that carry only the fields a scenario reads.
+//! The measuring instrument: watches that stamp each change as it arrives and keep little of it.
+//!
+//! `watcher` owns the thread, `follower` is the state machine of one watch, `transport` reads the
+//! wire, and `projection` turns an object's bytes into the few facts that a scenario reads.
+
+mod audit;
+mod builtin;
+mod event;
+mod follower;
+mod json;
+mod ledger;
+mod near_misses;
+mod object;
+mod projection;
+mod quantity;
+mod query;
+mod readiness;
+mod requests;
+mod schema;
+mod selector;
+mod status;
+mod transport;
+mod uid;
+mod watcher;
+
+pub use builtin::check_builtin_path;
+pub use event::{Change, Event};
+pub use near_misses::near_misses;
+pub use object::{Field, Object, Segment};
+pub use quantity::parse_quantity;
+pub use query::Query;
+pub use schema::check_paths;
+pub use selector::{check_field_selector, check_label_selector};
+pub use uid::Uid;
+pub use watcher::{Error, Watcher};

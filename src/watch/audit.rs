@@ -1,0 +1,91 @@
+//! Finds out how far a watch must get to have delivered all that the server has committed.
+
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep, timeout};
+
+use super::json::Document;
+use super::transport::{Arrival, Fault, METADATA_LIST, Page, Remedy, Transport, lines};
+
+/// How long a new stream is given to start on its backlog, which the server holds in memory.
+const BACKLOG_WAIT: Duration = Duration::from_millis(10);
+
+/// The selection as a consistent list found it.
+#[derive(Clone, Copy, Default)]
+pub struct Goal {
+    /// The list's version. Every kind's writes raise it, so a quiet stream may never get there.
+    listed: u64,
+    /// The latest change known to lie in the selection.
+    newest: u64,
+    objects: usize,
+}
+
+impl Goal {
+    /// Streams are ordered: past `newest` only removals can be missing, and the count shows those.
+    pub fn is_met(&self, version: u64, objects: usize) -> bool {
+        version >= self.listed || (version >= self.newest && objects == self.objects)
+    }
+}
+
+/// The goal for a watch that has delivered everything up to `delivered`.
+pub async fn audit(transport: Transport, delivered: u64) -> Result<Goal, Fault> {
+    let started = Instant::now();
+    let mut failures = 0;
+    loop {
+        let fault = match attempt(&transport, delivered).await {
+            Err(fault) if fault.remedy == Remedy::Retry => fault,
+            outcome => return outcome,
+        };
+        if started.elapsed() > transport.timing.give_up {
+            return Err(Fault::new(Remedy::GiveUp, fault.cause));
+        }
+        failures += 1;
+        sleep(fault.pause(failures)).await;
+    }
+}
+
+async fn attempt(transport: &Transport, delivered: u64) -> Result<Goal, Fault> {
+    let mut goal = list(transport).await?;
+    if goal.listed > delivered && goal.newest <= delivered {
+        goal.newest = first_change(transport, delivered)
+            .await?
+            .unwrap_or(goal.newest);
+    }
+    Ok(goal)
+}
+
+async fn list(transport: &Transport) -> Result<Goal, Fault> {
+    let mut goal = Goal::default();
+    let mut token = String::new();
+    loop {
+        let bytes = transport.page(&token, METADATA_LIST).await?;
+        let page = Page::parse(&bytes)?;
+        for item in page.items.items() {
+            let version = item.get("metadata").get("resourceVersion").number();
+            goal.newest = goal.newest.max(version.ok_or_else(Fault::unreadable)?);
+            goal.objects += 1;
+        }
+        if page.next.is_empty() {
+            return Ok(Goal {
+                listed: page.version,
+                ..goal
+            });
+        }
+        token = page.next;
+    }
+}
+
+/// An object that came and went leaves no trace in a list, but a second stream replays it.
+async fn first_change(transport: &Transport, after: u64) -> Result<Option<u64>, Fault> {
+    let mut stream = transport.watch(after).await?;
+    let Ok(arrival) = timeout(BACKLOG_WAIT, stream.next()).await else {
+        return Ok(None);
+    };
+    let Arrival::Lines(_, bytes) = arrival? else {
+        return Ok(None);
+    };
+    // Expired history is no fault here: an open stream outlives the history that it started from.
+    let changes = lines(&bytes).filter_map(Document::parse_event);
+    let changes = changes.filter(|(kind, _)| !kind.is("BOOKMARK") && !kind.is("ERROR"));
+    Ok(changes.filter_map(|(_, object)| object.version()).max())
+}
