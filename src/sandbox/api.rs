@@ -1,0 +1,211 @@
+//! The few requests that set a sandbox up. They are no part of a run's counts.
+
+use std::time::Duration;
+
+use reqwest::{Method, StatusCode};
+use serde_json::Value as Json;
+use tokio::time::Instant;
+
+use super::credentials::Credentials;
+use super::error::{Error, with_causes};
+
+/// How long one step of the start may take. A loaded machine needs far more than an idle one.
+pub const PATIENCE: Duration = Duration::from_secs(180);
+
+/// An administrator's client of the API server and of the processes' health checks.
+pub struct Api {
+    http: reqwest::Client,
+    server: String,
+    token: String,
+}
+
+/// A builder of HTTP clients, which cannot work until rustls has a provider.
+pub fn http_client() -> reqwest::ClientBuilder {
+    // Fails only if there is one already.
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    reqwest::Client::builder().user_agent("perfdsl-sandbox")
+}
+
+/// Repeats an attempt until it succeeds, or gives its last complaint when patience runs out.
+pub async fn until<T, F>(attempt: impl Fn() -> F) -> Result<T, String>
+where
+    F: Future<Output = Result<T, String>>,
+{
+    let start = Instant::now();
+    loop {
+        match attempt().await {
+            Err(_) if start.elapsed() < PATIENCE => {
+                let pause = Duration::from_millis(25).max(start.elapsed() / 50);
+                tokio::time::sleep(pause).await;
+            }
+            outcome => return outcome,
+        }
+    }
+}
+
+impl Api {
+    pub fn new(server: &str, credentials: &Credentials) -> Result<Api, Error> {
+        let http = reqwest::Certificate::from_pem(credentials.ca_pem.as_bytes())
+            .and_then(|ca| {
+                http_client()
+                    .tls_certs_only([ca])
+                    .no_proxy()
+                    .timeout(Duration::from_secs(60))
+                    .build()
+            })
+            .map_err(|error| Error::Setup(with_causes(&error)))?;
+        Ok(Api {
+            http,
+            server: server.to_owned(),
+            token: credentials.token.clone(),
+        })
+    }
+
+    /// Succeeds if the URL answers with success. Only the API server is shown the token.
+    pub async fn probe(&self, url: &str) -> Result<(), String> {
+        if let Some(path) = url
+            .strip_prefix(&self.server)
+            .filter(|path| path.starts_with('/'))
+        {
+            return self.get(path).await.map(drop);
+        }
+        let reply = self
+            .http
+            .get(url)
+            .timeout(Duration::from_secs(5))
+            .send()
+            .await;
+        reply
+            .and_then(|reply| reply.error_for_status())
+            .map(drop)
+            .map_err(|e| with_causes(&e))
+    }
+
+    pub async fn get(&self, path: &str) -> Result<Json, String> {
+        accepted(
+            self.send(Method::GET, path, "application/json", String::new())
+                .await?,
+        )
+    }
+
+    /// Creates an object from YAML or JSON, which the server parses. `None`: it exists already.
+    pub async fn create(&self, path: &str, object: String) -> Result<Option<Json>, String> {
+        match self
+            .send(Method::POST, path, "application/yaml", object)
+            .await?
+        {
+            (StatusCode::CONFLICT, _) => Ok(None),
+            reply => accepted(reply).map(Some),
+        }
+    }
+
+    /// Applies an object of any kind, and waits until it can be used.
+    pub async fn apply(&self, object: &Json) -> Result<(), String> {
+        let text = |pointer| object.pointer(pointer).and_then(Json::as_str);
+        let version = text("/apiVersion").unwrap_or_default();
+        let kind = text("/kind").unwrap_or_default();
+        let name = text("/metadata/name").unwrap_or_default();
+        let attempt = async {
+            let collection = self
+                .collection(version, kind, text("/metadata/namespace"))
+                .await?;
+            let path = format!("{collection}/{name}");
+            let target = format!("{path}?fieldManager=perfdsl-sandbox&force=true");
+            let patch = || async {
+                let format = "application/apply-patch+yaml";
+                let reply = self
+                    .send(Method::PATCH, &target, format, object.to_string())
+                    .await?;
+                // A webhook that has only just started shows as a server error.
+                if reply.0.is_server_error() && reply.1["message"].to_string().contains("webhook") {
+                    accepted(reply).map(Ok)
+                } else {
+                    Ok(accepted(reply))
+                }
+            };
+            until(patch).await??;
+            match kind {
+                "APIService" => self.await_condition(&path, "Available").await,
+                "CustomResourceDefinition" => self.await_condition(&path, "Established").await,
+                _ => Ok(()),
+            }
+        };
+        attempt
+            .await
+            .map_err(|cause| format!("{kind} `{name}`: {cause}"))
+    }
+
+    /// Waits until the object at `path` has a condition that is true.
+    pub async fn await_condition(&self, path: &str, name: &str) -> Result<(), String> {
+        until(|| async {
+            let object = self.get(path).await?;
+            match condition(&object, name) {
+                Some(found) if found["status"] == "True" => Ok(()),
+                Some(found) => Err(format!("not {name}: {}", found["message"])),
+                None => Err(format!("not {name}")),
+            }
+        })
+        .await
+    }
+
+    async fn collection(
+        &self,
+        version: &str,
+        kind: &str,
+        namespace: Option<&str>,
+    ) -> Result<String, String> {
+        let root = if version.contains('/') { "apis" } else { "api" };
+        let discovery = self.get(&format!("/{root}/{version}")).await?;
+        let resources = discovery["resources"].as_array().into_iter().flatten();
+        let (plural, resource) = resources
+            .filter_map(|resource| Some((resource["name"].as_str()?, resource)))
+            .find(|(plural, resource)| resource["kind"] == kind && !plural.contains('/'))
+            .ok_or_else(|| format!("`{version}` has no such kind"))?;
+        Ok(if resource["namespaced"] == true {
+            format!(
+                "/{root}/{version}/namespaces/{}/{plural}",
+                namespace.unwrap_or("default")
+            )
+        } else {
+            format!("/{root}/{version}/{plural}")
+        })
+    }
+
+    async fn send(
+        &self,
+        method: Method,
+        path: &str,
+        format: &str,
+        body: String,
+    ) -> Result<(StatusCode, Json), String> {
+        let request = self.http.request(method, format!("{}{path}", self.server));
+        let request = request
+            .bearer_auth(&self.token)
+            .header("content-type", format);
+        let reply = request
+            .body(body)
+            .send()
+            .await
+            .map_err(|e| with_causes(&e))?;
+        let status = reply.status();
+        let bytes = reply.bytes().await.map_err(|e| with_causes(&e))?;
+        Ok((status, serde_json::from_slice(&bytes).unwrap_or_default()))
+    }
+}
+
+/// An object's condition of the given type.
+pub fn condition<'a>(object: &'a Json, name: &str) -> Option<&'a Json> {
+    let conditions = object["status"]["conditions"].as_array()?;
+    conditions
+        .iter()
+        .find(|condition| condition["type"] == name)
+}
+
+fn accepted((status, body): (StatusCode, Json)) -> Result<Json, String> {
+    if status.is_success() {
+        return Ok(body);
+    }
+    Err(body["message"]
+        .as_str()
+        .map_or_else(|| status.to_string(), str::to_owned))
+}

@@ -1,0 +1,106 @@
+//! One sandbox's certificates, keys and token.
+
+use std::fs::OpenOptions;
+use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+
+use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
+use rcgen::ExtendedKeyUsagePurpose::{ClientAuth, ServerAuth};
+use rcgen::{
+    BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, KeyUsagePurpose,
+};
+use serde_json::json;
+
+use super::error::{Error, at};
+
+/// What a client needs to trust the sandbox and be its administrator.
+pub struct Credentials {
+    pub ca_pem: String,
+    pub token: String,
+}
+
+impl Credentials {
+    /// Makes new credentials, and writes the servers' files into `folder`.
+    pub fn generate(folder: &Path) -> Result<Credentials, Error> {
+        std::fs::create_dir_all(folder).map_err(at(folder))?;
+        let write = |name: &str, text: &str| write_private(&folder.join(name), text);
+
+        let mut authority = subject("perfdsl-sandbox-ca", &[])?;
+        authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        authority.key_usages.push(KeyUsagePurpose::KeyCertSign);
+        let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
+        write("ca.crt", &authority.pem())?;
+
+        let server = (
+            "tls",
+            subject("localhost", &["localhost", "127.0.0.1"])?,
+            ServerAuth,
+        );
+        let client = ("client", subject("kube-apiserver", &[])?, ClientAuth);
+        for (stem, mut params, purpose) in [server, client] {
+            params.extended_key_usages.push(purpose);
+            params.use_authority_key_identifier_extension = true;
+            let key = KeyPair::generate()?;
+            write(
+                &format!("{stem}.crt"),
+                &params.signed_by(&key, &authority)?.pem(),
+            )?;
+            write(&format!("{stem}.key"), &key.serialize_pem())?;
+        }
+
+        let accounts = KeyPair::generate()?;
+        write("accounts.key", &accounts.serialize_pem())?;
+        write("accounts.pub", &accounts.public_key_pem())?;
+
+        let secret = ring::rand::generate::<[u8; 32]>(&ring::rand::SystemRandom::new())
+            .map_err(|_| Error::Setup("the system gives no random numbers".into()))?;
+        let token = BASE64_URL_SAFE_NO_PAD.encode(secret.expose());
+        write(
+            "tokens.csv",
+            &format!("{token},admin,admin,system:masters\n"),
+        )?;
+        Ok(Credentials {
+            ca_pem: authority.pem(),
+            token,
+        })
+    }
+
+    /// The authority's certificate as Kubernetes objects hold it.
+    pub fn ca_bundle(&self) -> String {
+        BASE64_STANDARD.encode(&self.ca_pem)
+    }
+
+    /// Writes an administrator's kubeconfig.
+    pub fn write_kubeconfig(&self, path: &Path, server: &str) -> Result<(), Error> {
+        let name = "perfdsl-sandbox";
+        let cluster = json!({"server": server, "certificate-authority-data": self.ca_bundle()});
+        let config = json!({
+            "apiVersion": "v1",
+            "kind": "Config",
+            "current-context": name,
+            "clusters": [{"name": name, "cluster": cluster}],
+            "users": [{"name": name, "user": {"token": self.token}}],
+            "contexts": [{"name": name, "context": {"cluster": name, "user": name}}],
+        });
+        write_private(path, &format!("{config:#}\n"))
+    }
+}
+
+fn subject(name: &str, hosts: &[&str]) -> Result<CertificateParams, Error> {
+    let hosts: Vec<String> = hosts.iter().map(ToString::to_string).collect();
+    let mut params = CertificateParams::new(hosts)?;
+    params.distinguished_name.push(DnType::CommonName, name);
+    params.key_usages.push(KeyUsagePurpose::DigitalSignature);
+    Ok(params)
+}
+
+fn write_private(path: &Path, text: &str) -> Result<(), Error> {
+    let file = OpenOptions::new()
+        .write(true)
+        .create_new(true)
+        .mode(0o600)
+        .open(path);
+    file.and_then(|mut file| file.write_all(text.as_bytes()))
+        .map_err(at(path))
+}

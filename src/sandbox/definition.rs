@@ -1,0 +1,178 @@
+//! The data file that describes one process: an add-on, or a part of the control plane.
+
+use std::path::{Path, PathBuf};
+
+use include_dir::{Dir, include_dir};
+use indexmap::IndexMap;
+use serde::Deserialize;
+
+use super::Error;
+
+static ADDONS: Dir = include_dir!("$CARGO_MANIFEST_DIR/fixtures/addons");
+static CORE: Dir = include_dir!("$CARGO_MANIFEST_DIR/fixtures/sandbox");
+
+/// The processes of every sandbox, in the order of their start.
+pub const CONTROL_PLANE: [&str; 5] = [
+    "etcd",
+    "kube-apiserver",
+    "kube-controller-manager",
+    "kube-scheduler",
+    "kwok",
+];
+
+/// One process. `docs/sandbox.md` describes each key.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Definition {
+    pub name: String,
+    pub program: Program,
+    pub inputs: IndexMap<String, Input>,
+    pub crds: Crds,
+    pub ports: Vec<String>,
+    pub files: IndexMap<String, String>,
+    pub args: Vec<String>,
+    pub env: IndexMap<String, String>,
+    pub flags: IndexMap<String, Vec<String>>,
+    pub node_annotations: IndexMap<String, String>,
+    pub before: String,
+    pub ready: Option<String>,
+    pub after: String,
+    pub endpoint: Option<String>,
+    /// The folder that the file's relative paths start from.
+    #[serde(skip)]
+    pub here: PathBuf,
+}
+
+/// Where a binary comes from.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Program {
+    pub version: String,
+    pub path: Option<PathBuf>,
+    pub conda: Option<String>,
+    pub go: Option<GoPackage>,
+    pub download: Option<Download>,
+    pub supply: Option<String>,
+}
+
+/// A Go `main` package.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct GoPackage {
+    pub package: String,
+    pub module: Option<String>,
+    /// `go install` refuses a module with `replace` lines, which a dependency's build ignores.
+    #[serde(default)]
+    pub as_dependency: bool,
+}
+
+/// A binary, or a `.tar.gz` with it as `member`, that its makers publish.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Download {
+    pub url: String,
+    pub sha256: Option<String>,
+    pub member: Option<String>,
+    pub systems: Option<Vec<String>>,
+}
+
+/// A value given by `--addon NAME.KEY=VALUE`.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Input {
+    pub about: String,
+    pub default: Option<String>,
+}
+
+/// Where an add-on's CustomResourceDefinitions come from.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Crds {
+    pub paths: Vec<PathBuf>,
+    pub module: Vec<String>,
+    pub supply: Option<String>,
+}
+
+impl Program {
+    /// Whether there is a recipe that installs a given version.
+    pub fn is_installable(&self) -> bool {
+        self.conda.is_some() || self.go.is_some() || self.download.is_some()
+    }
+}
+
+impl Definition {
+    /// A part of the control plane, or the Go toolchain.
+    pub fn core(name: &str) -> Definition {
+        let text = built_in(&CORE, name).expect("a file in fixtures/sandbox");
+        serde_saphyr::from_str(text).expect("a valid file in fixtures/sandbox")
+    }
+
+    /// A built-in add-on by its name, or the user's by its path.
+    pub fn addon(name: &str) -> Result<Definition, Error> {
+        let invalid = |cause: String| Error::Definition {
+            name: name.to_owned(),
+            cause,
+        };
+        let (text, here) = if name.ends_with(".yaml") || name.ends_with(".yml") {
+            let path = std::path::absolute(name).map_err(|e| invalid(e.to_string()))?;
+            let text = std::fs::read_to_string(&path).map_err(|e| invalid(e.to_string()))?;
+            (text, path.with_file_name(""))
+        } else {
+            let text = built_in(&ADDONS, name)
+                .ok_or_else(|| Error::Usage(unknown("add-on", name, &built_in_addons())))?;
+            (text.to_owned(), PathBuf::new())
+        };
+        let mut addon: Definition =
+            serde_saphyr::from_str(&text).map_err(|e| invalid(e.to_string()))?;
+        addon.validate().map_err(invalid)?;
+        addon.program.path = addon.program.path.map(|path| here.join(path));
+        addon.crds.paths = addon.crds.paths.iter().map(|p| here.join(p)).collect();
+        addon.here = here;
+        Ok(addon)
+    }
+
+    fn validate(&self) -> Result<(), String> {
+        let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
+        if self.name.is_empty() || !self.name.chars().all(plain) {
+            return Err("`name` must be lower-case letters, digits and `-`".into());
+        }
+        if self.program.is_installable() && !is_version(&self.program.version) {
+            return Err("`program.version` must be a version such as `v1.2.3`, or a commit".into());
+        }
+        let go = self.program.go.as_ref();
+        if !self.crds.module.is_empty() && go.is_none_or(|go| go.module.is_none()) {
+            return Err("`crds.module` needs `program.go.module`".into());
+        }
+        let is_file_name = |name: &str| Path::new(name).file_name() == Some(name.as_ref());
+        if let Some(name) = self.files.keys().find(|name| !is_file_name(name)) {
+            return Err(format!("`{name}` in `files` must be a plain file name"));
+        }
+        Ok(())
+    }
+}
+
+/// Whether the text names one build for good, as a cache key must. A branch does not.
+pub fn is_version(text: &str) -> bool {
+    let pattern = r"^(v?\d+\.\d+[\w.+-]*|[0-9a-f]{7,40})$";
+    regex::Regex::new(pattern).is_ok_and(|regex| regex.is_match(text))
+}
+
+/// The names of the add-ons in the binary.
+pub fn built_in_addons() -> Vec<&'static str> {
+    let stems = ADDONS.files().filter_map(|file| file.path().file_stem());
+    stems.filter_map(|stem| stem.to_str()).collect()
+}
+
+fn built_in(folder: &'static Dir, name: &str) -> Option<&'static str> {
+    folder.get_file(format!("{name}.yaml"))?.contents_utf8()
+}
+
+/// The message for a name that is not among the known ones.
+pub fn unknown(what: &str, name: &str, known: &[&str]) -> String {
+    let nearest = known.iter().min_by_key(|k| strsim::osa_distance(k, name));
+    let advice = match nearest {
+        Some(near) if strsim::osa_distance(near, name) <= 2 => format!("did you mean `{near}`?"),
+        _ => format!("expected one of `{}`", known.join("`, `")),
+    };
+    format!("unknown {what} `{name}`; {advice}")
+}

@@ -1,0 +1,154 @@
+//! Installs through the user's conda client or Go.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use super::cache::{Staging, naming};
+use super::with_progress;
+use crate::sandbox::definition::GoPackage;
+use crate::sandbox::process::Process;
+
+/// Installs a conda-forge package, and keeps `name` alone of its programs.
+pub async fn conda_install(
+    conda: &Path,
+    package: &str,
+    name: &str,
+    version: &str,
+    staging: &Staging,
+) -> Result<(), String> {
+    let mut command = Command::new(conda);
+    command
+        .args([
+            "create",
+            "--yes",
+            "--quiet",
+            "--override-channels",
+            "--channel",
+            "conda-forge",
+            "--prefix",
+        ])
+        .arg(staging.output())
+        .arg(format!("{package}=={}", version.trim_start_matches('v')));
+    let doing = format!("installing {name} {version} from conda-forge");
+    with_progress(&doing, run(&mut command, staging)).await?;
+    for other in files_in(&staging.output().join("bin"))? {
+        if !other.ends_with(name) {
+            fs::remove_file(&other).map_err(naming(&other))?;
+        }
+    }
+    Ok(())
+}
+
+/// Builds a Go package as `bin/NAME`.
+pub async fn go_install(
+    go: &Path,
+    package: &GoPackage,
+    name: &str,
+    version: &str,
+    staging: &Staging,
+) -> Result<(), String> {
+    let bin = staging.output().join("bin");
+    let versioned = format!("{}@{version}", package.package);
+    let steps: &[&[&str]] = if package.as_dependency {
+        &[
+            &["mod", "init", "build"],
+            &["get", &versioned],
+            &["install", "-mod=mod", &package.package],
+        ]
+    } else {
+        &[&["install", &versioned]]
+    };
+    let build = async {
+        for step in steps {
+            run(
+                go_command(go, staging).args(*step).env("GOBIN", &bin),
+                staging,
+            )
+            .await?;
+        }
+        Ok::<(), String>(())
+    };
+    with_progress(
+        &format!("building {name} {version} with Go, which can take minutes"),
+        build,
+    )
+    .await?;
+    // Go names a binary after its package.
+    for built in files_in(&bin)? {
+        fs::rename(&built, bin.join(name)).map_err(naming(&built))?;
+    }
+    Ok(())
+}
+
+/// Copies the files in some folders of a Go module.
+pub async fn go_copy(
+    go: &Path,
+    module: &str,
+    version: &str,
+    folders: &[PathBuf],
+    staging: &Staging,
+) -> Result<(), String> {
+    let versioned = format!("{module}@{version}");
+    let mut download = go_command(go, staging);
+    download.args(["mod", "download", &versioned]);
+    with_progress(
+        &format!("fetching the CRDs in {versioned}"),
+        run(&mut download, staging),
+    )
+    .await?;
+    let listing = run(
+        go_command(go, staging).args(["list", "-m", "-f", "{{.Dir}}", &versioned]),
+        staging,
+    )
+    .await?;
+    let source = Path::new(listing.lines().last().unwrap_or_default());
+    for folder in folders {
+        let target = staging.output().join(folder);
+        fs::create_dir_all(&target).map_err(naming(&target))?;
+        for file in files_in(&source.join(folder))? {
+            let copy = target.join(file.file_name().unwrap_or_default());
+            fs::copy(&file, &copy).map_err(naming(&copy))?;
+        }
+    }
+    Ok(())
+}
+
+fn go_command(go: &Path, staging: &Staging) -> Command {
+    let mut command = Command::new(go);
+    command
+        .env("CGO_ENABLED", "0")
+        .env("GOWORK", "off")
+        .env("GOTMPDIR", staging.guard.folder())
+        .env_remove("GOOS")
+        .env_remove("GOARCH");
+    command
+}
+
+/// Runs a command to its end, and gives all that it printed.
+async fn run(command: &mut Command, staging: &Staging) -> Result<String, String> {
+    let folder = staging.guard.folder();
+    let log = folder.join("log");
+    let name = command.get_program().display().to_string();
+    let process = Process::spawn(&name, command.current_dir(folder), &staging.guard, &log)
+        .map_err(|error| error.to_string())?;
+    let status = process.exited().await;
+    if !status.success() {
+        return Err(format!(
+            "`{}` failed ({status}):\n{}",
+            process.name,
+            process.tail()
+        ));
+    }
+    let output = fs::read(&log).map_err(naming(&log))?;
+    Ok(String::from_utf8_lossy(&output).into_owned())
+}
+
+fn files_in(folder: &Path) -> Result<Vec<PathBuf>, String> {
+    let entries = folder.read_dir().map_err(naming(folder))?;
+    Ok(entries
+        .flatten()
+        .map(|entry| entry.path())
+        .filter(|path| path.is_file())
+        .collect())
+}

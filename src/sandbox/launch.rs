@@ -1,0 +1,197 @@
+//! Fills in the definitions' templates, which gives what to write, apply and run.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use indexmap::IndexMap;
+use minijinja::{Environment, ErrorKind, UndefinedBehavior, Value, value::Serde};
+use serde_json::{Value as Json, json};
+
+use super::definition::{CONTROL_PLANE, Definition};
+use super::spec::full_name;
+use super::{Error, Spec};
+
+/// What differs from one sandbox to the next.
+pub struct Surroundings {
+    pub folder: PathBuf,
+    pub ca_bundle: String,
+    /// By process, then by the port's name.
+    pub ports: BTreeMap<String, BTreeMap<String, u16>>,
+}
+
+/// One process, with no template left in it.
+pub struct Launch {
+    pub name: String,
+    pub dir: PathBuf,
+    pub files: IndexMap<String, String>,
+    pub args: Vec<String>,
+    pub env: IndexMap<String, String>,
+    /// `NODE` stands for the node's name in the values.
+    pub node_annotations: IndexMap<String, String>,
+    pub before: Vec<Json>,
+    pub ready: Option<String>,
+    pub after: Vec<Json>,
+    pub endpoint: Option<String>,
+    /// Flags for other processes.
+    flags: IndexMap<String, Vec<String>>,
+}
+
+/// What `{{ node }}` renders as, until there is a node.
+pub const NODE: &str = "<node>";
+
+impl Surroundings {
+    /// Made-up values, with which templates can be checked offline.
+    pub fn stand_in(definitions: &[Definition]) -> Surroundings {
+        let ports = |d: &Definition| d.ports.iter().map(|name| (name.clone(), 1)).collect();
+        Surroundings {
+            folder: "/sandbox".into(),
+            ca_bundle: "Y2E=".into(),
+            ports: definitions
+                .iter()
+                .map(|d| (d.name.clone(), ports(d)))
+                .collect(),
+        }
+    }
+}
+
+/// One launch for each definition, in their order.
+pub fn render(
+    definitions: &[Definition],
+    spec: &Spec,
+    surroundings: &Surroundings,
+) -> Result<Vec<Launch>, Error> {
+    let mut launches = Vec::new();
+    for definition in definitions {
+        let launch = render_one(definition, spec, surroundings);
+        launches.push(launch.map_err(|cause| Error::Definition {
+            name: definition.name.clone(),
+            cause,
+        })?);
+    }
+    let from_addons: Vec<_> = launches.iter().flat_map(|l| l.flags.clone()).collect();
+    for launch in &mut launches {
+        let users = flags_for(&launch.name, spec.flags.iter());
+        launch
+            .args
+            .retain(|arg| !users.iter().any(|flag| same_flag(flag, arg)));
+        launch.args.extend(flags_for(
+            &launch.name,
+            from_addons.iter().map(|(k, v)| (k, v)),
+        ));
+        launch.args.extend(users);
+    }
+    for (launch, request) in launches[CONTROL_PLANE.len()..].iter_mut().zip(&spec.addons) {
+        launch.env.extend(request.env.clone());
+    }
+    Ok(launches)
+}
+
+fn flags_for<'a>(
+    name: &str,
+    all: impl Iterator<Item = (&'a String, &'a Vec<String>)>,
+) -> Vec<String> {
+    let own = all.filter(|(process, _)| full_name(process) == name);
+    own.flat_map(|(_, flags)| flags.clone()).collect()
+}
+
+fn same_flag(one: &str, other: &str) -> bool {
+    one.starts_with('-') && one.split('=').next() == other.split('=').next()
+}
+
+fn render_one(
+    definition: &Definition,
+    spec: &Spec,
+    surroundings: &Surroundings,
+) -> Result<Launch, String> {
+    let Surroundings {
+        folder,
+        ca_bundle,
+        ports,
+    } = surroundings;
+    let dir = folder.join("processes").join(&definition.name);
+    let inputs = definition.inputs.iter();
+    let inputs: IndexMap<_, _> = inputs
+        .map(|(key, input)| (key, input.default.as_deref().unwrap_or("input")))
+        .collect();
+    let context = Value::from(Serde(json!({
+        "dir": dir.to_string_lossy(),
+        "here": definition.here.to_string_lossy(),
+        "kubeconfig": folder.join("kubeconfig").to_string_lossy(),
+        "tls": folder.join("tls").to_string_lossy(),
+        "ca_bundle": ca_bundle,
+        "ports": ports[&definition.name],
+        "all_ports": ports,
+        "inputs": inputs,
+        "node": NODE,
+        "ready_delay_ms": spec.ready_delay.as_millis() as u64,
+    })));
+    let templates = environment(definition.here.clone());
+    let text = |key: &str, source: &String| {
+        let rendered = templates.render_named_str(key, source, context.clone());
+        rendered.map_err(|error| error.to_string())
+    };
+    let list = |key: &str, sources: &[String]| -> Result<Vec<_>, String> {
+        sources.iter().map(|source| text(key, source)).collect()
+    };
+    let map = |key: &str, sources: &IndexMap<String, String>| -> Result<IndexMap<_, _>, String> {
+        let entry = |(name, source): (&String, _)| {
+            Ok((
+                name.clone(),
+                text(&format!("{key} `{name}` entry"), source)?,
+            ))
+        };
+        sources.iter().map(entry).collect()
+    };
+    let optional = |key, source: &Option<String>| source.as_ref().map(|s| text(key, s)).transpose();
+    let objects =
+        |key, source| manifests(&text(key, source)?).map_err(|cause| format!("`{key}`: {cause}"));
+    let flags = definition
+        .flags
+        .iter()
+        .map(|(process, flags)| Ok((process.clone(), list("flags", flags)?)));
+    Ok(Launch {
+        name: definition.name.clone(),
+        dir,
+        files: map("files", &definition.files)?,
+        args: list("args", &definition.args)?,
+        env: map("env", &definition.env)?,
+        node_annotations: map("node_annotations", &definition.node_annotations)?,
+        before: objects("before", &definition.before)?,
+        ready: optional("ready", &definition.ready)?,
+        after: objects("after", &definition.after)?,
+        endpoint: optional("endpoint", &definition.endpoint)?,
+        flags: flags.collect::<Result<_, String>>()?,
+    })
+}
+
+fn environment(here: PathBuf) -> Environment<'static> {
+    let mut templates = Environment::new();
+    templates.set_undefined_behavior(UndefinedBehavior::Strict);
+    templates.set_fuel(Some(1_000_000));
+    templates.add_function("read", move |name: String| {
+        std::fs::read_to_string(here.join(&name)).map_err(|cause| {
+            minijinja::Error::new(
+                ErrorKind::InvalidOperation,
+                format!("cannot read `{name}`: {cause}"),
+            )
+        })
+    });
+    templates
+}
+
+fn manifests(text: &str) -> Result<Vec<Json>, String> {
+    let mut objects: Vec<Json> = serde_saphyr::from_multiple(text).map_err(|e| e.to_string())?;
+    objects.retain(|object| !object.is_null());
+    for field in ["/apiVersion", "/kind", "/metadata/name"] {
+        if !objects
+            .iter()
+            .all(|o| o.pointer(field).is_some_and(Json::is_string))
+        {
+            return Err(format!(
+                "an object lacks `{}`",
+                field[1..].replace('/', ".")
+            ));
+        }
+    }
+    Ok(objects)
+}

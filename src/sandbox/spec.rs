@@ -1,0 +1,199 @@
+//! What a sandbox should hold, and the checks of that which need no process.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use indexmap::IndexMap;
+
+use super::Error;
+use super::definition::{CONTROL_PLANE, Crds, Definition, is_version, unknown};
+use super::launch::{self, Surroundings};
+
+/// A scenario's `sandbox`.
+#[derive(Clone, Debug)]
+pub struct Spec {
+    pub nodes: u32,
+    pub ready_delay: Duration,
+    /// By process: flags that replace its defaults of the same name.
+    pub flags: IndexMap<String, Vec<String>>,
+    pub addons: Vec<AddonRequest>,
+}
+
+/// An add-on, by a built-in's name or a file's path.
+#[derive(Clone, Debug, Default)]
+pub struct AddonRequest {
+    pub name: String,
+    pub env: IndexMap<String, String>,
+}
+
+/// The pairs of `--addon NAME=VERSION_OR_PATH` and `--addon NAME.KEY=VALUE`.
+#[derive(Clone, Debug, Default)]
+pub struct Overrides(pub Vec<(String, String)>);
+
+impl Default for Spec {
+    fn default() -> Spec {
+        Spec {
+            nodes: 3,
+            ready_delay: Duration::ZERO,
+            flags: IndexMap::new(),
+            addons: Vec::new(),
+        }
+    }
+}
+
+/// Every mistake in the spec and its add-on files.
+pub fn check(spec: &Spec) -> Vec<String> {
+    let (definitions, mut mistakes) = load(spec);
+    if mistakes.is_empty() {
+        let stand_in = Surroundings::stand_in(&definitions);
+        mistakes.extend(launch::render(&definitions, spec, &stand_in).err());
+    }
+    mistakes.iter().map(Error::to_string).collect()
+}
+
+/// Refuses overrides that fit nothing, and says what the add-ons still need.
+pub fn check_overrides(spec: &Spec, overrides: &Overrides) -> Result<(), Error> {
+    resolve(spec, overrides).map(drop)
+}
+
+/// The names of the processes that the sandbox would run.
+pub fn process_names(spec: &Spec) -> Vec<String> {
+    load(spec).0.into_iter().map(|d| d.name).collect()
+}
+
+/// The full name of a process, whose `kube-` may be left out.
+pub(super) fn full_name(name: &str) -> &str {
+    let is_short_for = |full: &&str| full.strip_prefix("kube-") == Some(name);
+    CONTROL_PLANE.into_iter().find(is_short_for).unwrap_or(name)
+}
+
+/// The variable that names the user's own binary of a program.
+pub(super) fn variable(name: &str) -> String {
+    format!("PERFDSL_{}", name.to_uppercase().replace('-', "_"))
+}
+
+/// The control plane and then the add-ons, with the user's choices written into them.
+pub(super) fn resolve(spec: &Spec, overrides: &Overrides) -> Result<Vec<Definition>, Error> {
+    let (mut definitions, mistakes) = load(spec);
+    if let Some(mistake) = mistakes.into_iter().next() {
+        return Err(mistake);
+    }
+    for definition in &mut definitions {
+        let own = std::env::var_os(variable(&definition.name));
+        if let Some(path) = own.filter(|path| !path.is_empty()) {
+            definition.program.path = Some(path.into());
+        }
+    }
+    for (key, value) in &overrides.0 {
+        apply(&mut definitions, key, value)
+            .map_err(|cause| Error::Usage(format!("`--addon {key}={value}`: {cause}")))?;
+    }
+    for definition in &mut definitions {
+        require_supplies(definition)?;
+        pin_paths(definition)?;
+    }
+    Ok(definitions)
+}
+
+fn load(spec: &Spec) -> (Vec<Definition>, Vec<Error>) {
+    let mut definitions = Vec::from(CONTROL_PLANE.map(Definition::core));
+    let mut mistakes = Vec::new();
+    for request in &spec.addons {
+        match Definition::addon(&request.name) {
+            Ok(addon) if definitions.iter().any(|d| d.name == addon.name) => {
+                let message = format!("the sandbox has `{}` twice", addon.name);
+                mistakes.push(Error::Usage(message));
+            }
+            Ok(addon) => definitions.push(addon),
+            Err(mistake) => mistakes.push(mistake),
+        }
+    }
+    let names: Vec<&str> = definitions.iter().map(|d| d.name.as_str()).collect();
+    let addon_flags = definitions.iter().flat_map(|d| d.flags.keys());
+    for name in spec.flags.keys().chain(addon_flags) {
+        if !names.contains(&full_name(name)) {
+            mistakes.push(Error::Usage(unknown("sandbox process", name, &names)));
+        }
+    }
+    (definitions, mistakes)
+}
+
+fn apply(definitions: &mut [Definition], key: &str, value: &str) -> Result<(), String> {
+    let (name, input) = key.split_once('.').unwrap_or((key, ""));
+    let names: Vec<&str> = definitions.iter().map(|d| d.name.as_str()).collect();
+    let index = names.iter().position(|known| *known == full_name(name));
+    let index = index.ok_or_else(|| unknown("sandbox process", name, &names))?;
+    let definition = &mut definitions[index];
+    let program = &mut definition.program;
+    match input {
+        "" if is_version(value) && program.is_installable() => {
+            let bare = value.contains('.') && !value.starts_with('v');
+            let prefix = if bare && program.version.starts_with('v') {
+                "v"
+            } else {
+                ""
+            };
+            program.version = format!("{prefix}{value}");
+            program.path = None;
+        }
+        "" => program.path = Some(value.into()),
+        "crds" => {
+            let paths = value.split(',').map(PathBuf::from).collect();
+            definition.crds = Crds {
+                paths,
+                ..Crds::default()
+            };
+        }
+        _ => match definition.inputs.get_mut(input) {
+            Some(input) => input.default = Some(value.to_owned()),
+            None => {
+                let inputs = definition.inputs.keys().map(String::as_str);
+                let known: Vec<&str> = inputs.chain(["crds"]).collect();
+                return Err(unknown("input", input, &known));
+            }
+        },
+    }
+    Ok(())
+}
+
+fn require_supplies(definition: &Definition) -> Result<(), Error> {
+    let Definition { name, program, .. } = definition;
+    let mut needs = String::new();
+    if program.path.is_none() && !program.is_installable() {
+        let about = program.supply.as_deref().unwrap_or("its binary");
+        needs += &format!("\n  --addon {name}=PATH: {about}");
+    }
+    if let Some(about) = &definition.crds.supply {
+        needs += &format!("\n  --addon {name}.crds=DIR,DIR: {about}");
+    }
+    for (key, input) in &definition.inputs {
+        if input.default.is_none() {
+            needs += &format!("\n  --addon {name}.{key}=VALUE: {}", input.about);
+        }
+    }
+    if needs.is_empty() {
+        return Ok(());
+    }
+    Err(Error::Usage(format!(
+        "add-on `{name}` needs you to supply:{needs}"
+    )))
+}
+
+/// Makes the paths absolute, since each process runs in a folder of its own.
+fn pin_paths(definition: &mut Definition) -> Result<(), Error> {
+    let name = &definition.name;
+    let missing = |what: &str, path: &PathBuf| {
+        Error::Usage(format!(
+            "`{name}`: there is no {what} at `{}`",
+            path.display()
+        ))
+    };
+    if let Some(path) = &mut definition.program.path {
+        let found = std::path::absolute(&path).ok().filter(|p| p.is_file());
+        *path = found.ok_or_else(|| missing("program", path))?;
+    }
+    match definition.crds.paths.iter().find(|path| !path.exists()) {
+        Some(path) => Err(missing("file or folder of CRDs", path)),
+        None => Ok(()),
+    }
+}
