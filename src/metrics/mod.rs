@@ -1,1 +1,74 @@
-//! Prometheus metrics: parsing, sources, windows and sampling.
+//! Prometheus metrics: reaching a source, parsing what it says, and reading windows and samples.
+
+mod change;
+mod connection;
+mod error;
+mod exposition;
+mod forward;
+mod pods;
+mod process;
+mod read;
+mod samples;
+mod scrape;
+mod scraper;
+mod selector;
+mod source;
+#[cfg(test)]
+mod tests;
+mod window;
+
+pub use connection::{Connection, Target};
+pub use error::Error;
+pub use pods::{Pod, Service};
+pub use selector::{MatchOp, Matcher, Selector};
+pub use source::Source;
+
+use crate::stats::{Estimate, Statistic};
+
+/// What to make of the series that a selector matches.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Read {
+    Delta,
+    Rate,
+    Last,
+    Exists,
+    /// Of a histogram, or of a sampled series.
+    Of(Statistic),
+    /// Of a sampled counter's rate in each interval.
+    OfRate(Statistic),
+}
+
+/// A figure, and what its reader should know about it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Reading {
+    pub value: Estimate,
+    pub note: Option<String>,
+}
+
+impl Reading {
+    fn exact(value: f64) -> Reading {
+        Reading {
+            value: Estimate::Exact(value),
+            note: None,
+        }
+    }
+
+    fn noting(mut self, note: &str) -> Reading {
+        self.note = Some(
+            self.note
+                .map_or(note.into(), |first| format!("{first}; {note}")),
+        );
+        self
+    }
+
+    fn at_least(mut self) -> Reading {
+        self.value = Estimate::Above(self.value.value());
+        self
+    }
+
+    fn per(mut self, seconds: f64) -> Reading {
+        let (Estimate::Exact(value) | Estimate::Above(value)) = &mut self.value;
+        *value /= seconds;
+        self
+    }
+}

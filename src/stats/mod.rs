@@ -5,7 +5,7 @@ mod durations;
 #[cfg(test)]
 pub mod tests;
 
-pub use buckets::Buckets;
+pub use buckets::{Buckets, Located};
 pub use durations::Durations;
 
 /// A figure, or what is known of it.

@@ -1,0 +1,66 @@
+//! Telling whether two scrapes came from one process.
+
+use super::pods::Instance;
+use super::scrape::Scrape;
+
+const START: &str = "process_start_time_seconds";
+const CPU: &str = "process_cpu_seconds_total";
+/// The series that every sample needs, whatever else it reads.
+pub const IDENTIFYING: [&str; 2] = [START, CPU];
+/// Seconds by which the source's clock may trail ours.
+const CLOCK_SKEW: f64 = 5.0;
+
+/// What is known of the process that answered a scrape.
+#[derive(Clone, Debug, Default)]
+pub struct Process {
+    pod: Option<Instance>,
+    start: Option<f64>,
+    cpu: Option<f64>,
+}
+
+impl Process {
+    /// The process behind `scrape`, which came from `pod` if it came from one.
+    pub fn new(scrape: &Scrape, pod: Option<Instance>) -> Process {
+        Process {
+            pod,
+            start: scrape.first(START),
+            cpu: scrape.first(CPU),
+        }
+    }
+
+    /// Whether a restart would show.
+    pub fn is_known(&self) -> bool {
+        self.start.is_some() || self.pod.is_some()
+    }
+
+    /// Whether `later` is another process.
+    pub fn differs_from(&self, later: &Process) -> bool {
+        if self.is_other_pod(later) {
+            return true;
+        }
+        let (Some(before), Some(after)) = (self.start, later.start) else {
+            let restarts = |process: &Process| process.pod.as_ref().map(|pod| pod.restarts);
+            return restarts(self) != restarts(later);
+        };
+        // Linux gives the boot time in whole seconds, so a clock adjustment can shift a start by one.
+        let shifted = ((after - before).abs() - 1.0).abs() < 1e-3
+            && self.cpu.is_some()
+            && later.cpu >= self.cpu;
+        before != after && !shifted
+    }
+
+    /// Whether `later` is no restart of this process but may have run beside it.
+    pub fn is_replica(&self, later: &Process) -> bool {
+        self.is_other_pod(later) || later.start.is_some() && later.start < self.start
+    }
+
+    /// Whether it was already running at this Unix time, as far as is known.
+    pub fn predates(&self, time: f64) -> bool {
+        let start = self.start.or(self.pod.as_ref().and_then(|pod| pod.started));
+        start.is_some_and(|start| start < time - CLOCK_SKEW)
+    }
+
+    fn is_other_pod(&self, other: &Process) -> bool {
+        self.pod.as_ref().map(|pod| &pod.uid) != other.pod.as_ref().map(|pod| &pod.uid)
+    }
+}

@@ -1,0 +1,230 @@
+//! What a source said at one moment, as families of series.
+
+use std::collections::BTreeMap;
+
+use super::exposition::Sample;
+use crate::stats::Buckets;
+
+/// Names and values, sorted by name.
+pub type Labels = Vec<(String, String)>;
+
+/// A family's declared type.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Kind {
+    Counter,
+    Gauge,
+    Histogram,
+    Summary,
+    #[default]
+    Untyped,
+}
+
+impl Kind {
+    /// As a `# TYPE` line spells it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Counter => "counter",
+            Self::Gauge => "gauge",
+            Self::Histogram => "histogram",
+            Self::Summary => "summary",
+            Self::Untyped => "untyped",
+        }
+    }
+
+    /// Whether each series is made of several lines.
+    pub fn has_parts(self) -> bool {
+        matches!(self, Self::Histogram | Self::Summary)
+    }
+}
+
+/// Which of a series' lines a name refers to.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Part {
+    Whole,
+    Count,
+    Sum,
+    Bucket,
+}
+
+/// One series. For a histogram or a summary, `value` is its count. What it lacks is NaN.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Point {
+    pub value: f64,
+    pub sum: f64,
+    pub buckets: Buckets,
+}
+
+impl Point {
+    fn unknown() -> Point {
+        Point {
+            value: f64::NAN,
+            sum: f64::NAN,
+            buckets: Buckets::default(),
+        }
+    }
+
+    /// The plain series that `part` of this one stands for.
+    pub fn numbers(&self, part: Part, labels: &Labels) -> Vec<(Labels, f64)> {
+        let bucket = |&(bound, count): &(f64, f64)| {
+            let bound = if bound == f64::INFINITY {
+                "+Inf".into()
+            } else {
+                bound.to_string()
+            };
+            let mut labels = labels.clone();
+            labels.push(("le".into(), bound));
+            labels.sort();
+            (labels, count)
+        };
+        match part {
+            Part::Whole | Part::Count => vec![(labels.clone(), self.value)],
+            Part::Sum => vec![(labels.clone(), self.sum)],
+            Part::Bucket => self.buckets.0.iter().map(bucket).collect(),
+        }
+    }
+}
+
+/// The series of one name.
+#[derive(Debug, Default)]
+pub struct Family {
+    pub kind: Kind,
+    pub series: BTreeMap<Labels, Point>,
+}
+
+impl Family {
+    /// The parts of a histogram or a summary are counters.
+    pub fn kind_of(&self, part: Part) -> Kind {
+        if part == Part::Whole {
+            self.kind
+        } else {
+            Kind::Counter
+        }
+    }
+
+    /// The plain series that `part` of this family stands for.
+    pub fn numbers(&self, part: Part) -> impl Iterator<Item = (Labels, f64)> {
+        self.series
+            .iter()
+            .flat_map(move |(labels, point)| point.numbers(part, labels))
+    }
+}
+
+/// Every family of one reply, also those that were only declared.
+#[derive(Debug, Default)]
+pub struct Scrape {
+    pub families: BTreeMap<String, Family>,
+}
+
+impl Scrape {
+    /// The family that `name` belongs to, with that family's name.
+    pub fn find<'a>(&self, name: &'a str) -> Option<(&'a str, &Family, Part)> {
+        if let Some(family) = self.families.get(name) {
+            return Some((name, family, Part::Whole));
+        }
+        let (base, part) = match name.rsplit_once('_')? {
+            (base, "count") => (base, Part::Count),
+            (base, "sum") => (base, Part::Sum),
+            (base, "bucket") => (base, Part::Bucket),
+            _ => return None,
+        };
+        let family = self.families.get(base)?;
+        let has_part =
+            family.kind == Kind::Histogram || family.kind.has_parts() && part != Part::Bucket;
+        has_part.then_some((base, family, part))
+    }
+
+    /// The value of a family's first series.
+    pub fn first(&self, name: &str) -> Option<f64> {
+        let point = self.families.get(name)?.series.values().next()?;
+        Some(point.value).filter(|value| value.is_finite())
+    }
+
+    /// Every name that `find` knows.
+    pub fn names(&self) -> Vec<String> {
+        let spellings =
+            |name| ["", "_count", "_sum", "_bucket"].map(|part| format!("{name}{part}"));
+        let names = self.families.keys().flat_map(spellings);
+        names.filter(|name| self.find(name).is_some()).collect()
+    }
+
+    /// Takes in a `# TYPE` line.
+    pub fn declare(&mut self, name: String, kind: Kind) {
+        self.families.entry(name).or_default().kind = kind;
+    }
+
+    /// Takes in a line with a value.
+    pub fn add(&mut self, sample: Sample) -> Result<(), String> {
+        let Sample {
+            name,
+            mut labels,
+            value,
+        } = sample;
+        let (base, part) = self
+            .find(&name)
+            .map_or((name.as_str(), Part::Whole), |found| (found.0, found.2));
+        let family = self.families.entry(base.into()).or_default();
+        if part == Part::Whole && family.kind.has_parts() {
+            // A summary's quantiles cover a stretch of its own choosing, not our window.
+            return Ok(());
+        }
+        let bound = match part {
+            Part::Bucket => {
+                take_bound(&mut labels).ok_or("is a bucket without a number in `le`")?
+            }
+            _ => f64::NAN,
+        };
+        let point = family.series.entry(labels).or_insert_with(Point::unknown);
+        match part {
+            Part::Bucket => point.buckets.0.push((bound, value)),
+            // Of a series given twice, Prometheus keeps the first too.
+            Part::Sum if point.sum.is_nan() => point.sum = value,
+            Part::Whole | Part::Count if point.value.is_nan() => point.value = value,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Settles what only the whole reply shows.
+    pub fn finish(&mut self) {
+        // OpenMetrics declares the counter `x_total` as `x`.
+        let is_bare = |family: &Family| family.kind == Kind::Counter && family.series.is_empty();
+        let bare = self
+            .families
+            .iter()
+            .filter(|(name, family)| is_bare(family) && !name.ends_with("_total"));
+        for name in bare.map(|(name, _)| name.clone()).collect::<Vec<_>>() {
+            let total = self.families.entry(format!("{name}_total")).or_default();
+            if total.kind == Kind::Untyped {
+                total.kind = Kind::Counter;
+                if !total.series.is_empty() {
+                    self.families.remove(&name);
+                }
+            }
+        }
+        for point in self
+            .families
+            .values_mut()
+            .flat_map(|family| family.series.values_mut())
+        {
+            let buckets = &mut point.buckets.0;
+            buckets.sort_by(|a, b| a.0.total_cmp(&b.0));
+            buckets.dedup_by_key(|bucket| bucket.0);
+            match buckets.last() {
+                Some(&(f64::INFINITY, count)) if point.value.is_nan() => point.value = count,
+                Some(&(f64::INFINITY, _)) | None => {}
+                Some(_) if point.value.is_nan() => {}
+                Some(_) => buckets.push((f64::INFINITY, point.value)),
+            }
+        }
+    }
+}
+
+fn take_bound(labels: &mut Labels) -> Option<f64> {
+    let index = labels.iter().position(|(name, _)| name == "le")?;
+    labels
+        .remove(index)
+        .1
+        .parse()
+        .ok()
+        .filter(|bound: &f64| !bound.is_nan())
+}
