@@ -20,6 +20,8 @@ pub enum Error {
     Certificates(#[from] rcgen::Error),
     #[error("cannot set up the sandbox: {0}")]
     Setup(String),
+    #[error("cannot stop the sandbox: {0}")]
+    Stop(String),
     #[error("the sandbox's `{name}` {fate}; its log `{}` ends:\n{tail}", log.display())]
     Process {
         name: String,

@@ -118,3 +118,44 @@ fn open_stop(folder: &Path) -> io::Result<File> {
         .custom_flags(nix::fcntl::OFlag::O_NONBLOCK.bits())
         .open(folder.join("stop"))
 }
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::process::ExitStatusExt;
+
+    use super::*;
+
+    fn guarded_sleeper() -> (Guard, Child) {
+        let guard = Guard::new(&std::env::temp_dir()).unwrap();
+        let child = guard.spawn(Command::new("sleep").arg("600")).unwrap();
+        (guard, child)
+    }
+
+    #[test]
+    fn the_owners_death_ends_the_children_and_the_folder() {
+        let (mut guard, mut child) = guarded_sleeper();
+        // All that a SIGKILL does for the guard is to close this pipe.
+        drop(guard.leader.stdin.take());
+        assert_eq!(child.wait().unwrap().signal(), Some(9));
+        guard.sweeper.wait().unwrap();
+        assert!(!guard.folder().exists());
+    }
+
+    #[test]
+    fn children_are_out_of_reach_of_ctrl_c_and_end_with_the_guard() {
+        let (guard, mut child) = guarded_sleeper();
+        let folder = guard.folder().to_owned();
+        let pid = nix::unistd::Pid::from_raw(child.id() as i32);
+        assert_ne!(
+            nix::unistd::getpgid(Some(pid)).unwrap(),
+            nix::unistd::getpgrp()
+        );
+        assert_eq!(
+            folder.metadata().unwrap().permissions().mode() & 0o777,
+            0o700
+        );
+        drop(guard);
+        assert_eq!(child.wait().unwrap().signal(), Some(9));
+        assert!(!folder.exists());
+    }
+}

@@ -123,6 +123,7 @@ fn render_one(
         "all_ports": ports,
         "inputs": inputs,
         "node": NODE,
+        "nodes": spec.nodes,
         "ready_delay_ms": spec.ready_delay.as_millis() as u64,
     })));
     let templates = environment(definition.here.clone());

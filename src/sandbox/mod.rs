@@ -8,6 +8,7 @@ mod api;
 mod crds;
 mod credentials;
 mod definition;
+mod detached;
 mod error;
 mod guard;
 mod install;
@@ -27,8 +28,9 @@ use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
 
+pub use detached::{down, up};
 pub use error::Error;
-pub use spec::{AddonRequest, Overrides, Spec, check, check_overrides, process_names};
+pub use spec::{AddonRequest, Overrides, Spec, check, check_overrides, has_process, process_names};
 
 use credentials::Credentials;
 use definition::Definition;

@@ -61,6 +61,13 @@ pub fn process_names(spec: &Spec) -> Vec<String> {
     load(spec).0.into_iter().map(|d| d.name).collect()
 }
 
+/// Whether the sandbox would run a process of this name, whose `kube-` may be left out.
+pub fn has_process(spec: &Spec, name: &str) -> bool {
+    process_names(spec)
+        .iter()
+        .any(|known| known == full_name(name))
+}
+
 /// The full name of a process, whose `kube-` may be left out.
 pub(super) fn full_name(name: &str) -> &str {
     let is_short_for = |full: &&str| full.strip_prefix("kube-") == Some(name);

@@ -3,6 +3,8 @@
 mod cache;
 mod download;
 mod managers;
+#[cfg(test)]
+mod tests;
 
 use std::path::{Path, PathBuf};
 

@@ -1,0 +1,289 @@
+use std::collections::HashMap;
+use std::os::unix::fs::PermissionsExt;
+use std::sync::{Arc, Mutex};
+
+use tempfile::TempDir;
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::net::TcpListener;
+use tokio::sync::Notify;
+
+use super::download::{arch, hex, os};
+use super::*;
+
+const BINARY: &[u8] = b"#!/bin/sh\n";
+
+/// A loopback stand-in for the makers' sites, and a machine with an empty cache and no package manager.
+struct World {
+    installer: Installer,
+    site: Arc<Site>,
+    home: TempDir,
+}
+
+#[derive(Default)]
+struct Site {
+    files: Mutex<HashMap<String, (Vec<u8>, Delivery)>>,
+    requests: Mutex<Vec<String>>,
+    stalled: Notify,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Delivery {
+    Whole,
+    Cut,
+    Stalled,
+}
+
+impl World {
+    async fn new() -> World {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let home = tempfile::tempdir().unwrap();
+        let installer = Installer {
+            cache: home.path().join("a cache"),
+            conda: None,
+            go: None,
+            mirror: Some(format!("http://{}/", listener.local_addr().unwrap())),
+        };
+        let site = Arc::new(Site::default());
+        tokio::spawn(serve(listener, site.clone()));
+        World {
+            installer,
+            site,
+            home,
+        }
+    }
+
+    /// Publishes a file under the address that a definition gives it.
+    fn publish(&self, definition: &Definition, template: &str, bytes: &[u8], delivery: Delivery) {
+        let path = fill(definition, template).replace("https:/", "");
+        self.site
+            .files
+            .lock()
+            .unwrap()
+            .insert(path, (bytes.to_vec(), delivery));
+    }
+
+    fn release(&self, definition: &Definition, bytes: &[u8], sums: &str, delivery: Delivery) {
+        let download = definition.program.download.as_ref().unwrap();
+        self.publish(definition, &download.url, bytes, delivery);
+        self.publish(
+            definition,
+            download.sha256.as_ref().unwrap(),
+            sums.as_bytes(),
+            Delivery::Whole,
+        );
+    }
+
+    async fn binary(&self, definition: &Definition) -> Result<Vec<u8>, String> {
+        let installed = self
+            .installer
+            .provide(definition)
+            .await
+            .map_err(|e| e.to_string())?;
+        assert_ne!(
+            installed.binary.metadata().unwrap().permissions().mode() & 0o100,
+            0
+        );
+        Ok(std::fs::read(installed.binary).unwrap())
+    }
+
+    fn cached_folders(&self) -> usize {
+        self.installer
+            .cache
+            .read_dir()
+            .unwrap()
+            .filter(|entry| entry.as_ref().unwrap().path().is_dir())
+            .count()
+    }
+}
+
+async fn serve(listener: TcpListener, site: Arc<Site>) {
+    let mut held = Vec::new();
+    while let Ok((stream, _)) = listener.accept().await {
+        let mut stream = BufReader::new(stream);
+        let mut head = String::new();
+        while stream.read_line(&mut head).await.unwrap() > 2 {}
+        let path = head.split(' ').nth(1).unwrap();
+        site.requests.lock().unwrap().push(path.to_owned());
+        let file = site.files.lock().unwrap().get(path).cloned();
+        let status = if file.is_some() { 200 } else { 404 };
+        let (body, delivery) = file.unwrap_or((Vec::new(), Delivery::Whole));
+        let length = body.len() + usize::from(delivery != Delivery::Whole);
+        let head = format!("HTTP/1.1 {status} X\r\ncontent-length: {length}\r\n\r\n");
+        stream
+            .write_all(&[head.as_bytes(), &body].concat())
+            .await
+            .unwrap();
+        if delivery == Delivery::Stalled {
+            held.push(stream);
+            site.stalled.notify_one();
+        }
+    }
+}
+
+fn fill(definition: &Definition, template: &str) -> String {
+    let context = minijinja::context! {version => definition.program.version.as_str(), os => os(), arch => arch()};
+    minijinja::Environment::new()
+        .render_str(template, context)
+        .unwrap()
+}
+
+/// A real definition, whose download is taken to exist for this system.
+fn program(name: &str) -> Definition {
+    let mut definition = Definition::core(name);
+    definition.program.download.as_mut().unwrap().systems = None;
+    definition
+}
+
+fn sha256(bytes: &[u8]) -> String {
+    hex(ring::digest::digest(&ring::digest::SHA256, bytes))
+}
+
+fn archive(member: &str, bytes: &[u8]) -> Vec<u8> {
+    let mut tar = tar::Builder::new(flate2::write::GzEncoder::new(
+        Vec::new(),
+        Default::default(),
+    ));
+    let mut header = tar::Header::new_gnu();
+    header.set_size(bytes.len() as u64);
+    header.set_mode(0o755);
+    tar.append_data(&mut header, member, bytes).unwrap();
+    tar.into_inner().unwrap().finish().unwrap()
+}
+
+#[tokio::test]
+async fn concurrent_and_later_installs_share_one_download() {
+    let (world, scheduler) = (World::new().await, program("kube-scheduler"));
+    world.release(&scheduler, BINARY, &sha256(BINARY), Delivery::Whole);
+    let (one, other) = tokio::join!(world.binary(&scheduler), world.binary(&scheduler));
+    for binary in [one, other, world.binary(&scheduler).await] {
+        assert_eq!(binary.unwrap(), BINARY);
+    }
+    let path = format!(
+        "/dl.k8s.io/release/v1.34.3/bin/{}/{}/kube-scheduler",
+        os(),
+        arch()
+    );
+    assert_eq!(
+        *world.site.requests.lock().unwrap(),
+        [path.clone(), path + ".sha256"]
+    );
+    assert_eq!(world.cached_folders(), 1);
+}
+
+#[tokio::test]
+async fn an_archive_is_checked_against_its_own_line_of_the_sums() {
+    let (world, etcd) = (World::new().await, program("etcd"));
+    let stem = fill(&etcd, "etcd-{{ version }}-{{ os }}-{{ arch }}");
+    let bytes = archive(&format!("{stem}/etcd"), BINARY);
+    let other = format!("{}  other.zip\n", sha256(b"other"));
+    world.release(&etcd, &bytes, &other, Delivery::Whole);
+    assert!(
+        world
+            .binary(&etcd)
+            .await
+            .unwrap_err()
+            .contains("no SHA-256 is published")
+    );
+    world.release(
+        &etcd,
+        &bytes,
+        &format!("{other}{}  {stem}.tar.gz\n", sha256(&bytes)),
+        Delivery::Whole,
+    );
+    assert_eq!(world.binary(&etcd).await.unwrap(), BINARY);
+}
+
+#[tokio::test]
+async fn failed_and_interrupted_downloads_leave_nothing_and_do_not_block_the_next() {
+    let (world, scheduler) = (World::new().await, program("kube-scheduler"));
+    let missing = world.binary(&scheduler).await.unwrap_err();
+    assert!(
+        missing.contains("404") && missing.contains("PERFDSL_KUBE_SCHEDULER"),
+        "{missing}"
+    );
+
+    world.release(&scheduler, b"altered", &sha256(BINARY), Delivery::Whole);
+    assert!(
+        world
+            .binary(&scheduler)
+            .await
+            .unwrap_err()
+            .contains("is published")
+    );
+
+    world.release(&scheduler, BINARY, &sha256(BINARY), Delivery::Cut);
+    assert!(
+        world
+            .binary(&scheduler)
+            .await
+            .unwrap_err()
+            .contains("cannot download")
+    );
+
+    world.release(&scheduler, BINARY, &sha256(BINARY), Delivery::Stalled);
+    tokio::select! {
+        outcome = world.binary(&scheduler) => panic!("{outcome:?}"),
+        () = world.site.stalled.notified() => {}
+    }
+    assert_eq!(world.cached_folders(), 0);
+
+    world.release(&scheduler, BINARY, &sha256(BINARY), Delivery::Whole);
+    assert_eq!(world.binary(&scheduler).await.unwrap(), BINARY);
+}
+
+#[tokio::test]
+async fn an_entry_that_lost_its_binary_is_installed_again() {
+    let (world, scheduler) = (World::new().await, program("kube-scheduler"));
+    world.release(&scheduler, BINARY, &sha256(BINARY), Delivery::Whole);
+    std::fs::remove_file(world.installer.provide(&scheduler).await.unwrap().binary).unwrap();
+    assert_eq!(world.binary(&scheduler).await.unwrap(), BINARY);
+}
+
+#[tokio::test]
+async fn go_is_downloaded_for_a_program_that_can_only_be_built() {
+    let (world, go) = (World::new().await, program("go"));
+    let script =
+        b"#!/bin/sh\nmkdir -p \"$GOBIN\"; echo \"$*\" >\"$GOBIN/kwok\"; chmod +x \"$GOBIN/kwok\"\n";
+    let bytes = archive("go/bin/go", script);
+    world.release(&go, &bytes, &sha256(&bytes), Delivery::Whole);
+    let mut karpenter = Definition::addon("karpenter").unwrap();
+    karpenter.crds = Default::default();
+    assert_eq!(
+        world.binary(&karpenter).await.unwrap(),
+        b"install sigs.k8s.io/karpenter/kwok@v1.14.1\n"
+    );
+}
+
+#[tokio::test]
+async fn own_binary_then_package_manager_then_download() {
+    let (mut world, mut scheduler) = (World::new().await, program("kube-scheduler"));
+    world.installer.conda = on_path("false");
+    assert!(
+        world
+            .binary(&scheduler)
+            .await
+            .unwrap_err()
+            .contains("false` failed")
+    );
+
+    let own = world.home.path().join("own");
+    scheduler.program.path = Some(own.clone());
+    assert_eq!(
+        world.installer.provide(&scheduler).await.unwrap().binary,
+        own
+    );
+    assert!(world.site.requests.lock().unwrap().is_empty());
+}
+
+#[tokio::test]
+async fn with_no_way_to_install_the_error_names_what_would_do() {
+    let (world, mut scheduler) = (World::new().await, program("kube-scheduler"));
+    scheduler.program.download.as_mut().unwrap().systems = Some(vec!["plan9".into()]);
+    assert!(
+        world
+            .binary(&scheduler)
+            .await
+            .unwrap_err()
+            .contains("install micromamba")
+    );
+}
