@@ -1,5 +1,7 @@
 //! Arguments and exit statuses.
 
+mod cleanup;
+
 use std::process::ExitCode;
 
 use clap::Parser;

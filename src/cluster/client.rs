@@ -38,6 +38,7 @@ pub struct Client {
 /// What forks have in common.
 struct Shared {
     config: kube::Config,
+    server: String,
     credentials: Credentials,
     version: OnceLock<String>,
     counts: Mutex<Counts>,
@@ -68,6 +69,7 @@ impl Client {
         let shared = Shared {
             credentials: Credentials::new(config.auth_info.clone()).await?,
             config,
+            server: target.server(),
             version: OnceLock::new(),
             counts: Mutex::default(),
             discovery: Discovery::default(),
@@ -181,6 +183,15 @@ impl Client {
     /// Counts an attempt as a retry, for callers of `send_once` that make their own.
     pub fn count_retry(&self) {
         lock(&self.shared.counts).retries += 1;
+    }
+
+    pub(super) fn server(&self) -> &str {
+        &self.shared.server
+    }
+
+    /// The namespace of the kubeconfig's context.
+    pub(super) fn default_namespace(&self) -> &str {
+        &self.shared.config.default_namespace
     }
 
     pub(super) fn credentials_can_change(&self) -> bool {

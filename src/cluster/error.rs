@@ -4,6 +4,8 @@ use std::{io, path::PathBuf};
 
 use serde_json::Value as Json;
 
+use super::Ref;
+
 /// A failure to reach, read or change a cluster. No variant holds a token or a Secret's value.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -40,7 +42,7 @@ pub enum Error {
     Refused {
         verb: &'static str,
         object: String,
-        why: String,
+        why: &'static str,
     },
     #[error("{object} {problem}")]
     Object { object: String, problem: String },
@@ -65,6 +67,27 @@ impl Error {
     /// The cluster does not serve the kind, at least not yet.
     pub fn is_unknown_kind(&self) -> bool {
         matches!(self, Self::UnknownKind { .. })
+    }
+
+    /// The server cannot be used at all, so that going on to other objects is pointless.
+    pub(super) fn is_outage(&self) -> bool {
+        matches!(self, Self::GaveUp { .. } | Self::Credentials(_))
+            && self.status().is_none_or(|status| status == 401)
+    }
+
+    pub(super) fn refused(verb: &'static str, object: &Ref, why: &'static str) -> Self {
+        Self::Refused {
+            verb,
+            object: object.to_string(),
+            why,
+        }
+    }
+
+    pub(super) fn object(object: &Ref, problem: impl Into<String>) -> Self {
+        Self::Object {
+            object: object.to_string(),
+            problem: problem.into(),
+        }
     }
 
     pub(super) fn has_reason(&self, wanted: &str) -> bool {

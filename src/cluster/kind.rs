@@ -95,6 +95,11 @@ impl Ref {
         }
     }
 
+    /// Whether an object found under this name is the one meant.
+    pub(super) fn is(&self, metadata: &Json) -> bool {
+        self.uid.as_ref().is_none_or(|uid| metadata["uid"] == *uid)
+    }
+
     /// The object's path on the API server.
     pub fn path(&self) -> String {
         self.kind.path(self.namespace.as_deref(), Some(&self.name))

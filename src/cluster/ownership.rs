@@ -53,10 +53,25 @@ impl Ownership {
         metadata["annotations"][OBJECT_ANNOTATION] = target.to_string().into();
     }
 
+    /// Takes the marks off a manifest that turns out to be for an object that the run did not create.
+    pub(super) fn unmark(metadata: &mut Json) {
+        for (key, mark) in [("labels", RUN_LABEL), ("annotations", OBJECT_ANNOTATION)] {
+            if let Some(Json::Object(entries)) = metadata.get_mut(key) {
+                entries.shift_remove(mark);
+            }
+        }
+    }
+
+    /// The run that created this very object, if any did.
+    pub(super) fn creator<'a>(kind: &Kind, metadata: &'a Json) -> Option<&'a str> {
+        let run = metadata["labels"][RUN_LABEL].as_str()?;
+        let named = metadata["annotations"][OBJECT_ANNOTATION].as_str()?;
+        (named == Ref::of(kind, metadata).to_string()).then_some(run)
+    }
+
     /// Whether the run itself created the object.
     pub(super) fn created(&self, kind: &Kind, metadata: &Json) -> bool {
-        metadata["labels"][RUN_LABEL] == *self.run
-            && metadata["annotations"][OBJECT_ANNOTATION] == Ref::of(kind, metadata).to_string()
+        Self::creator(kind, metadata) == Some(&self.run)
     }
 
     /// Notes that the run has just created this namespace.
@@ -84,8 +99,8 @@ impl Ownership {
         depth: u32,
     ) -> BoxFuture<'a, Result<bool, Error>> {
         Box::pin(async move {
-            if self.created(kind, metadata) {
-                return Ok(true);
+            if let Some(run) = Self::creator(kind, metadata) {
+                return Ok(run == &*self.run);
             }
             let namespace = metadata["namespace"].as_str();
             if let Some(namespace) = namespace

@@ -25,6 +25,7 @@ const MAX_REPLY_BYTES: usize = 512 << 20;
 
 pub(super) const JSON: &str = "application/json";
 pub(super) const MERGE_PATCH: &str = "application/merge-patch+json";
+pub(super) const JSON_PATCH: &str = "application/json-patch+json";
 const METADATA: &str =
     "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 
@@ -146,11 +147,11 @@ pub(super) struct Attempts {
 }
 
 /// A failed attempt, with the server's `Retry-After`.
-pub(super) struct Failure(pub Error, Option<Duration>);
+struct Failure(Error, Option<Duration>);
 
 impl Attempts {
     /// Waits until the next attempt is due, or returns the error if there is to be none.
-    pub async fn pause(
+    async fn pause(
         &mut self,
         client: &Client,
         call: &Call<'_>,
@@ -246,7 +247,16 @@ impl Client {
         call: &Call<'_>,
         pace: &(impl Pace + ?Sized),
     ) -> Result<Bytes, Error> {
-        let mut attempts = Attempts::default();
+        self.persist(call, &mut Attempts::default(), pace).await
+    }
+
+    /// Like `fetch`, for callers that must know whether an attempt's outcome is uncertain.
+    pub(super) async fn persist(
+        &self,
+        call: &Call<'_>,
+        attempts: &mut Attempts,
+        pace: &(impl Pace + ?Sized),
+    ) -> Result<Bytes, Error> {
         loop {
             match self.attempt(call).await {
                 Ok(reply) => return Ok(reply),
@@ -256,7 +266,7 @@ impl Client {
         }
     }
 
-    pub(super) async fn attempt(&self, call: &Call<'_>) -> Result<Bytes, Failure> {
+    async fn attempt(&self, call: &Call<'_>) -> Result<Bytes, Failure> {
         let plain = |error| Failure(error, None);
         let request = call.request().map_err(|cause| {
             plain(Error::Manifest(format!(

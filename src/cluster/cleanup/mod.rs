@@ -1,0 +1,108 @@
+//! Leaving the cluster as the run found it.
+
+mod order;
+mod remove;
+mod restore;
+mod survey;
+mod trace;
+
+use std::{sync::Mutex, time::Duration};
+
+use indexmap::IndexSet;
+use tokio::time::timeout;
+
+use self::order::Stage;
+pub use self::trace::{Liveness, Trace, traces};
+use super::{
+    Client, Error, Ownership,
+    journal::{Journal, Scope},
+};
+
+/// How long to wait for a finalizer while nothing moves.
+pub(super) const PATIENCE: Duration = Duration::from_secs(60);
+const LIMIT: Duration = Duration::from_secs(30 * 60);
+
+/// One attempt to clean up after a run.
+pub(super) struct Sweep<'a> {
+    client: &'a Client,
+    run: &'a str,
+    ownership: Ownership,
+    scopes: IndexSet<Scope>,
+    patience: Duration,
+    /// What stays, each with its reason.
+    left: IndexSet<String>,
+}
+
+impl<'a> Sweep<'a> {
+    pub fn new(
+        client: &'a Client,
+        run: &'a str,
+        scopes: IndexSet<Scope>,
+        patience: Duration,
+    ) -> Self {
+        Self {
+            client,
+            run,
+            ownership: Ownership::new(run),
+            scopes,
+            patience,
+            left: IndexSet::new(),
+        }
+    }
+
+    /// Returns what is left, each with its reason.
+    pub async fn run(mut self, journal: Option<&Mutex<Journal>>) -> Vec<String> {
+        let work = async {
+            if let Some(journal) = journal {
+                self.restore(journal).await?;
+            }
+            self.remove_all().await
+        };
+        let cause = match timeout(LIMIT, work).await {
+            Ok(outcome) => outcome.err().map(|error| error.to_string()),
+            Err(_) => Some(format!(
+                "it took more than {} minutes",
+                LIMIT.as_secs() / 60
+            )),
+        };
+        self.left
+            .extend(cause.map(|cause| format!("whatever cleanup had not reached: {cause}")));
+        self.left.into_iter().collect()
+    }
+
+    async fn remove_all(&mut self) -> Result<(), Error> {
+        let mut survey = self.survey().await?;
+        for stage in Stage::ALL {
+            let mut batches = survey.take(stage);
+            match stage {
+                Stage::Cluster => self.spare_used_definitions(&mut batches).await?,
+                // The Lease lets `perfdsl cleanup` list the run.
+                Stage::Lease if !self.left.is_empty() => break,
+                _ => {}
+            }
+            let gone = self.remove(batches).await?;
+            if !gone && stage == Stage::CustomResources && survey.may_run_operator() {
+                let rest = "the run's other objects: they may include the operator that has to finalize these";
+                self.left.insert(rest.into());
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Notes a failure about one object and goes on, unless the server itself is gone.
+    fn tolerate<T>(
+        &mut self,
+        what: impl std::fmt::Display,
+        outcome: Result<T, Error>,
+    ) -> Result<Option<T>, Error> {
+        match outcome {
+            Ok(value) => Ok(Some(value)),
+            Err(error) if error.is_outage() => Err(error),
+            Err(error) => {
+                self.left.insert(format!("{what}: {error}"));
+                Ok(None)
+            }
+        }
+    }
+}

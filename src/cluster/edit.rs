@@ -1,0 +1,330 @@
+//! Scaling and patching, with a record of what they change on others' objects.
+
+use std::sync::{Arc, Weak};
+
+use serde_json::{Value as Json, json};
+use tokio::sync::OwnedMutexGuard;
+
+use super::{
+    Error, Gate, Ref, Session, Written,
+    apply::{APPLY_PATCH, ROUNDS, restless},
+    client::lock,
+    discovery::items,
+    journal::{Change, Entry},
+    retry::{Attempts, Call, JSON_PATCH, MERGE_PATCH},
+    session::version_of,
+    undo::{difference, undo, writable},
+};
+
+const STRATEGIC_PATCH: &str = "application/strategic-merge-patch+json";
+
+/// A patch in one of the formats that `kubectl patch --type` names.
+#[derive(Clone, Debug)]
+pub enum Patch {
+    Merge(Json),
+    Strategic(Json),
+    Json(Json),
+}
+
+/// A patch and its media type.
+pub(super) struct Edit {
+    media: &'static str,
+    body: Json,
+}
+
+impl Edit {
+    pub fn new(media: &'static str, body: Json) -> Self {
+        Self { media, body }
+    }
+
+    /// Whether sending it twice does what sending it once does.
+    fn is_repeatable(&self) -> bool {
+        items(&self.body).all(|operation| {
+            let last = operation["path"]
+                .as_str()
+                .and_then(|path| path.rsplit('/').next());
+            let into_list = last.is_some_and(|last| last == "-" || last.parse::<u64>().is_ok());
+            operation["op"] == "replace" || (operation["op"] == "add" && !into_list)
+        })
+    }
+
+    /// The same patch, refused unless a field of the object's metadata has this value.
+    fn only_if(&self, field: &str, value: &Json) -> Self {
+        let mut body = self.body.clone();
+        match &mut body {
+            _ if value.is_null() => {}
+            Json::Array(operations) => operations.push(
+                json!({"op": "replace", "path": format!("/metadata/{field}"), "value": value}),
+            ),
+            Json::Object(fields) => {
+                if let Json::Object(metadata) =
+                    fields.entry("metadata").or_insert_with(|| json!({}))
+                {
+                    metadata.insert(field.into(), value.clone());
+                }
+            }
+            _ => {}
+        }
+        Self::new(self.media, body)
+    }
+}
+
+impl Session {
+    /// Sets the replicas through the `scale` subresource.
+    pub async fn scale(
+        &self,
+        target: &Ref,
+        replicas: u32,
+        gate: &dyn Gate,
+    ) -> Result<Written, Error> {
+        let absent = || Error::object(target, "does not exist");
+        let mut target = target.clone();
+        let mut foreign = false;
+        if !self.in_private_namespace(&target).await? {
+            let metadata = self.read_metadata(&target).await?.ok_or_else(absent)?;
+            foreign = !self
+                .ownership
+                .is_own(&self.client, &target.kind, &metadata)
+                .await?;
+            target = Ref::of(&target.kind, &metadata);
+        }
+        let after = json!({"spec": {"replicas": replicas}});
+        let edit = Edit::new(MERGE_PATCH, after.clone()).only_if("uid", &json!(target.uid));
+        let call = self.call_for(target.path() + "/scale", &edit, "");
+        let reply = if foreign {
+            let _turn = self.turn_to_edit(&target).await;
+            match self
+                .client
+                .call(&Call::get(target.path() + "/scale"), &())
+                .await
+            {
+                Ok(scale) => {
+                    let change = Change {
+                        target: target.clone(),
+                        scale: true,
+                        before: replicas_of(&scale),
+                        after,
+                    };
+                    self.send_recorded(change, &call, gate).await
+                }
+                Err(error) => Err(error),
+            }
+        } else {
+            self.client.call(&call, gate).await
+        };
+        // Read after the write, so that it adds nothing to the time that the step measures.
+        let object = self.read(&target).await?.ok_or_else(absent)?;
+        match reply {
+            Err(error) if error.status() == Some(404) => Err(Error::object(
+                &target,
+                "cannot be scaled: its kind has no `scale` subresource",
+            )),
+            reply => Ok(Written {
+                version: version_of(&reply?),
+                ..Written::new(&target.kind, object, false)
+            }),
+        }
+    }
+
+    /// Patches an object. `None` means that it is gone.
+    pub async fn patch(
+        &self,
+        target: &Ref,
+        patch: &Patch,
+        gate: &dyn Gate,
+    ) -> Result<Option<Written>, Error> {
+        let edit = match patch {
+            Patch::Merge(body) => Edit::new(MERGE_PATCH, body.clone()),
+            Patch::Strategic(body) => Edit::new(STRATEGIC_PATCH, body.clone()),
+            Patch::Json(body) => Edit::new(JSON_PATCH, body.clone()),
+        };
+        let mut target = target.clone();
+        let (mut foreign, mut marked) = (false, false);
+        if !self.in_private_namespace(&target).await? {
+            let Some(metadata) = self.read_metadata(&target).await? else {
+                return Ok(None);
+            };
+            foreign = !self
+                .ownership
+                .is_own(&self.client, &target.kind, &metadata)
+                .await?;
+            marked = self.ownership.created(&target.kind, &metadata);
+            target = Ref::of(&target.kind, &metadata);
+        }
+        let mut object = if foreign || !edit.is_repeatable() {
+            self.edit_with_care(&target, &edit, foreign, gate).await?
+        } else {
+            self.edit(&target, &edit, gate).await?
+        };
+        // A patch that replaces all labels or annotations would hide the object from cleanup.
+        if marked
+            && object
+                .as_ref()
+                .is_some_and(|o| !self.ownership.created(&target.kind, &o["metadata"]))
+        {
+            let mut marks = json!({"metadata": {}});
+            self.ownership.mark(&target, &mut marks["metadata"]);
+            gate.pass().await;
+            object = self
+                .edit(&target, &Edit::new(MERGE_PATCH, marks), gate)
+                .await?;
+        }
+        Ok(object.map(|object| Written::new(&target.kind, object, false)))
+    }
+
+    async fn edit(
+        &self,
+        target: &Ref,
+        edit: &Edit,
+        gate: &dyn Gate,
+    ) -> Result<Option<Json>, Error> {
+        let call = self.call_for(target.path(), &edit.only_if("uid", &json!(target.uid)), "");
+        self.unless_gone(target, self.client.call(&call, gate).await)
+            .await
+    }
+
+    /// Learns from a dry run what the patch will change. That goes into the journal if the object
+    /// is another's, and shows after a lost reply whether the patch was carried out.
+    pub(super) async fn edit_with_care(
+        &self,
+        target: &Ref,
+        edit: &Edit,
+        foreign: bool,
+        gate: &dyn Gate,
+    ) -> Result<Option<Json>, Error> {
+        let _turn = self.turn_to_edit(target).await;
+        for _ in 0..ROUNDS {
+            let Some(current) = self.read(target).await? else {
+                return Ok(None);
+            };
+            let mut pinned = edit.only_if("uid", &current["metadata"]["uid"]);
+            let preview = self
+                .call_for(target.path(), &pinned, "&dryRun=All")
+                .counted_as("dry-run");
+            let Some(preview) = self
+                .unless_gone(target, self.client.call(&preview, gate).await)
+                .await?
+            else {
+                return Ok(None);
+            };
+            gate.pass().await;
+            // A change by someone else between the two would pass for ours, unless it is only of status.
+            if version_of(&preview) != version_of(&current)
+                && self.read(target).await?.as_ref().map(writable) != Some(writable(&current))
+            {
+                continue;
+            }
+            if !edit.is_repeatable() {
+                pinned = pinned.only_if("resourceVersion", &preview["metadata"]["resourceVersion"]);
+            }
+            let (before, after) = difference(&writable(&current), &writable(&preview));
+            let change = Change {
+                target: Ref::of(&target.kind, &current["metadata"]),
+                scale: false,
+                before,
+                after,
+            };
+            let call = self.call_for(target.path(), &pinned, "");
+            let reply = if foreign {
+                self.send_recorded(change.clone(), &call, gate).await
+            } else {
+                self.client.call(&call, gate).await
+            };
+            if edit.is_repeatable()
+                || !reply
+                    .as_ref()
+                    .is_err_and(|error| matches!(error.status(), Some(409 | 422)))
+            {
+                return self.unless_gone(target, reply).await;
+            }
+            if let Some(now) = self
+                .read(target)
+                .await?
+                .filter(|now| took_effect(&change, now))
+            {
+                return Ok(Some(now));
+            }
+            gate.pass().await;
+        }
+        Err(restless(target))
+    }
+
+    async fn send_recorded(
+        &self,
+        change: Change,
+        call: &Call<'_>,
+        gate: &dyn Gate,
+    ) -> Result<Json, Error> {
+        let uid = change.target.uid.clone().unwrap_or_default();
+        lock(&self.journal).intend(Entry::Changing(change))?;
+        let mut attempts = Attempts::default();
+        let reply = self.client.persist(call, &mut attempts, gate).await;
+        if reply.is_ok() || !attempts.uncertain {
+            let applied = reply.is_ok();
+            lock(&self.journal).note(Entry::Settled { uid, applied });
+        }
+        call.parse(&reply?)
+    }
+
+    /// The manager is the run's own, or one run's apply would remove the fields of another's.
+    fn call_for(&self, path: String, edit: &Edit, more: &str) -> Call<'static> {
+        let force = if edit.media == APPLY_PATCH {
+            "&force=true"
+        } else {
+            ""
+        };
+        let run = &self.options.id;
+        let path = format!("{path}?fieldManager=perfdsl-{run}&fieldValidation=Strict{force}{more}");
+        Call::patch(path, edit.media, &edit.body)
+    }
+
+    async fn turn_to_edit(&self, target: &Ref) -> OwnedMutexGuard<()> {
+        let turn = {
+            let mut editing = lock(&self.editing);
+            editing.retain(|_, turn| turn.strong_count() > 0);
+            let turn = editing
+                .get(&target.path())
+                .and_then(Weak::upgrade)
+                .unwrap_or_default();
+            editing.insert(target.path(), Arc::downgrade(&turn));
+            turn
+        };
+        turn.lock_owned().await
+    }
+
+    /// The object, unless it is gone or another has taken its name.
+    pub(super) async fn read(&self, target: &Ref) -> Result<Option<Json>, Error> {
+        let object = self.client.object(&target.path()).await?;
+        Ok(object.filter(|object| target.is(&object["metadata"])))
+    }
+
+    pub(super) async fn read_metadata(&self, target: &Ref) -> Result<Option<Json>, Error> {
+        let metadata = self.client.metadata(&target.path()).await?;
+        Ok(metadata.filter(|metadata| target.is(metadata)))
+    }
+
+    /// Turns a refusal into `None` if the object's absence explains it.
+    pub(super) async fn unless_gone(
+        &self,
+        target: &Ref,
+        reply: Result<Json, Error>,
+    ) -> Result<Option<Json>, Error> {
+        let refused = reply
+            .as_ref()
+            .is_err_and(|error| matches!(error.status(), Some(404 | 409 | 422)));
+        if refused && self.read_metadata(target).await?.is_none() {
+            return Ok(None);
+        }
+        reply.map(Some)
+    }
+}
+
+/// The writable part of a `Scale`, which leaves out a zero.
+pub(super) fn replicas_of(scale: &Json) -> Json {
+    json!({"spec": {"replicas": scale["spec"]["replicas"].as_u64().unwrap_or(0)}})
+}
+
+fn took_effect(change: &Change, object: &Json) -> bool {
+    let now = writable(object);
+    change.before == change.after || undo(&change.before, &change.after, &now) != now
+}
