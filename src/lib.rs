@@ -6,6 +6,9 @@
 mod cli;
 mod cluster;
 mod metrics;
+#[cfg(test)]
+#[path = "../tests/suite/proxy/mod.rs"]
+mod proxy;
 mod report;
 mod results;
 mod sandbox;

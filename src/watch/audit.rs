@@ -40,16 +40,16 @@ pub async fn audit(transport: Transport, delivered: u64) -> Result<Goal, Fault> 
             return Err(Fault::new(Remedy::GiveUp, fault.cause));
         }
         failures += 1;
+        transport.client.count_retry();
         sleep(fault.pause(failures)).await;
     }
 }
 
 async fn attempt(transport: &Transport, delivered: u64) -> Result<Goal, Fault> {
     let mut goal = list(transport).await?;
-    if goal.listed > delivered && goal.newest <= delivered {
-        goal.newest = first_change(transport, delivered)
-            .await?
-            .unwrap_or(goal.newest);
+    goal.newest = goal.newest.max(delivered);
+    if goal.newest < goal.listed {
+        replay(transport, &mut goal).await?;
     }
     Ok(goal)
 }
@@ -76,16 +76,16 @@ async fn list(transport: &Transport) -> Result<Goal, Fault> {
 }
 
 /// An object that came and went leaves no trace in a list, but a second stream replays it.
-async fn first_change(transport: &Transport, after: u64) -> Result<Option<u64>, Fault> {
-    let mut stream = transport.watch(after).await?;
-    let Ok(arrival) = timeout(BACKLOG_WAIT, stream.next()).await else {
-        return Ok(None);
-    };
-    let Arrival::Lines(_, bytes) = arrival? else {
-        return Ok(None);
-    };
+async fn replay(transport: &Transport, goal: &mut Goal) -> Result<(), Fault> {
+    let mut stream = transport.watch(goal.newest).await?;
     // Expired history is no fault here: an open stream outlives the history that it started from.
-    let changes = lines(&bytes).filter_map(Document::parse_event);
-    let changes = changes.filter(|(kind, _)| !kind.is("BOOKMARK") && !kind.is("ERROR"));
-    Ok(changes.filter_map(|(_, object)| object.version()).max())
+    while goal.newest < goal.listed
+        && let Ok(Ok(Arrival::Lines(_, bytes))) = timeout(BACKLOG_WAIT, stream.next()).await
+    {
+        let changes = lines(&bytes).filter_map(Document::parse_event);
+        let changes = changes.filter(|(kind, _)| !kind.is("BOOKMARK"));
+        let versions = changes.filter_map(|(_, object)| object.version());
+        goal.newest = versions.fold(goal.newest, u64::max);
+    }
+    Ok(())
 }

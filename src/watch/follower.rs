@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::future::pending;
+use std::time::Duration;
 
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
 use tokio::time::{Instant, sleep, sleep_until};
@@ -15,6 +16,8 @@ use super::{Change, Event};
 const ITEMS_PER_TURN: usize = 32;
 /// Under steady load a stream is never quiet, so a backlog also ends after this many settle times.
 const MAX_SETTLES: u32 = 10;
+/// A stream that lasted this long counts as a success, however it ended.
+const STEADY: Duration = Duration::from_secs(2);
 /// A starting API server can answer 404 for a moment. Objects are given up only if it insists.
 const REFUSALS_BEFORE_EMPTY: u32 = 7;
 
@@ -85,18 +88,24 @@ impl Follower {
 
     pub async fn run(mut self) {
         let cause = loop {
+            let streaming = matches!(self.state, State::Streaming(_));
+            let began = Instant::now();
             let outcome = match self.state {
                 State::Listing | State::Unserved => self.list().await,
                 State::Streaming(since) => self.stream(since).await,
             };
             self.ledger.flush();
+            // A stream that breaks at once must not reset the backoff.
+            if streaming && !self.blind && (outcome.is_ok() || began.elapsed() > STEADY) {
+                (self.failures, self.down_since) = (0, None);
+            }
             if let Err(fault) = outcome
                 && let Err(cause) = self.recover(fault).await
             {
                 break cause;
             }
         };
-        let resource = &self.transport.query.kind.plural;
+        let resource = self.transport.query.kind.resource();
         self.ledger.announce(Change::Failed(format!(
             "cannot watch `{resource}`: {cause}"
         )));
@@ -188,7 +197,6 @@ impl Follower {
                     }
                     Arrival::End(at) => {
                         self.resume();
-                        (self.failures, self.down_since) = (0, None);
                         self.state = State::Streaming(at);
                         return Ok(());
                     }
@@ -197,10 +205,6 @@ impl Follower {
                     true => self.resume(),
                     false => return Err(self.fell_behind().since(heard)),
                 },
-            }
-            // A stream that breaks at once must not reset the backoff.
-            if heard > opened + timing.settle * MAX_SETTLES {
-                (self.failures, self.down_since) = (0, None);
             }
         }
     }
@@ -213,7 +217,8 @@ impl Follower {
         let down_for = self.down_since.get_or_insert_with(Instant::now).elapsed();
         self.failures = self.failures.saturating_add(1);
         let streaming = matches!(self.state, State::Streaming(_));
-        let believable = self.ledger.objects() == 0 || self.failures >= REFUSALS_BEFORE_EMPTY;
+        let believable =
+            (self.synced && self.ledger.objects() == 0) || self.failures >= REFUSALS_BEFORE_EMPTY;
         match fault.remedy {
             Remedy::GiveUp => return Err(fault.cause),
             Remedy::AwaitKind if !streaming && believable => self.become_unserved(),
@@ -227,6 +232,7 @@ impl Follower {
                 }
             }
         }
+        self.transport.client.count_retry();
         let pause = sleep(fault.pause(self.failures));
         tokio::select! {
             () = pause => {}

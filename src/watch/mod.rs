@@ -19,6 +19,8 @@ mod requests;
 mod schema;
 mod selector;
 mod status;
+#[cfg(test)]
+mod tests;
 mod transport;
 mod uid;
 mod watcher;

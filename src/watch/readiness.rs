@@ -23,6 +23,14 @@ const BUILT_IN_GROUPS: &[&str] = &[
     "storage",
 ];
 
+/// Whether the API server itself defines a group. A CRD's group must have a dot.
+pub fn is_built_in(group: &str) -> bool {
+    !group.contains('.')
+        || group
+            .strip_suffix(".k8s.io")
+            .is_some_and(|name| BUILT_IN_GROUPS.contains(&name))
+}
+
 /// `Err` says what an object still lacks.
 pub type Verdict = Result<(), Cow<'static, str>>;
 
@@ -50,12 +58,8 @@ pub enum Rule {
 
 impl Rule {
     pub fn of(group: &str, kind: &str) -> Rule {
-        let built_in = !group.contains('.')
-            || group
-                .strip_suffix(".k8s.io")
-                .is_some_and(|name| BUILT_IN_GROUPS.contains(&name));
         match kind {
-            _ if !built_in => Rule::Custom,
+            _ if !is_built_in(group) => Rule::Custom,
             "Pod" => Rule::Pod,
             "Deployment" => Rule::Deployment,
             "StatefulSet" => Rule::StatefulSet,
