@@ -22,7 +22,6 @@ pub async fn conda_install(
         .args([
             "create",
             "--yes",
-            "--quiet",
             "--override-channels",
             "--channel",
             "conda-forge",
@@ -122,6 +121,11 @@ fn go_command(go: &Path, staging: &Staging) -> Command {
         .env("GOTMPDIR", staging.guard.folder())
         .env_remove("GOOS")
         .env_remove("GOARCH");
+    // conda-forge's Go is set never to fetch the newer toolchain that a module may ask for.
+    let cache = staging.guard.folder().parent();
+    if cache.is_some_and(|cache| go.starts_with(cache)) {
+        command.env("GOTOOLCHAIN", "auto").env_remove("GOROOT");
+    }
     command
 }
 

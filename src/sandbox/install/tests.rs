@@ -243,14 +243,14 @@ async fn an_entry_that_lost_its_binary_is_installed_again() {
 async fn go_is_downloaded_for_a_program_that_can_only_be_built() {
     let (world, go) = (World::new().await, program("go"));
     let script =
-        b"#!/bin/sh\nmkdir -p \"$GOBIN\"; echo \"$*\" >\"$GOBIN/kwok\"; chmod +x \"$GOBIN/kwok\"\n";
+        b"#!/bin/sh\nmkdir -p \"$GOBIN\"; echo \"$GOTOOLCHAIN $*\" >\"$GOBIN/kwok\"; chmod +x \"$GOBIN/kwok\"\n";
     let bytes = archive("go/bin/go", script);
     world.release(&go, &bytes, &sha256(&bytes), Delivery::Whole);
     let mut karpenter = Definition::addon("karpenter").unwrap();
     karpenter.crds = Default::default();
     assert_eq!(
         world.binary(&karpenter).await.unwrap(),
-        b"install sigs.k8s.io/karpenter/kwok@v1.14.1\n"
+        b"auto install sigs.k8s.io/karpenter/kwok@v1.14.1\n"
     );
 }
 

@@ -1,0 +1,4 @@
+fn main() {
+    // Cargo sees edits to the files that are built in, but not a new file.
+    println!("cargo::rerun-if-changed=fixtures/addons");
+}
