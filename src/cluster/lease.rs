@@ -21,7 +21,7 @@ pub(super) const SCENARIO_ANNOTATION: &str = "perfdsl.dev/scenario";
 pub(super) const JOURNAL_ANNOTATION: &str = "perfdsl.dev/journal";
 const RENEWAL: Duration = Duration::from_secs(4);
 /// A Lease that nobody renews for this long has lost its run.
-const SILENCE: Duration = Duration::from_secs(20);
+pub(super) const SILENCE: Duration = Duration::from_secs(20);
 
 pub(super) fn kind() -> Kind {
     Kind {
@@ -91,10 +91,14 @@ pub(super) async fn release(client: &Client, lease: &Ref) {
 }
 
 /// Observes a Lease until it is renewed, released, or has been silent for too long.
-pub(super) async fn is_renewed(client: &Client, lease: &Ref) -> Result<bool, Error> {
+pub(super) async fn is_renewed(
+    client: &Client,
+    lease: &Ref,
+    silence: Duration,
+) -> Result<bool, Error> {
     let mut first = None;
     let mut silent = Duration::ZERO;
-    while silent <= SILENCE {
+    while silent <= silence {
         let asked = Instant::now();
         let spec = client.object(&lease.path()).await?.unwrap_or_default()["spec"].clone();
         if spec["holderIdentity"].is_null() {

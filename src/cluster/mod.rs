@@ -17,6 +17,8 @@ mod ownership;
 mod retry;
 mod session;
 mod target;
+#[cfg(test)]
+mod tests;
 mod undo;
 
 pub use access::Need;

@@ -211,7 +211,9 @@ impl Trace {
             lease = Some(lease::of_run(&self.id, namespace));
         }
         match &lease {
-            Some(lease) if lease::is_renewed(client, lease).await? => Ok(Liveness::Live),
+            Some(lease) if lease::is_renewed(client, lease, lease::SILENCE).await? => {
+                Ok(Liveness::Live)
+            }
             _ => Ok(Liveness::Over),
         }
     }

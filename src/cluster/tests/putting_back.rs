@@ -1,0 +1,136 @@
+//! Changes to others' objects, and their undoing.
+
+use super::*;
+use crate::cluster::{
+    Patch, RUN_LABEL,
+    undo::{difference, undo, writable},
+};
+
+fn environment(variables: Json) -> Json {
+    json!({"spec": {"template": {"spec": {"containers": [{"name": "main", "image": "pause", "env": variables}]}}}})
+}
+
+#[tokio::test]
+async fn scales_and_patches_of_every_type_are_put_back() {
+    let stage = Stage::shared().await;
+    let session = stage.run().await;
+    let theirs = stage.plant(deployment("web", 0)).await;
+    let before = stage.read(&theirs).await;
+    session.scale(&theirs, 2, &()).await.unwrap();
+    for patch in [
+        Patch::Strategic(environment(
+            json!([{"name": "A", "value": "2"}, {"name": "B", "value": "3"}]),
+        )),
+        Patch::Merge(json!({"metadata": {"labels": {"x": "y"}}, "spec": {"replicas": 3}})),
+        Patch::Json(json!([{"op": "remove", "path": "/spec/template/spec/containers/0/env/0"}])),
+    ] {
+        session.patch(&theirs, &patch, &()).await.unwrap().unwrap();
+    }
+    session.scale(&theirs, 1, &()).await.unwrap();
+    assert_ne!(
+        stage.read(&theirs).await["spec"]["template"],
+        before["spec"]["template"]
+    );
+    clean(&session).await;
+    let after = stage.read(&theirs).await;
+    assert_eq!(after["spec"], before["spec"]);
+    assert_eq!(after["metadata"]["labels"], Json::Null);
+}
+
+#[tokio::test]
+async fn what_someone_else_has_changed_since_stays() {
+    let stage = Stage::shared().await;
+    let session = stage.run().await;
+    let theirs = stage.plant(deployment("web", 0)).await;
+    let variable = |name: &str, value: &str| json!({"name": name, "value": value});
+    let patch = environment(json!([
+        variable("A", "ours"),
+        variable("B", "ours"),
+        variable("C", "ours")
+    ]));
+    session
+        .patch(&theirs, &Patch::Strategic(patch), &())
+        .await
+        .unwrap();
+    session.scale(&theirs, 2, &()).await.unwrap();
+    session.scale(&theirs, 1, &()).await.unwrap();
+    let mut later = environment(json!([
+        variable("D", "new"),
+        variable("A", "ours"),
+        variable("B", "theirs"),
+        variable("C", "ours")
+    ]));
+    later["spec"]["replicas"] = 2.into();
+    stage.change(&theirs, later).await;
+    clean(&session).await;
+    let spec = &stage.read(&theirs).await["spec"];
+    assert_eq!(spec["replicas"], 2);
+    let expected = json!([
+        variable("D", "new"),
+        variable("A", "1"),
+        variable("B", "theirs")
+    ]);
+    assert_eq!(spec["template"]["spec"]["containers"][0]["env"], expected);
+}
+
+#[tokio::test]
+async fn a_foreign_apply_leaves_no_label_and_is_put_back() {
+    let stage = Stage::shared().await;
+    let session = stage.run().await;
+    let theirs = stage
+        .plant(config_map("a", json!({"kept": "1", "changed": "1"})))
+        .await;
+    let before = stage.read(&theirs).await;
+    let written = try_apply(
+        &session,
+        config_map("a", json!({"changed": "2", "new": "2"})),
+        true,
+    )
+    .await
+    .unwrap();
+    assert_eq!(
+        written.object["data"],
+        json!({"kept": "1", "changed": "2", "new": "2"})
+    );
+    assert!(!written.created && !written.object.to_string().contains(RUN_LABEL));
+    assert!(
+        !std::fs::read_to_string(&session.options.journal)
+            .unwrap()
+            .contains("kept")
+    );
+    clean(&session).await;
+    assert_eq!(writable(&stage.read(&theirs).await), writable(&before));
+}
+
+#[test]
+fn undoing_keeps_others_entries_and_treats_plain_lists_as_one_value() {
+    let undone = |before: Json, after: Json, now: Json| {
+        let (before, after) = difference(&before, &after);
+        undo(&before, &after, &now)
+    };
+    let labels = |labels: Json| json!({"metadata": {"labels": labels}});
+    assert_eq!(
+        undone(
+            json!({"metadata": {}}),
+            labels(json!({"a": "1"})),
+            labels(json!({"a": "1", "b": "2"}))
+        ),
+        labels(json!({"b": "2"})),
+    );
+    assert_eq!(
+        undone(
+            json!({"finalizers": ["a"]}),
+            json!({"finalizers": ["b"]}),
+            json!({"finalizers": ["b", "c"]})
+        ),
+        json!({"finalizers": ["a", "c"]}),
+    );
+    assert_eq!(
+        undone(
+            json!({"args": ["a"]}),
+            json!({"args": ["a", "b"]}),
+            json!({"args": ["a", "b", "c"]})
+        ),
+        json!({"args": ["a", "b", "c"]}),
+    );
+}
