@@ -122,3 +122,53 @@ fn run_id(text: &str) -> Result<String, &'static str> {
     fits.then(|| text.to_owned())
         .ok_or("a run's id has only letters, digits and dashes")
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        cluster::{RunOptions, Session},
+        sandbox::testing::kubeconfig,
+    };
+
+    #[tokio::test]
+    async fn a_live_run_is_refused_a_kept_one_removed_and_then_unknown() {
+        let out = tempfile::tempdir().unwrap();
+        let id = format!("cli-{}", fastrand::u32(..));
+        let target = Target::load(Some(kubeconfig()), None)
+            .await
+            .unwrap()
+            .unwrap();
+        let options = RunOptions {
+            id: id.clone(),
+            scenario: "Test".into(),
+            namespace: "default".into(),
+            namespace_given: true,
+            journal: out.path().join("journal.jsonl"),
+        };
+        let session = Session::new(Client::connect(&target).await.unwrap(), options);
+        session.open().await.unwrap();
+        let cleanup = || {
+            run(Args {
+                run_id: Some(id.clone()),
+                kubeconfig: Some(kubeconfig().into()),
+                context: None,
+                out: out.path().into(),
+            })
+        };
+        assert_eq!(cleanup().await, ExitCode::from(3));
+        session.keep().await;
+        assert_eq!(cleanup().await, ExitCode::SUCCESS);
+        assert_eq!(cleanup().await, ExitCode::from(2));
+    }
+
+    #[test]
+    fn an_id_cannot_widen_the_selector() {
+        assert!(run_id("20261225-ab12").is_ok());
+        assert!(
+            ["", "a,b", "a!=b", "-a"]
+                .iter()
+                .all(|id| run_id(id).is_err())
+        );
+    }
+}

@@ -5,6 +5,7 @@ use serde_json::json;
 
 use super::{
     Client, Error, Gate, Ownership, Ref, Session,
+    client::lock,
     retry::{Call, Pace},
 };
 
@@ -58,11 +59,11 @@ impl Session {
             return Ok(None);
         };
         let houses_the_run = target.kind.is_namespace() && target.name == self.options.namespace;
-        if (houses_the_run || !foreign)
-            && !ownership.is_own(&self.client, &target.kind, &metadata).await?
+        let allowed = (foreign && !houses_the_run)
+            || ownership.is_own(&self.client, &target.kind, &metadata).await?
             // Its owner may be gone already, and have been ours.
-            && !(metadata["ownerReferences"].is_array() && self.ownership.is_own(&self.client, &target.kind, &metadata).await?)
-        {
+            || (metadata["ownerReferences"].is_array() && self.ownership.is_own(&self.client, &target.kind, &metadata).await?);
+        if !allowed {
             let why = if houses_the_run {
                 "this run was only given it"
             } else {
@@ -77,7 +78,9 @@ impl Session {
     pub async fn delete(&self, target: &Ref, gate: &dyn Gate) -> Result<(), Error> {
         self.client
             .delete(target, Propagation::Background, gate)
-            .await
+            .await?;
+        lock(&self.departed).add(target);
+        Ok(())
     }
 }
 

@@ -28,7 +28,7 @@ pub use edit::Patch;
 pub use error::Error;
 pub use kind::{Kind, Ref};
 pub use manifest::Prepared;
-pub use ownership::{OBJECT_ANNOTATION, Ownership, RUN_LABEL};
+pub use ownership::{Ownership, RUN_LABEL};
 pub use retry::Gate;
 pub use session::{RunOptions, Session, Written};
 pub use target::Target;

@@ -14,7 +14,7 @@ use super::{Client, Error, Kind, Ref, client::lock, discovery::items};
 pub const RUN_LABEL: &str = "perfdsl.dev/run";
 /// Names the very object that was labelled. Controllers and people copy labels and annotations
 /// to other objects, where this one then names the wrong object.
-pub const OBJECT_ANNOTATION: &str = "perfdsl.dev/object";
+const OBJECT_ANNOTATION: &str = "perfdsl.dev/object";
 
 /// Ends a cycle of owner references.
 const MAX_DEPTH: u32 = 12;

@@ -7,7 +7,7 @@ use tokio::time::sleep;
 
 use super::{
     Client, Error, Kind, Ownership, Prepared, Ref,
-    cleanup::{PATIENCE, Sweep},
+    cleanup::{Departed, PATIENCE, Sweep},
     client::lock,
     journal::{Entry, Header, Journal, Place, Scope},
     lease::{self, Heartbeat},
@@ -61,10 +61,11 @@ pub struct Session {
     pub(super) options: RunOptions,
     pub(super) ownership: Ownership,
     pub(super) journal: Mutex<Journal>,
-    /// Changes to others' objects go one at a time, so that the journal has their true order.
+    /// Recorded changes to one object take turns, so that the journal has their true order.
     pub(super) editing: Mutex<HashMap<String, std::sync::Weak<tokio::sync::Mutex<()>>>>,
     /// How long cleanup waits for objects that make no progress.
     pub(super) patience: Duration,
+    pub(super) departed: Mutex<Departed>,
     creates: Mutex<HashMap<Scope, Creates>>,
     heartbeat: Mutex<Option<Heartbeat>>,
 }
@@ -97,6 +98,7 @@ impl Session {
             journal: Mutex::new(Journal::new(&options.journal, header)),
             editing: Mutex::default(),
             patience: PATIENCE,
+            departed: Mutex::default(),
             creates: Mutex::default(),
             heartbeat: Mutex::default(),
             client,
@@ -157,7 +159,8 @@ impl Session {
         if unanswered {
             sleep(STRAGGLERS).await;
         }
-        let sweep = Sweep::new(&self.client, &self.options.id, scopes, self.patience);
+        let mut sweep = Sweep::new(&self.client, &self.options.id, scopes, self.patience);
+        sweep.departed = lock(&self.departed).clone();
         let left = sweep.run(Some(&self.journal)).await;
         if left.is_empty() {
             lock(&self.heartbeat).take();

@@ -1,5 +1,6 @@
 //! Leaving the cluster as the run found it.
 
+mod departed;
 mod order;
 mod remove;
 mod restore;
@@ -11,6 +12,7 @@ use std::{sync::Mutex, time::Duration};
 use indexmap::IndexSet;
 use tokio::time::timeout;
 
+pub(super) use self::departed::Departed;
 use self::order::Stage;
 pub use self::trace::{Liveness, Trace, traces};
 use super::{
@@ -29,6 +31,7 @@ pub(super) struct Sweep<'a> {
     ownership: Ownership,
     scopes: IndexSet<Scope>,
     patience: Duration,
+    pub departed: Departed,
     /// What stays, each with its reason.
     left: IndexSet<String>,
 }
@@ -46,6 +49,7 @@ impl<'a> Sweep<'a> {
             ownership: Ownership::new(run),
             scopes,
             patience,
+            departed: Departed::default(),
             left: IndexSet::new(),
         }
     }

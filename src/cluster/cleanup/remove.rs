@@ -39,12 +39,15 @@ impl Sweep<'_> {
         let client = self.client;
         let mut refused = HashSet::new();
         {
-            let all = batches.iter().flat_map(|batch| {
-                batch
-                    .objects
-                    .iter()
-                    .map(|object| (object, propagation(batch)))
-            });
+            let all = batches
+                .iter()
+                .filter(|batch| !batch.already_going)
+                .flat_map(|batch| {
+                    batch
+                        .objects
+                        .iter()
+                        .map(|object| (object, propagation(batch)))
+                });
             let delete = async |(object, how)| (object, client.delete(object, how, &()).await);
             let mut replies = stream::iter(all).map(delete).buffer_unordered(CONCURRENCY);
             while let Some((object, reply)) = replies.next().await {
@@ -144,7 +147,9 @@ async fn delete_pods(client: &Client, namespace: &Ref) {
 
 async fn lingering(
     client: &Client,
-    Batch { listing, objects }: &Batch,
+    Batch {
+        listing, objects, ..
+    }: &Batch,
 ) -> Result<Vec<Lingering>, Error> {
     let kind = &listing.kind;
     let uids: HashSet<_> = objects.iter().map(|object| object.uid.as_deref()).collect();

@@ -63,6 +63,8 @@ impl Listing {
 pub(super) struct Batch {
     pub listing: Listing,
     pub objects: Vec<Ref>,
+    /// They need only be awaited.
+    pub already_going: bool,
 }
 
 /// Everything to remove.
@@ -123,6 +125,7 @@ impl Sweep<'_> {
         };
         let listings = doomed.iter().map(String::as_str).flat_map(within).collect();
         batches.extend(self.gather(listings, false).await?);
+        batches.extend(self.dependents(&doomed).await?);
 
         let mut staged = Vec::new();
         for mut batch in batches {
@@ -135,6 +138,7 @@ impl Sweep<'_> {
                 Batch {
                     listing: batch.listing.clone(),
                     objects,
+                    already_going: false,
                 },
             ));
             staged.push((Stage::of(&batch.listing.kind, installs_operator), batch));
@@ -178,7 +182,11 @@ impl Sweep<'_> {
             let mut objects = self.tolerate(what, objects)?.unwrap_or_default();
             objects.retain(|object| seen.insert(object.uid.clone()));
             if !objects.is_empty() {
-                batches.push(Batch { listing, objects });
+                batches.push(Batch {
+                    listing,
+                    objects,
+                    already_going: false,
+                });
             }
         }
         Ok(batches)

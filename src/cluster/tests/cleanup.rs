@@ -156,3 +156,20 @@ async fn what_holds_up_a_namespace_is_named() {
         )],
     );
 }
+
+#[tokio::test]
+async fn the_pods_of_a_deployment_that_a_step_deleted_are_awaited() {
+    let stage = Stage::shared().await;
+    let mut session = stage.run().await;
+    session.patience = Duration::from_millis(200);
+    let mut manifest = deployment("web", 1);
+    manifest["spec"]["template"]["metadata"]["finalizers"] = json!(["example.com/hold"]);
+    let web = apply(&session, manifest).await;
+    until(async || stage.pods().await.len() == 1).await;
+    session.delete(&web, &()).await.unwrap();
+    until(async || stage.pods().await[0]["metadata"]["deletionTimestamp"].is_string()).await;
+    assert_mentions(
+        session.cleanup().await.concat(),
+        &["Pod ", "/web-", "`example.com/hold`"],
+    );
+}

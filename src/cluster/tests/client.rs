@@ -126,3 +126,32 @@ async fn a_dry_run_is_strict_and_needs_no_namespace() {
         &["spec.replicsa"],
     );
 }
+
+#[tokio::test]
+async fn a_plugins_certificate_is_renewed_after_a_401() {
+    let folder = tempfile::tempdir().unwrap();
+    let printed = folder.path().join("credential");
+    let issue = |certificate: String, key: String| {
+        let credential =
+            json!({"status": {"clientCertificateData": certificate, "clientKeyData": key}});
+        std::fs::write(&printed, credential.to_string()).unwrap();
+    };
+    let unknown = rcgen::generate_simple_self_signed([]).unwrap();
+    issue(unknown.cert.pem(), unknown.signing_key.serialize_pem());
+    let mut target = Target::load(Some(kubeconfig()), None)
+        .await
+        .unwrap()
+        .unwrap();
+    let first = folder.path().join("first");
+    std::fs::rename(&printed, &first).unwrap();
+    let of_sandbox =
+        |name| std::fs::read_to_string(kubeconfig().with_file_name("tls").join(name)).unwrap();
+    issue(of_sandbox("client.crt"), of_sandbox("client.key"));
+    let script = r#"if [ -e "$0" ]; then cat "$0"; rm "$0"; else cat "$1"; fi"#;
+    let user = json!({"exec": {"command": "sh", "args": ["-c", script, first, printed], "interactiveMode": "Never"}});
+    target.config.auth_info = serde_json::from_value(user).unwrap();
+    let client = Client::connect(&target).await.unwrap();
+    assert_eq!(client.requests().by_status["401"], 1);
+    assert_eq!(client.bearer_token().await.unwrap(), None);
+    client.resolve("pods").await.unwrap();
+}
