@@ -6,6 +6,7 @@
 mod cli;
 mod cluster;
 mod metrics;
+mod plan;
 #[cfg(test)]
 #[path = "../tests/suite/proxy/mod.rs"]
 mod proxy;
@@ -13,6 +14,8 @@ mod report;
 mod results;
 mod sandbox;
 mod stats;
+mod syntax;
+mod tls;
 mod watch;
 
 pub use cli::main;

@@ -1,17 +1,84 @@
 //! Arguments and exit statuses.
 
 mod cleanup;
+mod loading;
+mod plan;
+mod sandbox;
+mod validate;
 
+use std::io::{IsTerminal, Write};
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{ArgAction, Parser, Subcommand};
+use tracing_subscriber::EnvFilter;
+
+/// A check, wait or hold failed.
+const FAILED: u8 = 1;
+/// Bad usage or an invalid scenario; nothing was touched.
+const INVALID: u8 = 2;
+/// The run could not be carried out.
+const BROKEN: u8 = 3;
 
 #[derive(Parser)]
 #[command(version, about, arg_required_else_help = true)]
-struct Cli {}
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// Log more: once for progress, twice for each request. RUST_LOG overrides it
+    #[arg(short, long, global = true, action = ArgAction::Count)]
+    verbose: u8,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Validate(validate::Args),
+    Plan(plan::Args),
+    Cleanup(cleanup::Args),
+    Sandbox(sandbox::Args),
+}
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
-    Cli::parse();
-    ExitCode::SUCCESS
+    let cli = Cli::parse();
+    start_logging(cli.verbose);
+    crate::tls::install_provider();
+    let runtime = match tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+    {
+        Ok(runtime) => runtime,
+        Err(error) => return fail(BROKEN, error),
+    };
+    let code = runtime.block_on(async {
+        match cli.command {
+            Command::Validate(args) => validate::run(args).await,
+            Command::Plan(args) => plan::run(&args),
+            Command::Cleanup(args) => cleanup::run(args).await,
+            Command::Sandbox(args) => sandbox::run(args).await,
+        }
+    });
+    // A question on the terminal that was interrupted still waits for its answer.
+    runtime.shutdown_background();
+    code
+}
+
+fn start_logging(verbose: u8) {
+    // kube logs every 5xx as an error, also those that a retry makes up for.
+    let level = ["warn", "info", "debug", "trace"][usize::from(verbose).min(3)];
+    let default = || EnvFilter::new(format!("warn,kube_client=off,perfdsl={level}"));
+    tracing_subscriber::fmt()
+        .with_env_filter(EnvFilter::try_from_default_env().unwrap_or_else(|_| default()))
+        .with_writer(std::io::stderr)
+        .with_ansi(std::io::stderr().is_terminal())
+        .init();
+}
+
+/// Writes to stdout, which may be a pipe that has closed.
+fn say(text: &str) {
+    _ = writeln!(std::io::stdout(), "{}", text.trim_end());
+}
+
+fn fail(code: u8, error: impl std::fmt::Display) -> ExitCode {
+    _ = writeln!(std::io::stderr(), "error: {error}");
+    ExitCode::from(code)
 }

@@ -307,9 +307,7 @@ async fn direct(
 }
 
 fn http_client(endpoint: &Endpoint, url: &Url) -> reqwest::Result<reqwest::Client> {
-    // Fails only if it is installed already.
-    #[expect(deprecated, reason = "kube uses ring, and a process has one provider")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    crate::tls::install_provider();
     let origin = url.origin();
     let within_origin = redirect::Policy::custom(move |attempt| {
         match attempt.url().origin() == origin && attempt.previous().len() <= 5 {

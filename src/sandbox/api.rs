@@ -21,12 +21,7 @@ pub struct Api {
 
 /// A builder of HTTP clients, which cannot work until rustls has a provider.
 pub fn http_client() -> reqwest::ClientBuilder {
-    // Fails only if there is one already.
-    #[expect(
-        deprecated,
-        reason = "kube is built with ring, and two providers clash"
-    )]
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    crate::tls::install_provider();
     reqwest::Client::builder().user_agent("perfdsl-sandbox")
 }
 

@@ -1,0 +1,130 @@
+//! From a scenario's path and the command line's values to checked plans.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use crate::plan::{self, Inputs, Plan, RunInfo, Scenario, Variant};
+use crate::syntax::{Diagnostic, Diagnostics, File, yaml};
+
+/// The arguments that give a scenario its values.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Parameters")]
+pub struct Values {
+    /// Set a parameter; a list or a map is JSON
+    #[arg(long, value_name = "NAME=VALUE", value_parser = pair)]
+    set: Vec<(String, String)>,
+    /// Set parameters from a YAML file
+    #[arg(long, value_name = "FILE")]
+    values: Vec<PathBuf>,
+    /// Take only the variants whose names match
+    #[arg(long, value_name = "REGEX")]
+    variant: Option<String>,
+}
+
+/// A scenario, with the values and variants chosen for it.
+pub struct Loaded {
+    pub scenario: Scenario,
+    pub inputs: Inputs,
+    pub variants: Vec<Variant>,
+}
+
+impl Values {
+    /// `every_variant` disregards the scenario's `variant_env`.
+    pub fn load(
+        &self,
+        path: &Path,
+        every_variant: bool,
+        problems: &mut Diagnostics,
+    ) -> Option<Loaded> {
+        let scenario = Scenario::load(path, problems)?;
+        let mut inputs = Inputs {
+            set: self.set.clone(),
+            values: vec![],
+        };
+        for path in &self.values {
+            inputs
+                .values
+                .extend(problems.keep(read_values(path)).unwrap_or_default());
+        }
+        scenario.check_inputs(&inputs, problems);
+        let variants = match &self.variant {
+            None if every_variant => scenario.variants.all.clone(),
+            pattern => problems.keep(scenario.variants.select(pattern.as_deref()))?,
+        };
+        Some(Loaded {
+            scenario,
+            inputs,
+            variants,
+        })
+    }
+}
+
+impl Loaded {
+    pub fn plan(
+        &self,
+        variant: &Variant,
+        run: &RunInfo,
+        problems: &mut Diagnostics,
+    ) -> Option<Plan> {
+        plan::plan(&self.scenario, variant, &self.inputs, run, problems)
+    }
+
+    /// The plans of the variants that have no mistake, for a run that does not exist yet.
+    pub fn rehearse(&self, run: &RunInfo, problems: &mut Diagnostics) -> Vec<Plan> {
+        let mut plans = Vec::new();
+        for variant in &self.variants {
+            plans.extend(self.plan(variant, run, problems));
+            if problems.is_past_a_limit() {
+                break;
+            }
+        }
+        plans
+    }
+}
+
+/// Stands in for a run that has not started.
+pub fn future_run(sandbox: bool, namespace: Option<&str>) -> RunInfo {
+    let id = "run-20000101-000000-0000".to_owned();
+    let namespace = namespace.map_or(format!("perfdsl-{id}"), str::to_owned);
+    RunInfo {
+        folder: format!("results/{id}"),
+        id,
+        namespace,
+        sandbox,
+        validating: false,
+    }
+}
+
+/// Prints the problems, and tells whether all of them are only warnings.
+pub fn show(problems: &Diagnostics) -> bool {
+    let errors = problems.errors();
+    let count = match errors {
+        0 => String::new(),
+        1 => "1 error\n".into(),
+        _ => format!("{errors} errors\n"),
+    };
+    _ = write!(
+        std::io::stderr(),
+        "{}{count}",
+        problems.render(console::colors_enabled_stderr())
+    );
+    errors == 0
+}
+
+pub fn pair(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = text
+        .split_once('=')
+        .ok_or("expected a name, `=` and a value")?;
+    Ok((name.trim().to_owned(), value.to_owned()))
+}
+
+fn read_values(path: &Path) -> Result<Vec<(crate::syntax::Text, yaml::Node)>, Diagnostic> {
+    let file = File::read(path)
+        .map_err(|error| Diagnostic::new(format!("cannot read `{}`: {error}", path.display())))?;
+    let documents = yaml::parse(&file.text, &|range| file.span(range))?;
+    Ok(documents
+        .iter()
+        .map(|document| document.entries())
+        .collect::<Result<Vec<_>, _>>()?
+        .concat())
+}

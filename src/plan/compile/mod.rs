@@ -1,0 +1,454 @@
+//! Expressions to terms: names resolved, types and units checked, constants folded.
+
+mod calls;
+mod measures;
+mod names;
+
+use std::rc::Rc;
+
+use super::eval::{At, NoRun};
+use super::planner::Planner;
+use super::scope::Scope;
+use super::{Fault, Metric, Op, Probe, Set, Term, Timer, Type, Value, operators};
+use crate::metrics::{MatchOp, Matcher};
+use crate::syntax::expression::{self, Expr, Form, Operator};
+use crate::syntax::{Diagnostic, Span, Text};
+use crate::watch::{self, Field, Segment};
+
+/// What part of an expression stands for. Only some of these are values.
+enum Meaning {
+    Value(Term),
+    Objects(Set),
+    Path(Path),
+    Source(usize),
+    Metric(Metric),
+    /// A window's rate, or inside a statistic a rate per interval.
+    Rate(Metric),
+    Timer(Timer),
+    /// Its last value, or inside a statistic all of them.
+    Record(String, Type),
+}
+
+struct Path {
+    subject: Subject,
+    /// It starts at a selection's one object rather than at the object under test.
+    single: bool,
+    segments: Vec<Segment>,
+}
+
+/// The object that `.status` and `ready` speak of.
+#[derive(Clone, Copy)]
+enum Subject {
+    None,
+    Of(usize),
+    /// In a definition that nothing uses.
+    Unknown,
+}
+
+#[derive(Clone, Copy)]
+struct Place<'a> {
+    text: &'a Text,
+    scope: &'a Scope,
+    subject: Subject,
+    /// Inside `default(...)`, where a missing key is expected.
+    optional: bool,
+}
+
+impl Place<'_> {
+    fn span(&self, expr: &Expr) -> Span {
+        self.text.span_of(expr.range.clone())
+    }
+
+    fn source(&self, expr: &Expr) -> &str {
+        &self.text.value[expr.range.clone()]
+    }
+
+    fn error(&self, expr: &Expr, message: impl Into<String>) -> Diagnostic {
+        Diagnostic::at(&self.span(expr), message)
+    }
+
+    fn on(&self, set: &Set) -> Self {
+        Place {
+            subject: Subject::Of(set.selection),
+            ..*self
+        }
+    }
+
+    /// A term for `expr`, or its value if that is already known.
+    fn term(&self, expr: &Expr, op: Op, ty: Type) -> Term {
+        let term = Term::new(op, ty, self.source(expr));
+        match term.is_static().then(|| At::new(&NoRun).eval(&term)) {
+            Some(Ok(value)) if ty == Type::Duration && value == Value::number(0.0) => {
+                Term::constant(Value::duration(0.0), &term.text)
+            }
+            Some(Ok(value)) => Term::constant(value, &term.text),
+            _ => term,
+        }
+    }
+
+    fn value(&self, expr: &Expr, op: Op, ty: Type) -> Option<Meaning> {
+        Some(Meaning::Value(self.term(expr, op, ty)))
+    }
+
+    fn probe(&self, expr: &Expr, probe: Probe, ty: Type) -> Option<Meaning> {
+        self.value(expr, Op::Probe(probe), ty)
+    }
+}
+
+impl Planner {
+    pub fn compile(&mut self, text: &Text, scope: &Scope) -> Option<Term> {
+        let expr = self.start(text)?;
+        let term = self.value(
+            &expr,
+            Place {
+                text,
+                scope,
+                subject: Subject::None,
+                optional: false,
+            },
+        )?;
+        Some(term.written_as(&text.value.split_whitespace().collect::<Vec<_>>().join(" ")))
+    }
+
+    /// `NAME` or `NAME where P`.
+    pub fn compile_set(&mut self, text: &Text, scope: &Scope) -> Option<Set> {
+        let expr = self.start(text)?;
+        let set = self.objects(
+            &expr,
+            Place {
+                text,
+                scope,
+                subject: Subject::None,
+                optional: false,
+            },
+        )?;
+        self.uses(&set.count());
+        Some(set)
+    }
+
+    fn start(&mut self, text: &Text) -> Option<Rc<Expr>> {
+        self.expansions = 0;
+        self.parse(text)
+    }
+
+    fn parse(&mut self, text: &Text) -> Option<Rc<Expr>> {
+        if let Some(expr) = self.parsed.get(&text.value) {
+            return Some(expr.clone());
+        }
+        let expr = Rc::new(
+            self.problems
+                .keep(expression::parse(text, &self.hyphenated))?,
+        );
+        self.parsed.insert(text.value.clone(), expr.clone());
+        Some(expr)
+    }
+
+    fn meaning(&mut self, expr: &Expr, place: Place) -> Option<Meaning> {
+        let constant = |value| Some(Meaning::Value(Term::constant(value, place.source(expr))));
+        match &expr.form {
+            Form::Number(value) | Form::Duration(value) if !value.is_finite() => {
+                self.fail(place.error(expr, "this number is too large"))
+            }
+            Form::Number(value) => constant(Value::number(*value)),
+            Form::Duration(seconds) => constant(Value::duration(*seconds)),
+            Form::String(text) if text.contains("{{") && text.contains("}}") => {
+                let error = place.error(expr, "this field takes an expression, not a template");
+                self.fail(
+                    error.help("drop the braces, and join text with `+`: `\"web-\" + text(n)`"),
+                )
+            }
+            Form::String(text) => constant(Value::text(text)),
+            Form::List(items) => {
+                place.value(expr, Op::List(self.values(items, place)?), Type::List)
+            }
+            Form::Name(name) => self.name(name, &|| place.span(expr), place),
+            Form::Subject => {
+                let subject = self.subject(expr, place)?;
+                Some(Meaning::Path(Path {
+                    subject,
+                    single: false,
+                    segments: vec![],
+                }))
+            }
+            Form::Call(name, arguments) => self.call(expr, name, arguments, place),
+            Form::Index(within, key) => self.index(expr, within, key, place),
+            Form::Every(within) => match self.meaning(within, place)? {
+                Meaning::Path(mut path) => {
+                    path.segments.push(Segment::All);
+                    Some(Meaning::Path(path))
+                }
+                _ => self.fail(place.error(expr, "`[*]` goes in the path of an object's field")),
+            },
+            Form::Matchers(metric, matchers) => self.matchers(metric, matchers, place),
+            Form::Not(operand) => place.value(
+                expr,
+                Op::Not(self.typed_value(operand, Type::Bool, place)?),
+                Type::Bool,
+            ),
+            Form::Negate(operand) => {
+                let term = self.value(operand, place)?;
+                let ty = term.ty;
+                if !ty.is_numeric() {
+                    return self.fail(place.error(expr, format!("cannot negate {ty}")));
+                }
+                place.value(expr, Op::Negate(term), ty)
+            }
+            Form::Binary(operator, a, b) => self.binary(expr, *operator, a, b, place),
+            Form::Where(objects, condition) => {
+                let set = self.objects(objects, place)?;
+                Some(Meaning::Objects(set.narrowed(self.typed_value(
+                    condition,
+                    Type::Bool,
+                    place.on(&set),
+                )?)))
+            }
+        }
+    }
+
+    fn value(&mut self, expr: &Expr, place: Place) -> Option<Term> {
+        let meaning = self.meaning(expr, place)?;
+        self.to_value(meaning, place.source(expr), &|| place.span(expr))
+    }
+
+    /// Every one is checked, even after one has failed.
+    fn values(&mut self, exprs: &[Expr], place: Place) -> Option<Vec<Term>> {
+        let terms: Vec<_> = exprs.iter().map(|expr| self.value(expr, place)).collect();
+        terms.into_iter().collect()
+    }
+
+    fn typed_value(&mut self, expr: &Expr, wanted: Type, place: Place) -> Option<Term> {
+        match self.value(expr, place)? {
+            term if term.ty.fits(wanted) => Some(term),
+            term => self.fail(place.error(expr, format!("expected {wanted}, found {}", term.ty))),
+        }
+    }
+
+    fn to_value(&mut self, meaning: Meaning, text: &str, span: &dyn Fn() -> Span) -> Option<Term> {
+        let (what, help) = match meaning {
+            Meaning::Value(term) => return Some(term.written_as(text)),
+            Meaning::Record(name, ty) => {
+                return Some(Term::new(Op::Probe(Probe::Record(name)), ty, text));
+            }
+            Meaning::Path(path) => return self.field(path, text, span),
+            Meaning::Rate(metric) => return self.window_rate(metric, text, span),
+            Meaning::Objects(_) => (
+                "a selection",
+                format!("write `count({text})`, `none({text})` or `ready({text})`"),
+            ),
+            Meaning::Source(_) => (
+                "a source",
+                format!("name one of its metrics: `{text}.some_total`"),
+            ),
+            Meaning::Metric(_) => (
+                "a metric",
+                "wrap it in `delta`, `rate`, `last` or a statistic such as `p99`".into(),
+            ),
+            Meaning::Timer(_) => (
+                "one duration per object",
+                "wrap it in a statistic such as `p99` or `max`".into(),
+            ),
+        };
+        self.fail(Diagnostic::at(&span(), format!("`{text}` is {what}, not a value")).help(help))
+    }
+
+    fn objects(&mut self, expr: &Expr, place: Place) -> Option<Set> {
+        match self.meaning(expr, place)? {
+            Meaning::Objects(set) => Some(set),
+            _ => self.fail(
+                place
+                    .error(expr, format!("`{}` is not a selection", place.source(expr)))
+                    .help("declare selections under `objects`"),
+            ),
+        }
+    }
+
+    fn subject(&mut self, expr: &Expr, place: Place) -> Option<Subject> {
+        match place.subject {
+            Subject::None => self.fail(
+                place
+                    .error(expr, "there is no object to test here")
+                    .help("put it after `where`, as in `count(pods where ...)`"),
+            ),
+            subject => Some(subject),
+        }
+    }
+
+    fn slot(&mut self, selection: usize, field: Field, span: &dyn Fn() -> Span) -> usize {
+        let entry = self.selections[selection].fields.entry(field);
+        let slot = entry.index();
+        entry.or_insert_with(span);
+        slot
+    }
+
+    fn field(&mut self, path: Path, text: &str, span: &dyn Fn() -> Span) -> Option<Term> {
+        let ty = if path.segments.contains(&Segment::All) {
+            Type::List
+        } else {
+            Type::Any
+        };
+        let Subject::Of(selection) = path.subject else {
+            return Some(Term::new(Op::Field(0), ty, text));
+        };
+        if let Err(why) =
+            watch::check_builtin_path(&self.selections[selection].filter.kind, &path.segments)
+        {
+            return self.fail(Diagnostic::at(&span(), why));
+        }
+        let field = Term::new(
+            Op::Field(self.slot(selection, Field::Path(path.segments), span)),
+            ty,
+            text,
+        );
+        Some(if path.single {
+            Term::new(Op::Probe(Probe::Single(selection, field)), ty, text)
+        } else {
+            field
+        })
+    }
+
+    fn index(&mut self, expr: &Expr, within: &Expr, key: &Expr, place: Place) -> Option<Meaning> {
+        let (meaning, key_term) = (self.meaning(within, place), self.value(key, place));
+        let (meaning, key_term) = (meaning?, key_term?);
+        let segment = match key_term.value() {
+            Some(Value::Text(name)) => Some(Segment::Key(name.to_string())),
+            Some(Value::Number(number)) => Some(Segment::Index(number.value as i64)),
+            _ => None,
+        };
+        match (meaning, segment) {
+            (Meaning::Source(source), Some(Segment::Key(name))) => Some(Meaning::Metric(Metric {
+                source,
+                name,
+                matchers: vec![],
+            })),
+            (Meaning::Path(mut path), Some(segment)) => {
+                path.segments.push(segment);
+                Some(Meaning::Path(path))
+            }
+            (Meaning::Objects(set), Some(segment)) => {
+                if set.filter.is_some() || self.selections[set.selection].filter.name.is_none() {
+                    let error = place.error(
+                        within,
+                        format!("`{}` may hold many objects", place.source(within)),
+                    );
+                    return self.fail(error.help(
+                        "give the selection a `name`, or test each with `all(S, .field == ...)`",
+                    ));
+                }
+                Some(Meaning::Path(Path {
+                    subject: Subject::Of(set.selection),
+                    single: true,
+                    segments: vec![segment],
+                }))
+            }
+            (meaning, _) => {
+                let container =
+                    self.to_value(meaning, place.source(within), &|| place.span(within))?;
+                if !matches!(container.ty, Type::Any | Type::List | Type::Map) {
+                    return self.fail(place.error(
+                        expr,
+                        format!(
+                            "`{}` is {}, which has no parts",
+                            container.text, container.ty
+                        ),
+                    ));
+                }
+                let term = place.term(expr, Op::Index(container, key_term), Type::Any);
+                match term.is_static().then(|| At::new(&NoRun).eval(&term)) {
+                    Some(Err(Fault::NoData(why)))
+                        if why.contains("did you mean") && !place.optional =>
+                    {
+                        self.fail(place.error(key, why))
+                    }
+                    Some(Err(Fault::NoData(why))) if !place.optional => {
+                        self.bad_value(place.error(key, why))
+                    }
+                    _ => Some(Meaning::Value(term)),
+                }
+            }
+        }
+    }
+
+    fn matchers(
+        &mut self,
+        metric: &Expr,
+        matchers: &[expression::Matcher],
+        place: Place,
+    ) -> Option<Meaning> {
+        let Meaning::Metric(mut found) = self.meaning(metric, place)? else {
+            return self.fail(place.error(
+                metric,
+                "only a metric, written `SOURCE.name`, takes label matchers",
+            ));
+        };
+        for matcher in matchers {
+            let operator = match matcher.operator.as_str() {
+                "=" => MatchOp::Eq,
+                "!=" => MatchOp::Ne,
+                "=~" => MatchOp::Re,
+                _ => MatchOp::NotRe,
+            };
+            let value = self.value(&matcher.value, place)?;
+            if let Some(Err(why)) = value
+                .value()
+                .map(|value| Matcher::new(&matcher.label, operator, &value.to_text()))
+            {
+                return self.fail(place.error(&matcher.value, why));
+            }
+            found
+                .matchers
+                .push((matcher.label.clone(), operator, value));
+        }
+        Some(Meaning::Metric(found))
+    }
+
+    fn binary(
+        &mut self,
+        expr: &Expr,
+        operator: Operator,
+        a: &Expr,
+        b: &Expr,
+        place: Place,
+    ) -> Option<Meaning> {
+        let left = self.value(a, place);
+        let decisive = Value::Bool(operator == Operator::Or);
+        if matches!(operator, Operator::And | Operator::Or)
+            && left.as_ref().and_then(Term::value) == Some(&decisive)
+        {
+            self.unreachable(|planner| planner.typed_value(b, Type::Bool, place));
+            return left.map(Meaning::Value);
+        }
+        let right = self.value(b, place);
+        let (left, right) = (left?, right?);
+        let null = [a, b]
+            .iter()
+            .position(|side| matches!(&side.form, Form::Name(name) if name == "null"));
+        if let (Some(side), Operator::Equal | Operator::Unequal) = (null, operator) {
+            let is_null = place.term(
+                expr,
+                Op::IsNull(if side == 0 { right } else { left }),
+                Type::Bool,
+            );
+            return if operator == Operator::Equal {
+                Some(Meaning::Value(is_null))
+            } else {
+                place.value(expr, Op::Not(is_null), Type::Bool)
+            };
+        }
+        match operators::result_type(operator, &left, &right) {
+            Ok(ty) => place.value(expr, Op::Binary(operator, left, right), ty),
+            Err(why) => {
+                let error = place.error(expr, why);
+                let has = |ty| left.ty == ty || right.ty == ty;
+                self.fail(match () {
+                    () if has(Type::Duration) && has(Type::Number) => error.help(
+                        "give the number a unit, as in `5s`; `m` means minutes, so write CPU in cores or as `quantity(\"500m\")`",
+                    ),
+                    () if has(Type::Text) && (has(Type::Duration) || has(Type::Number)) => error.help(
+                        "declare the parameter's `type`, or convert with `duration()`, `quantity()`, `int()` or `text()`",
+                    ),
+                    () => error,
+                })
+            }
+        }
+    }
+}

@@ -1,0 +1,169 @@
+//! What a name in an expression or a template refers to.
+
+use super::{Meaning, Place, Subject};
+use crate::plan::planner::{PhaseState, Planner};
+use crate::plan::scope::{Binding, Definition, Scope};
+use crate::plan::{Flag, Op, Probe, Term, Type};
+use crate::syntax::{Diagnostic, Span, Text};
+
+const MAX_EXPANSIONS: usize = 500;
+const MAX_NESTED_DEFINITIONS: usize = 16;
+
+pub const FLAGS: [(&str, Flag); 4] = [
+    ("ready", Flag::Ready),
+    ("scheduled", Flag::Scheduled),
+    ("deleting", Flag::Deleting),
+    ("current", Flag::Current),
+];
+
+impl Planner {
+    /// The value of a name in a template.
+    pub fn lookup(&mut self, name: &str, span: &dyn Fn() -> Span, scope: &Scope) -> Option<Term> {
+        if let Some((Binding::Term(term), _)) = scope.find(name) {
+            return Some(term.clone());
+        }
+        self.expansions = 0;
+        let text = Text {
+            value: name.into(),
+            span: span(),
+        };
+        let meaning = self.name(
+            name,
+            span,
+            Place {
+                text: &text,
+                scope,
+                subject: Subject::None,
+                optional: false,
+            },
+        )?;
+        self.to_value(meaning, name, span)
+    }
+
+    pub fn record_type(&self, name: &str) -> Option<Type> {
+        self.made().find_map(|made| made.records.get(name).copied())
+    }
+
+    /// Checks a definition that nothing uses. One from an included file may need names that only
+    /// other scenarios have, so only its syntax is checked.
+    pub fn check_definition(&mut self, text: &Text, is_shared: bool, scope: &Scope) {
+        if let Some(expr) = self.start(text).filter(|_| !is_shared) {
+            self.phase = Some(PhaseState::default());
+            let place = Place {
+                text,
+                scope,
+                subject: Subject::Unknown,
+                optional: false,
+            };
+            self.unreachable(|planner| planner.meaning(&expr, place));
+            self.phase = None;
+        }
+    }
+
+    pub(super) fn name(
+        &mut self,
+        name: &str,
+        span: &dyn Fn() -> Span,
+        place: Place,
+    ) -> Option<Meaning> {
+        let flag = FLAGS
+            .iter()
+            .find(|(known, _)| *known == name)
+            .map(|(_, flag)| *flag);
+        let has_subject = !matches!(place.subject, Subject::None);
+        if let Some(flag) = flag.filter(|_| has_subject) {
+            if let Some((Binding::Definition(_), _)) = place.scope.find(name) {
+                let error =
+                    Diagnostic::at(&span(), format!("`{name}` is both built in and defined"));
+                return self.fail(error.help("give the definition another name"));
+            }
+            return Some(Meaning::Value(Term::new(Op::Flag(flag), Type::Bool, name)));
+        }
+        match place.scope.find(name) {
+            Some((Binding::Term(term), _)) => Some(Meaning::Value(term.clone())),
+            Some((Binding::Objects(set), _)) => Some(Meaning::Objects(set.clone())),
+            Some((Binding::Source(source), _)) => Some(Meaning::Source(*source)),
+            Some((Binding::Definition(definition), home)) => {
+                self.expand(name, definition, home, span, place)
+            }
+            Some((Binding::Broken, _)) => None,
+            None if name == "elapsed" => Some(Meaning::Value(Term::new(
+                Op::Probe(Probe::Elapsed),
+                Type::Duration,
+                name,
+            ))),
+            None => match self.record_type(name) {
+                Some(ty) => Some(Meaning::Record(name.to_owned(), ty)),
+                None => self.fail(self.unknown(name, &span(), flag.is_some(), place)),
+            },
+        }
+    }
+
+    fn unknown(&self, name: &str, span: &Span, is_flag: bool, place: Place) -> Diagnostic {
+        if self.made_later.records.contains_key(name) {
+            return Diagnostic::at(span, format!("`{name}` is read before it is recorded"));
+        }
+        let error = Diagnostic::at(span, format!("unknown name `{name}`"));
+        if is_flag {
+            return error.help(format!(
+                "`{name}` tests one object: write `count(pods where {name})` or `all(pods, {name})`"
+            ));
+        }
+        if name == "index" {
+            return error.help("`index` exists in an `apply` that has `count`");
+        }
+        let mut known = place.scope.names();
+        known.extend(self.made.records.keys().cloned().chain(["elapsed".into()]));
+        known.retain(|known| {
+            !["true", "false", "null"].contains(&known.as_str()) || known.eq_ignore_ascii_case(name)
+        });
+        if !matches!(place.subject, Subject::None) {
+            if ["metadata", "spec", "status", "data"].contains(&name) {
+                return error.help(format!(
+                    "a field of the object starts with a dot: `.{name}`"
+                ));
+            }
+            known.extend(FLAGS.map(|(flag, _)| flag.to_owned()));
+        }
+        error.suggest(name, known)
+    }
+
+    /// A definition means what it would in its own file, and also sees the loop variables and the
+    /// object at the place where it is used.
+    fn expand(
+        &mut self,
+        name: &str,
+        definition: &Definition,
+        home: &Scope,
+        span: &dyn Fn() -> Span,
+        place: Place,
+    ) -> Option<Meaning> {
+        definition.used.set(true);
+        if self.expanding.iter().any(|open| open == name) {
+            return self.fail(Diagnostic::at(
+                &span(),
+                format!("`{name}` is defined in terms of itself"),
+            ));
+        }
+        self.expansions += 1;
+        if self.expansions > MAX_EXPANSIONS || self.expanding.len() >= MAX_NESTED_DEFINITIONS {
+            let limit = format!(
+                "{MAX_EXPANSIONS} uses of definitions in one expression, nested {MAX_NESTED_DEFINITIONS} deep"
+            );
+            return self.fail(Diagnostic::at(
+                &span(),
+                format!("this is over the limit of {limit}"),
+            ));
+        }
+        let expr = self.parse(&definition.text)?;
+        let inner = Place {
+            text: &definition.text,
+            scope: &home.or(place.scope),
+            ..place
+        };
+        self.expanding.push(name.to_owned());
+        let meaning = self.meaning(&expr, inner);
+        self.expanding.pop();
+        meaning
+    }
+}

@@ -1,0 +1,156 @@
+//! Evaluating terms.
+
+use super::{Fault, Flag, Number, Op, Probe, Term, Value, operators};
+use crate::syntax::expression::Operator;
+use crate::syntax::nearest;
+use crate::watch::Object;
+
+pub type Outcome = Result<Value, Fault>;
+
+/// Answers the probes of a term.
+pub trait Probes {
+    fn read(&self, term: &Term, probe: &Probe, at: At) -> Outcome;
+}
+
+/// Everything that a term is evaluated against.
+#[derive(Clone, Copy)]
+pub struct At<'a> {
+    pub probes: &'a dyn Probes,
+    pub object: Option<&'a Object>,
+    pub index: u64,
+}
+
+/// For terms that read nothing of the run.
+pub struct NoRun;
+
+impl Probes for NoRun {
+    fn read(&self, term: &Term, _: &Probe, _: At) -> Outcome {
+        Err(Fault::Invalid(format!("`{}` is not known here", term.text)))
+    }
+}
+
+/// Answers with stand-ins, so that templates can be rendered before the run.
+pub struct Rehearsal;
+
+impl Probes for Rehearsal {
+    fn read(&self, term: &Term, _: &Probe, _: At) -> Outcome {
+        Ok(term.ty.sample())
+    }
+}
+
+impl<'a> At<'a> {
+    pub fn new(probes: &'a dyn Probes) -> Self {
+        At {
+            probes,
+            object: None,
+            index: 1,
+        }
+    }
+
+    pub fn on(self, object: &'a Object) -> Self {
+        At {
+            object: Some(object),
+            ..self
+        }
+    }
+
+    pub fn test(self, term: &Term) -> Result<bool, Fault> {
+        self.eval(term)?.as_bool()
+    }
+
+    pub fn eval(self, term: &Term) -> Outcome {
+        let all = |terms: &[Term]| {
+            terms
+                .iter()
+                .map(|t| self.eval(t))
+                .collect::<Result<Vec<_>, _>>()
+        };
+        let object = || {
+            self.object
+                .ok_or_else(|| Fault::Invalid("there is no object here".into()))
+        };
+        Ok(match &*term.op {
+            Op::Const(value) => value.clone(),
+            Op::List(items) => Value::List(all(items)?.into()),
+            Op::Not(operand) => Value::Bool(!self.test(operand)?),
+            Op::Negate(operand) => {
+                let number = operators::exact(&self.eval(operand)?)?;
+                Value::Number(Number {
+                    value: 0.0 - number.value,
+                    ..number
+                })
+            }
+            Op::Binary(Operator::And, a, b) => self.either(false, a, b)?,
+            Op::Binary(Operator::Or, a, b) => self.either(true, a, b)?,
+            Op::Binary(operator, a, b) => {
+                operators::apply(*operator, &self.eval(a)?, &self.eval(b)?)?
+            }
+            Op::IsNull(operand) => Value::Bool(self.eval(operand)? == Value::Null),
+            Op::Index(within, key) => index(&self.eval(within)?, &self.eval(key)?)?,
+            Op::Call(function, arguments) => function.call(&all(arguments)?)?,
+            Op::Default(first, fallback) => match self.eval(first) {
+                Ok(Value::Null) | Err(Fault::NoData(_)) => self.eval(fallback)?,
+                other => other?,
+            },
+            Op::If(condition, yes, no) => {
+                self.eval(if self.test(condition)? { yes } else { no })?
+            }
+            Op::Render(bound) => Value::from_json(
+                &bound
+                    .render(self)
+                    .map_err(|e| Fault::Invalid(e.to_string()))?,
+            ),
+            Op::Position => Value::number(self.index as f64),
+            Op::Flag(flag) => Value::Bool(match flag {
+                Flag::Ready => object()?.ready,
+                Flag::Scheduled => object()?.scheduled,
+                Flag::Deleting => object()?.deleting,
+                Flag::Current => object()?.current,
+            }),
+            Op::Field(slot) => Value::from_json(&object()?.fields[*slot]),
+            Op::Probe(probe) => self.probes.read(term, probe, self)?,
+        })
+    }
+
+    /// `and` and `or`. A side that decides the answer makes up for no data on the other.
+    fn either(self, decisive: bool, a: &Term, b: &Term) -> Outcome {
+        Ok(Value::Bool(match self.test(a) {
+            Ok(first) if first == decisive => decisive,
+            Ok(_) => self.test(b)?,
+            Err(Fault::NoData(_)) if self.test(b) == Ok(decisive) => decisive,
+            Err(fault) => return Err(fault),
+        }))
+    }
+}
+
+fn index(within: &Value, key: &Value) -> Outcome {
+    match within {
+        Value::Null => Ok(Value::Null),
+        Value::Map(map) => {
+            let key = key.to_text();
+            map.get(&key).cloned().ok_or_else(|| {
+                let keys: Vec<_> = map.keys().collect();
+                let hint = nearest(&key, &keys).map(|near| format!("; did you mean `{near}`?"));
+                Fault::NoData(format!(
+                    "there is no key `{key}`{}",
+                    hint.unwrap_or_default()
+                ))
+            })
+        }
+        Value::List(items) => {
+            let position = key.as_number()?.value;
+            let from_start = if position < 0.0 {
+                position + items.len() as f64
+            } else {
+                position
+            };
+            let item = items
+                .get(from_start as usize)
+                .filter(|_| from_start >= 0.0 && position.fract() == 0.0);
+            item.cloned().ok_or_else(|| {
+                Fault::NoData(format!("a list of {} has no item {position}", items.len()))
+            })
+        }
+        other => Err(other.is_not("a list or a map")),
+    }
+}

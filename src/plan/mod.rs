@@ -1,0 +1,35 @@
+//! Trees to a checked plan: parameters resolved, loops and fragments unrolled, and every name,
+//! type and unit checked. Nothing here opens a socket.
+
+mod bound;
+mod compile;
+mod declarations;
+pub mod eval;
+mod fields;
+pub mod functions;
+pub mod manifest;
+mod model;
+mod operators;
+mod params;
+mod planner;
+pub mod print;
+mod scenario;
+mod scope;
+mod secrets;
+mod settings;
+mod sources;
+mod steps;
+mod term;
+mod value;
+mod variants;
+
+pub use bound::Bound;
+pub use model::*;
+pub use params::Inputs;
+pub use planner::{RunInfo, plan};
+pub use scenario::{Scenario, is_part};
+pub use secrets::Secrets;
+pub use steps::MAX_COUNT;
+pub use term::{Flag, Metric, Op, Probe, Series, Set, Term, Timer, Utilization};
+pub use value::{Fault, Number, Type, Value};
+pub use variants::Variant;

@@ -1,0 +1,157 @@
+//! `phase`, `repeat`, `each`, `parallel` and `steps`.
+
+use std::collections::HashSet;
+
+use super::{Level, Site};
+use crate::plan::planner::{PhaseState, Planner};
+use crate::plan::scenario::check_name;
+use crate::plan::scope::Scope;
+use crate::plan::{Action, Op, Phase, Probe, Series, Term, Type, Value};
+use crate::syntax::yaml::Node;
+use crate::syntax::{Diagnostic, Span};
+
+impl Planner {
+    pub(super) fn named_phase(&mut self, site: Site) -> Option<Action> {
+        let name = self.static_text(site.value, site.scope);
+        let steps = site.fields.need("steps", &mut self.problems)?;
+        let phase = self.phase(
+            name.as_deref().unwrap_or_default(),
+            &site.value.span,
+            steps,
+            site.scope,
+        );
+        name.map(|_| Action::Phase(phase))
+    }
+
+    pub fn phase(&mut self, name: &str, span: &Span, steps: &Node, scope: &Scope) -> Phase {
+        if !self.dead && !name.is_empty() && !self.phase_names.insert(name.to_owned()) {
+            let error = Diagnostic::at(span, format!("two phases are named `{name}`"));
+            self.problems
+                .add(error.help("in a loop, put its variable in the name: `up-{{ cycle }}`"));
+        }
+        self.phase = Some(PhaseState {
+            name: name.to_owned(),
+            ..PhaseState::default()
+        });
+        let steps = self.steps(steps, Level::Steps, scope);
+        let mut phase = Phase {
+            name: name.to_owned(),
+            steps,
+            timers: vec![],
+            episodes: vec![],
+        };
+        let (mut timers, mut episodes) = (HashSet::new(), HashSet::new());
+        for term in self.phase.take().unwrap_or_default().terms {
+            term.walk(&mut |part| match &*part.op {
+                Op::Probe(Probe::Statistic(_, Series::Timer(timer)))
+                    if timers.insert(timer.key()) =>
+                {
+                    phase.timers.push(timer.clone())
+                }
+                Op::Probe(Probe::Episodes(condition)) if episodes.insert(condition.key) => {
+                    phase.episodes.push(condition.clone())
+                }
+                _ => {}
+            });
+        }
+        phase
+    }
+
+    pub(super) fn parallel(&mut self, site: Site) -> Option<Action> {
+        Some(Action::Parallel(self.looking_ahead(|planner| {
+            planner.steps(site.value, site.level, site.scope)
+        })))
+    }
+
+    pub(super) fn group(&mut self, site: Site) -> Option<Action> {
+        Some(Action::Group(
+            self.steps(site.value, site.level, site.scope),
+        ))
+    }
+
+    pub(super) fn repeat(&mut self, site: Site) -> Option<Action> {
+        let term = self.expression(site.value, Type::Number, site.scope);
+        let count = term
+            .and_then(|term| self.known(&term, &site.value.span, Value::as_count))
+            .unwrap_or(0);
+        let number = |round: u64| Term::constant(Value::number((round + 1) as f64), "");
+        self.rounds(site, count, &number, number(0))
+    }
+
+    pub(super) fn each(&mut self, site: Site) -> Option<Action> {
+        let term = match site.value.is_list() {
+            true => self.data(site.value, site.scope),
+            false => self.setting(site.value, Type::List, site.scope),
+        };
+        let items = term.and_then(|term| {
+            self.known(&term, &site.value.span, |value| match value {
+                Value::List(items) => Ok(items.clone()),
+                other => Err(other.is_not("a list")),
+            })
+        });
+        let items = items.unwrap_or_default();
+        let unknown = Term::new(Op::Probe(Probe::Given("item")), Type::Any, "");
+        self.rounds(
+            site,
+            items.len() as u64,
+            &|round| Term::constant(items[round as usize].clone(), ""),
+            unknown,
+        )
+    }
+
+    /// Unrolls a loop. One of no rounds is still checked, with `stand_in` as its variable.
+    fn rounds(
+        &mut self,
+        site: Site,
+        count: u64,
+        variable: &dyn Fn(u64) -> Term,
+        stand_in: Term,
+    ) -> Option<Action> {
+        let name = site.fields.text("as", &mut self.problems);
+        self.problems
+            .keep(name.as_ref().map_or(Ok(()), check_name))?;
+        let misplaced = if site.level == Level::Phases {
+            Level::Steps
+        } else {
+            Level::Phases
+        };
+        if let Some(node) = site.fields.get(misplaced.key()) {
+            let message = format!(
+                "a loop among {0} holds `{0}`, not `{1}`",
+                site.level.key(),
+                misplaced.key()
+            );
+            return self.fail(Diagnostic::at(&node.span, message));
+        }
+        let body = site.fields.need(site.level.key(), &mut self.problems)?;
+        let round = |planner: &mut Planner, value: Term| {
+            let scope = name.as_ref().map_or(site.scope.clone(), |name| {
+                site.scope.with_term(&name.value, value)
+            });
+            planner.in_until = true;
+            let until = site
+                .fields
+                .get("until")
+                .and_then(|node| planner.looking_ahead(|p| p.expression(node, Type::Bool, &scope)));
+            planner.in_until = false;
+            (until, planner.steps(body, site.level, &scope))
+        };
+        if count == 0 {
+            self.unreachable(|planner| round(planner, stand_in));
+            return None;
+        }
+        self.reserve(count, &site.value.span)?;
+        let before = self.steps_made;
+        let mut rounds = vec![round(self, variable(0))];
+        if !self.dead {
+            // The first round tells the size of the rest, so an absurd loop is refused at once.
+            let size = (self.steps_made - before).max(1) as u64;
+            self.reserve(size.saturating_mul(count - 1), &site.value.span)?;
+            self.looking_ahead(|planner| {
+                rounds.extend((1..count).map(|n| round(planner, variable(n))))
+            });
+        }
+        let (until, rounds) = rounds.into_iter().unzip();
+        Some(Action::Rounds { until, rounds })
+    }
+}

@@ -1,0 +1,269 @@
+//! Lists of steps and of phases, and the table of verbs.
+
+mod flow;
+mod fragment;
+mod observe;
+mod outside;
+mod write;
+
+use super::fields::{Fields, unknown_key};
+use super::planner::Planner;
+use super::scope::Scope;
+use super::{Action, Step, Type, Value};
+use crate::syntax::yaml::Node;
+use crate::syntax::{Diagnostic, Span, quoted_list};
+
+pub use fragment::Fragment;
+pub use write::MAX_COUNT;
+
+const MAX_STEPS: usize = 100_000;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Level {
+    Phases,
+    Steps,
+}
+
+/// One step, as its verb's function sees it.
+#[derive(Clone, Copy)]
+pub struct Site<'a> {
+    verb: &'static str,
+    /// What follows the verb.
+    value: &'a Node,
+    fields: &'a Fields<'a>,
+    level: Level,
+    scope: &'a Scope,
+}
+
+struct Verb {
+    name: &'static str,
+    options: &'static [&'static str],
+    /// Where it may stand; `None` is anywhere.
+    level: Option<Level>,
+    plan: fn(&mut Planner, Site) -> Option<Action>,
+}
+
+const fn step(
+    name: &'static str,
+    options: &'static [&'static str],
+    plan: fn(&mut Planner, Site) -> Option<Action>,
+) -> Verb {
+    Verb {
+        name,
+        options,
+        level: Some(Level::Steps),
+        plan,
+    }
+}
+
+const LOOP_OPTIONS: &[&str] = &["as", "until", "steps", "phases"];
+
+/// `steps` is last, because it is also an option of other verbs.
+const VERBS: &[Verb] = &[
+    step(
+        "apply",
+        &["with", "count", "rate", "concurrency", "foreign"],
+        Planner::apply,
+    ),
+    step("scale", &["to", "rate", "concurrency"], Planner::scale),
+    step(
+        "patch",
+        &["merge", "strategic", "json", "rate", "concurrency"],
+        Planner::patch,
+    ),
+    step(
+        "delete",
+        &["rate", "concurrency", "foreign"],
+        Planner::delete,
+    ),
+    step(
+        "wait",
+        &["as", "timeout", "for", "not_before"],
+        Planner::wait,
+    ),
+    step("hold", &["while"], Planner::hold),
+    step("scrape", &["since"], Planner::scrape),
+    step("record", &[], Planner::record),
+    step("check", &["as"], Planner::check),
+    step("warn", &["as"], Planner::check),
+    step("exec", &["env", "timeout"], Planner::exec),
+    step(
+        "http",
+        &["method", "body", "content_type", "status"],
+        Planner::http,
+    ),
+    step("parallel", &[], Planner::parallel),
+    Verb {
+        name: "phase",
+        options: &["steps"],
+        level: Some(Level::Phases),
+        plan: Planner::named_phase,
+    },
+    Verb {
+        name: "repeat",
+        options: LOOP_OPTIONS,
+        level: None,
+        plan: Planner::repeat,
+    },
+    Verb {
+        name: "each",
+        options: LOOP_OPTIONS,
+        level: None,
+        plan: Planner::each,
+    },
+    Verb {
+        name: "use",
+        options: &["with"],
+        level: None,
+        plan: Planner::use_fragment,
+    },
+    step("steps", &[], Planner::group),
+];
+
+impl Level {
+    /// The key that holds a list of them.
+    fn key(self) -> &'static str {
+        if self == Level::Phases {
+            "phases"
+        } else {
+            "steps"
+        }
+    }
+}
+
+impl Planner {
+    pub fn steps(&mut self, list: &Node, level: Level, scope: &Scope) -> Vec<Step> {
+        let items = self.problems.keep(list.items()).unwrap_or_default();
+        items
+            .iter()
+            .filter_map(|node| self.step(node, level, scope))
+            .collect()
+    }
+
+    fn step(&mut self, node: &Node, level: Level, scope: &Scope) -> Option<Step> {
+        self.reserve(1, &node.span)?;
+        self.steps_made += 1;
+        let (verb, value) = self.problems.keep(verb_of(node, level))?;
+        let other_verbs = VERBS
+            .iter()
+            .map(|other| other.name)
+            .filter(|name| *name != verb.name);
+        if let Some(second) = other_verbs
+            .filter(|name| !verb.options.contains(name) && *name != "steps")
+            .find(|name| node.get(name).is_some())
+        {
+            let error = Diagnostic::at(
+                &node.span,
+                format!("this step has two verbs, `{}` and `{second}`", verb.name),
+            );
+            return self.fail(error.help("start each step with `- `"));
+        }
+        let fields = Fields::read(
+            node,
+            &[&[verb.name, "when"], verb.options].concat(),
+            &mut self.problems,
+        )?;
+        let site = Site {
+            verb: verb.name,
+            value,
+            fields: &fields,
+            level,
+            scope,
+        };
+        let when = match fields
+            .get("when")
+            .map(|when| self.expression(when, Type::Bool, scope))
+        {
+            None => None,
+            Some(Some(term)) if term.value().is_none() => Some(term),
+            Some(Some(term)) if term.value() == Some(&Value::Bool(true)) => None,
+            Some(_) => {
+                return self
+                    .unreachable(|planner| (verb.plan)(planner, site))
+                    .and(None);
+            }
+        };
+        let action = match when {
+            Some(_) => self.looking_ahead(|planner| (verb.plan)(planner, site))?,
+            None => (verb.plan)(self, site)?,
+        };
+        let argument = match &action {
+            Action::Phase(phase) => phase.name.clone(),
+            _ => value
+                .text()
+                .map(|text| text.value.to_string())
+                .unwrap_or_else(|_| summary(value)),
+        };
+        let title = [verb.name]
+            .into_iter()
+            .chain(argument.split_whitespace())
+            .collect::<Vec<_>>()
+            .join(" ");
+        Some(Step {
+            span: node.span.clone(),
+            title,
+            when,
+            action,
+        })
+    }
+
+    /// Whether that many more steps fit within the limit.
+    fn reserve(&mut self, steps: u64, span: &Span) -> Option<()> {
+        if !self.over_limit && steps.saturating_add(self.steps_made as u64) > MAX_STEPS as u64 {
+            self.over_limit = true;
+            self.error(
+                span,
+                format!("unrolled, the scenario is over the limit of {MAX_STEPS} steps"),
+            );
+        }
+        (!self.over_limit).then_some(())
+    }
+}
+
+/// A word for an argument that is a list or a map: a manifest's kind, or a program's name.
+fn summary(value: &Node) -> String {
+    let word = value
+        .get("kind")
+        .or(value.items().ok().and_then(<[_]>::first));
+    word.and_then(|node| node.text().ok())
+        .map(|text| text.value.to_string())
+        .unwrap_or_default()
+}
+
+fn verb_of(node: &Node, level: Level) -> Result<(&'static Verb, &Node), Diagnostic> {
+    let fits = |verb: &&Verb| verb.level.is_none_or(|only| only == level);
+    let names: Vec<_> = VERBS.iter().filter(fits).map(|verb| verb.name).collect();
+    let entries = node.entries()?;
+    let is_option =
+        |key: &str| key == "when" || VERBS.iter().any(|verb| verb.options.contains(&key));
+    let stray = entries.iter().find(|(key, _)| !is_option(&key.value));
+    match VERBS
+        .iter()
+        .find_map(|verb| Some((verb, node.get(verb.name)?)))
+    {
+        Some((verb, _)) if verb.name == "steps" && stray.is_some() => {}
+        Some((verb, value)) if fits(&verb) => return Ok((verb, value)),
+        Some((verb, _)) if level == Level::Phases => {
+            let error = Diagnostic::at(
+                &node.span,
+                format!("`{}` belongs inside a phase", verb.name),
+            );
+            return Err(error.help("write `- phase: NAME`, and put its steps under `steps:`"));
+        }
+        Some(_) => {
+            return Err(Diagnostic::at(
+                &node.span,
+                "a phase cannot be inside another phase",
+            ));
+        }
+        None => {}
+    }
+    Err(match stray {
+        Some((key, value)) => Diagnostic {
+            message: format!("unknown verb `{}`", key.value),
+            ..unknown_key(node, key, value, &names)
+        },
+        None => Diagnostic::at(&node.span, "this step has no verb")
+            .help(format!("expected one of {}", quoted_list(names))),
+    })
+}

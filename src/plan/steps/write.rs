@@ -1,0 +1,328 @@
+//! `apply`, `scale`, `patch` and `delete`.
+
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use super::Site;
+use crate::plan::eval::At;
+use crate::plan::planner::Planner;
+use crate::plan::scenario::unreadable;
+use crate::plan::scope::Scope;
+use crate::plan::settings::sole_name;
+use crate::plan::{
+    Action, Apply, Bound, Change, Edit, Op, Pace, PatchType, Target, Term, Type, Value, manifest,
+};
+use crate::syntax::document::Document;
+use crate::syntax::template::{Template, is_template};
+use crate::syntax::yaml::Node;
+use crate::syntax::{Diagnostic, File, Span, Text, nearest, scalar, units};
+
+pub const MAX_COUNT: u64 = 10_000_000;
+const MAX_CONCURRENCY: u64 = 4096;
+const UNPACED_CONCURRENCY: u64 = 16;
+/// With a rate, a slow reply must not delay the next request, so many may be in flight.
+const PACED_CONCURRENCY: u64 = 512;
+
+impl Planner {
+    pub(super) fn apply(&mut self, site: Site) -> Option<Action> {
+        let (pace, foreign) = (
+            self.pace(site),
+            self.flag(site.fields.get("foreign"), site.scope),
+        );
+        let mut scope = site.scope.clone();
+        let count = site.fields.get("count").and_then(|node| {
+            scope = scope.with_term("index", Term::new(Op::Position, Type::Number, "index"));
+            let count = self.setting(node, Type::Number, site.scope)?;
+            self.check_value(&count, &node.span, |value| match value.as_count()? {
+                0..=MAX_COUNT => Ok(()),
+                _ => Err(value.is_not(&format!("a count within the limit of {MAX_COUNT}"))),
+            })?;
+            Some(count)
+        });
+        let scope = scope.with(self.arguments(site.fields, &scope));
+        let found = self.problems.count();
+        let manifests = self.manifests(site.value, &scope);
+        let objects = manifests
+            .as_ref()
+            .and_then(|manifests| self.rehearse_manifests(manifests, &site.value.span));
+        self.problems.reached_from(found, &site.value.span);
+        let manifests = manifests?;
+        self.check_with(site, &manifests);
+        if let Some([first, second]) = objects.filter(|_| {
+            count
+                .as_ref()
+                .is_some_and(|n| n.value() != Some(&Value::number(1.0)))
+        }) {
+            let identity = |object: &serde_json::Value| {
+                ["name", "namespace"].map(|key| object["metadata"][key].clone())
+            };
+            let repeats = |(a, b)| identity(a) == identity(b) && !identity(a)[0].is_null();
+            if !first.is_empty() && first.iter().zip(&second).all(repeats) {
+                let warning = Diagnostic::at(
+                    &site.value.span,
+                    "every `index` names the same object, so this makes only one",
+                );
+                self.problems
+                    .add(warning.help("put `{{ index }}` in its name").warning());
+            }
+        }
+        Some(Action::Apply(Apply {
+            manifests,
+            count,
+            pace: pace?,
+            foreign,
+        }))
+    }
+
+    /// The objects of the first two indexes, if they can be rendered before the run.
+    fn rehearse_manifests(
+        &mut self,
+        manifests: &[Bound],
+        span: &Span,
+    ) -> Option<[Vec<serde_json::Value>; 2]> {
+        let mut objects = [vec![], vec![]];
+        for manifest in manifests {
+            for (index, objects) in (1..).zip(&mut objects) {
+                objects.extend(self.rehearse(manifest, |at| {
+                    manifest::objects(manifest, At { index, ..at }, span)
+                })??);
+            }
+        }
+        Some(objects)
+    }
+
+    /// A misspelt `with` would otherwise leave a parameter or a default in its place, silently.
+    fn check_with(&mut self, site: Site, manifests: &[Bound]) {
+        let templates: Vec<_> = manifests
+            .iter()
+            .flat_map(|manifest| manifest.document.templates())
+            .collect();
+        let read: Vec<_> = templates
+            .iter()
+            .flat_map(|template| template.names())
+            .collect();
+        let given = site.fields.get("with");
+        let unset: Vec<_> = read
+            .iter()
+            .filter(|name| given.and_then(|with| with.get(name)).is_none())
+            .collect();
+        for (key, _) in site.fields.entries("with", &mut self.problems) {
+            if let Some(near) = nearest(&key.value, &unset)
+                .filter(|_| !read.contains(&&*key.value) && key.value.len() > 2)
+            {
+                let error = Diagnostic::at(
+                    &key.span,
+                    format!("the manifest does not read `{}`", key.value),
+                );
+                self.problems
+                    .add(error.help(format!("did you mean `{near}`?")));
+            }
+        }
+    }
+
+    fn manifests(&mut self, node: &Node, scope: &Scope) -> Option<Vec<Bound>> {
+        if node.is_list() {
+            let each: Vec<_> = node
+                .items()
+                .ok()?
+                .iter()
+                .map(|item| self.manifests(item, scope))
+                .collect();
+            return Some(each.into_iter().collect::<Option<Vec<_>>>()?.concat());
+        }
+        let document = match node.text() {
+            Err(_) if node.is_map() => Document::inline(node, scalar::as_kubectl),
+            Err(_) => Err(node.unexpected("a file, a folder or a manifest")),
+            Ok(text) if text.value.trim().contains('\n') => {
+                Template::parse(&text).map(Document::File)
+            }
+            Ok(text) => {
+                let path = node.span.file.sibling(&self.rendered(&text, scope)?);
+                let paths = self.problems.keep(manifest_files(&path, &node.span))?;
+                let each: Vec<_> = paths
+                    .iter()
+                    .map(|path| self.manifest_file(path, &node.span, scope))
+                    .collect();
+                return each.into_iter().collect();
+            }
+        };
+        let document = self.problems.keep(document)?;
+        Some(vec![self.bind(Rc::new(document), scope)?])
+    }
+
+    fn manifest_file(&mut self, path: &Path, span: &Span, scope: &Scope) -> Option<Bound> {
+        if !self.manifests.contains_key(path) {
+            let file = File::read(path).map_err(|error| unreadable(path, &error, Some(span)));
+            let template = self
+                .problems
+                .keep(file.and_then(|file| Template::parse(&file.whole())))?;
+            self.manifests
+                .insert(path.to_owned(), Rc::new(Document::File(template)));
+        }
+        self.bind(self.manifests[path].clone(), scope)
+    }
+
+    pub(super) fn scale(&mut self, site: Site) -> Option<Action> {
+        let to = site.fields.need("to", &mut self.problems).and_then(|node| {
+            let to = self.expression(node, Type::Number, site.scope)?;
+            self.check_value(&to, &node.span, Value::as_count)
+                .map(|()| to)
+        });
+        self.change(site, to.map(Edit::Scale))
+    }
+
+    pub(super) fn patch(&mut self, site: Site) -> Option<Action> {
+        let types = [
+            ("merge", PatchType::Merge),
+            ("strategic", PatchType::Strategic),
+            ("json", PatchType::Json),
+        ];
+        let given: Vec<_> = types
+            .iter()
+            .filter_map(|(key, ty)| Some((*ty, site.fields.get(key)?)))
+            .collect();
+        let edit = match given[..] {
+            [(PatchType::Json, node)] if node.is_map() => {
+                self.fail(node.unexpected("a list of operations"))
+            }
+            [(PatchType::Merge | PatchType::Strategic, node)] if node.is_list() => {
+                self.fail(node.unexpected("a map"))
+            }
+            [(_, node)] if node.text().is_ok() && sole_name(node).is_none() => {
+                self.fail(node.unexpected("the patch as YAML, not in quotes"))
+            }
+            [(ty, node)] => self
+                .inline(node, scalar::as_kubectl, site.scope)
+                .map(|patch| Edit::Patch(ty, patch)),
+            _ => self.fail(Diagnostic::at(
+                &site.value.span,
+                "`patch` needs exactly one of `merge`, `strategic` and `json`",
+            )),
+        };
+        self.change(site, edit)
+    }
+
+    pub(super) fn delete(&mut self, site: Site) -> Option<Action> {
+        let foreign = self.flag(site.fields.get("foreign"), site.scope);
+        self.change(site, Some(Edit::Delete { foreign }))
+    }
+
+    fn change(&mut self, site: Site, edit: Option<Edit>) -> Option<Action> {
+        let (target, pace) = (self.reference(site), self.pace(site));
+        Some(Action::Change(Change {
+            target: target?,
+            edit: edit?,
+            pace: pace?,
+        }))
+    }
+
+    /// `NAME`, `NAME where P` or `kind/name`.
+    fn reference(&mut self, site: Site) -> Option<Target> {
+        let text = self.problems.keep(site.value.text())?;
+        let first_word = text.value.split_whitespace().next().unwrap_or_default();
+        let is_named =
+            first_word.contains('/') || first_word.starts_with("{{") && text.value.contains('/');
+        if !is_named {
+            return self.compile_set(&text, site.scope).map(Target::Selected);
+        }
+        match self.rendered(&text, site.scope)?.split_once('/') {
+            Some((kind, name)) if !kind.is_empty() && !name.is_empty() && !name.contains('/') => {
+                Some(Target::Named {
+                    kind: Text {
+                        value: kind.into(),
+                        span: text.span,
+                    },
+                    name: name.into(),
+                })
+            }
+            _ => self.bad_value(Diagnostic::at(&text.span, "expected `kind/name`")),
+        }
+    }
+
+    fn pace(&mut self, site: Site) -> Option<Pace> {
+        let rate = match site.fields.get("rate") {
+            Some(node) => Some(self.rate(node, site.scope)?),
+            None => None,
+        };
+        let concurrency = match site.fields.get("concurrency") {
+            None if rate.is_some() => PACED_CONCURRENCY,
+            None => UNPACED_CONCURRENCY,
+            Some(node) => match self.static_count(node, site.scope)? {
+                count @ 1..=MAX_CONCURRENCY => count,
+                _ => {
+                    return self.bad_value(Diagnostic::at(
+                        &node.span,
+                        format!("`concurrency` must be from 1 to the limit of {MAX_CONCURRENCY}"),
+                    ));
+                }
+            },
+        };
+        Some(Pace {
+            rate,
+            concurrency: concurrency as usize,
+        })
+    }
+
+    /// Requests a second, from `50/s`, `qps/s`, `"{{ qps }}/s"`, `1/10s` or a parameter that holds one.
+    fn rate(&mut self, node: &Node, scope: &Scope) -> Option<f64> {
+        let mut text = self.problems.keep(node.text())?;
+        if is_template(&text.value) {
+            text.value = self.rendered(&text, scope)?.into();
+        } else if scope.find(&text.value).is_some() {
+            text.value = self
+                .compile(&text, scope)?
+                .value()
+                .map(Value::to_text)
+                .unwrap_or_default()
+                .into();
+        }
+        let malformed = Diagnostic::at(
+            &node.span,
+            format!(
+                "expected a rate above 0, such as `50/s` or `10/m`, found `{}`",
+                text.value
+            ),
+        );
+        let Some((amount, period)) = text.value.rsplit_once('/') else {
+            return self.fail(malformed);
+        };
+        let period = units::parse_duration(period.trim())
+            .or_else(|| units::parse_duration(&format!("1{}", period.trim())));
+        let amount = self.compile(
+            &Text {
+                value: amount.into(),
+                span: text.span.clone(),
+            },
+            scope,
+        )?;
+        let amount = self.known(&amount, &node.span, Value::as_number)?;
+        match period.map(|period| amount.value / period) {
+            Some(rate) if rate.is_finite() && rate >= 1e-6 && !amount.duration => Some(rate),
+            _ => self.bad_value(malformed),
+        }
+    }
+}
+
+/// The file itself, or a folder's manifests in the order of their names.
+fn manifest_files(path: &Path, span: &Span) -> Result<Vec<PathBuf>, Diagnostic> {
+    if !path.is_dir() {
+        return Ok(vec![path.to_owned()]);
+    }
+    let entries = std::fs::read_dir(path).map_err(|error| unreadable(path, &error, Some(span)))?;
+    let mut paths: Vec<_> = entries
+        .flatten()
+        .map(|entry| entry.path())
+        .filter(|path| File::is_yaml(path))
+        .collect();
+    paths.sort();
+    if paths.is_empty() {
+        return Err(Diagnostic::at(
+            span,
+            format!(
+                "`{}` holds no `.yaml`, `.yml` or `.json` file",
+                path.display()
+            ),
+        ));
+    }
+    Ok(paths)
+}

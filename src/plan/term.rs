@@ -1,0 +1,299 @@
+//! Checked expressions. A term has no names left: parameters are constants, definitions are
+//! written out, and what remains reads the run through probes.
+
+use std::fmt;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::rc::Rc;
+
+use super::functions::Function;
+use super::{Bound, Type, Value};
+use crate::metrics::{MatchOp, Read};
+use crate::stats::Statistic;
+use crate::syntax::expression::Operator;
+
+#[derive(Clone)]
+pub struct Term {
+    pub op: Rc<Op>,
+    pub ty: Type,
+    /// As it was written.
+    pub text: Rc<str>,
+    /// Equal for terms that compute the same thing.
+    pub key: u64,
+    pub reads: Reads,
+}
+
+/// What a term's value depends on.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct Reads {
+    pub object: bool,
+    pub index: bool,
+    pub clock: bool,
+    pub run: bool,
+}
+
+#[derive(Debug)]
+pub enum Op {
+    Const(Value),
+    List(Vec<Term>),
+    Not(Term),
+    Negate(Term),
+    Binary(Operator, Term, Term),
+    IsNull(Term),
+    Index(Term, Term),
+    Call(Function, Vec<Term>),
+    Default(Term, Term),
+    If(Term, Term, Term),
+    Render(Bound),
+    /// Which of an `apply`'s `count` this is.
+    Position,
+    Flag(Flag),
+    /// One of the fields that the selection keeps of the object under test.
+    Field(usize),
+    Probe(Probe),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Flag {
+    Ready,
+    Scheduled,
+    Deleting,
+    Current,
+}
+
+#[derive(Debug)]
+pub enum Probe {
+    Count(Set),
+    None(Set),
+    /// `all` is not empty, and every one of it is in `matching`.
+    All {
+        all: Set,
+        matching: Set,
+    },
+    /// A term, on the one object of a selection with a `name`.
+    Single(usize, Term),
+    Utilization(Utilization),
+    Elapsed,
+    Milestone(String),
+    Episodes(Term),
+    Record(String),
+    Statistic(Statistic, Series),
+    Metric(Metric, Read),
+    Restarts(usize),
+    /// A value that is handed in later, such as an export's `results`.
+    Given(&'static str),
+}
+
+/// A selection, narrowed by `where`.
+#[derive(Clone, Debug)]
+pub struct Set {
+    pub selection: usize,
+    pub filter: Option<Term>,
+}
+
+#[derive(Debug)]
+pub enum Series {
+    Timer(Timer),
+    Record(String),
+    Objects(Set, Term),
+}
+
+/// `time_to` or `time_since_phase`.
+#[derive(Clone, Debug)]
+pub struct Timer {
+    pub set: Set,
+    pub goal: Term,
+    pub from_phase_start: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Metric {
+    pub source: usize,
+    pub name: String,
+    pub matchers: Vec<(String, MatchOp, Term)>,
+}
+
+/// The numbers are field slots.
+#[derive(Debug)]
+pub struct Utilization {
+    pub nodes: Set,
+    pub allocatable: usize,
+    pub pods: usize,
+    pub node_name: usize,
+    pub phase: usize,
+    pub requests: usize,
+}
+
+impl Term {
+    pub fn new(op: Op, ty: Type, text: &str) -> Term {
+        let mut reads = Reads {
+            object: matches!(op, Op::Flag(_) | Op::Field(_)),
+            index: matches!(op, Op::Position),
+            clock: matches!(op, Op::Probe(Probe::Elapsed)),
+            run: matches!(op, Op::Probe(_)),
+        };
+        let binds_object = op.selections().next().is_some();
+        for child in op.children() {
+            reads.object |= child.reads.object && !binds_object;
+            reads.index |= child.reads.index;
+            reads.clock |= child.reads.clock;
+            reads.run |= child.reads.run;
+        }
+        Term {
+            key: key_of(&op),
+            op: Rc::new(op),
+            ty,
+            text: text.into(),
+            reads,
+        }
+    }
+
+    pub fn constant(value: Value, text: &str) -> Term {
+        let ty = value.ty();
+        Term::new(Op::Const(value), ty, text)
+    }
+
+    pub fn value(&self) -> Option<&Value> {
+        match &*self.op {
+            Op::Const(value) => Some(value),
+            _ => None,
+        }
+    }
+
+    pub fn is_static(&self) -> bool {
+        self.reads == Reads::default()
+    }
+
+    /// Whether its value on an object changes only when that object does.
+    pub fn is_per_object(&self) -> bool {
+        !self.reads.run && !self.reads.index
+    }
+
+    pub fn written_as(&self, text: &str) -> Term {
+        Term {
+            text: text.into(),
+            ..self.clone()
+        }
+    }
+
+    /// Calls `visit` on this term and on every term within it.
+    pub fn walk<'a>(&'a self, visit: &mut impl FnMut(&'a Term)) {
+        visit(self);
+        self.op
+            .children()
+            .into_iter()
+            .for_each(|child| child.walk(visit));
+    }
+
+    /// Every selection that it reads.
+    pub fn selections(&self) -> Vec<usize> {
+        let mut selections = Vec::new();
+        self.walk(&mut |term| selections.extend(term.op.selections()));
+        selections.sort_unstable();
+        selections.dedup();
+        selections
+    }
+}
+
+/// The key alone, which is what makes a parent's key cheap to compute.
+impl fmt::Debug for Term {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:x}", self.key)
+    }
+}
+
+fn key_of(structure: &impl fmt::Debug) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    format!("{structure:?}").hash(&mut hasher);
+    hasher.finish()
+}
+
+impl Op {
+    pub fn children(&self) -> Vec<&Term> {
+        match self {
+            Op::Const(_) | Op::Position | Op::Flag(_) | Op::Field(_) => vec![],
+            Op::List(items) | Op::Call(_, items) => items.iter().collect(),
+            Op::Not(a) | Op::Negate(a) | Op::IsNull(a) => vec![a],
+            Op::Binary(_, a, b) | Op::Index(a, b) | Op::Default(a, b) => vec![a, b],
+            Op::If(a, b, c) => vec![a, b, c],
+            Op::Render(bound) => bound.terms().collect(),
+            Op::Probe(probe) => {
+                let own = match probe {
+                    Probe::Single(_, term) | Probe::Episodes(term) => vec![term],
+                    Probe::Statistic(_, Series::Objects(_, term)) => vec![term],
+                    Probe::Statistic(_, Series::Timer(timer)) => vec![&timer.goal],
+                    Probe::Metric(metric, _) => metric.matchers.iter().map(|m| &m.2).collect(),
+                    _ => vec![],
+                };
+                own.into_iter()
+                    .chain(probe.set().and_then(|set| set.filter.as_ref()))
+                    .collect()
+            }
+        }
+    }
+
+    fn selections(&self) -> impl Iterator<Item = usize> {
+        let (set, other) = match self {
+            Op::Probe(Probe::Single(selection, _)) => (None, Some(*selection)),
+            Op::Probe(Probe::Utilization(of)) => (Some(&of.nodes), Some(of.pods)),
+            Op::Probe(probe) => (probe.set(), None),
+            _ => (None, None),
+        };
+        set.map(|set| set.selection).into_iter().chain(other)
+    }
+}
+
+impl Probe {
+    pub fn set(&self) -> Option<&Set> {
+        match self {
+            Probe::Count(set) | Probe::None(set) | Probe::All { matching: set, .. } => Some(set),
+            Probe::Utilization(of) => Some(&of.nodes),
+            Probe::Statistic(_, Series::Objects(set, _)) => Some(set),
+            Probe::Statistic(_, Series::Timer(timer)) => Some(&timer.set),
+            _ => None,
+        }
+    }
+}
+
+impl Set {
+    pub fn whole(selection: usize) -> Set {
+        Set {
+            selection,
+            filter: None,
+        }
+    }
+
+    pub fn narrowed(&self, by: Term) -> Set {
+        let filter = match &self.filter {
+            None => by,
+            Some(first) => {
+                let text = format!("{} and {}", first.text, by.text);
+                Term::new(
+                    Op::Binary(Operator::And, first.clone(), by),
+                    Type::Bool,
+                    &text,
+                )
+            }
+        };
+        Set {
+            selection: self.selection,
+            filter: Some(filter),
+        }
+    }
+
+    /// A term that reads all that this set does.
+    pub fn count(&self) -> Term {
+        Term::new(Op::Probe(Probe::Count(self.clone())), Type::Number, "")
+    }
+}
+
+impl Timer {
+    pub fn key(&self) -> (usize, Option<u64>, u64, bool) {
+        let filter = self.set.filter.as_ref().map(|filter| filter.key);
+        (
+            self.set.selection,
+            filter,
+            self.goal.key,
+            self.from_phase_start,
+        )
+    }
+}

@@ -1,0 +1,201 @@
+//! Errors that point at their source.
+
+use std::collections::HashSet;
+use std::fmt;
+
+use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
+
+use super::Span;
+
+const MAX_SHOWN: usize = 50;
+
+#[derive(Clone, Debug)]
+pub struct Diagnostic {
+    pub message: String,
+    pub span: Option<Span>,
+    pub help: Option<String>,
+    /// How the place was reached: the variant, or the step that uses the file.
+    pub notes: Vec<String>,
+    pub is_warning: bool,
+}
+
+impl Diagnostic {
+    pub fn new(message: impl Into<String>) -> Self {
+        Self {
+            message: message.into(),
+            span: None,
+            help: None,
+            notes: vec![],
+            is_warning: false,
+        }
+    }
+
+    pub fn at(span: &Span, message: impl Into<String>) -> Self {
+        Self {
+            span: Some(span.clone()),
+            ..Self::new(message)
+        }
+    }
+
+    pub fn help(self, help: impl Into<String>) -> Self {
+        Self {
+            help: Some(help.into()),
+            ..self
+        }
+    }
+
+    pub fn warning(self) -> Self {
+        Self {
+            is_warning: true,
+            ..self
+        }
+    }
+
+    /// Suggests the nearest of `known`, or lists them if none is near and they are few.
+    pub fn suggest<S: AsRef<str>>(self, typed: &str, known: impl IntoIterator<Item = S>) -> Self {
+        let known: Vec<S> = known.into_iter().collect();
+        match nearest(typed, &known) {
+            Some(near) => self.help(format!("did you mean `{near}`?")),
+            None if (1..=20).contains(&known.len()) => {
+                self.help(format!("expected one of {}", quoted_list(&known)))
+            }
+            None => self,
+        }
+    }
+
+    pub fn render(&self, color: bool) -> String {
+        let level = if self.is_warning {
+            Level::WARNING
+        } else {
+            Level::ERROR
+        };
+        let mut group = Group::with_title(level.primary_title(&self.message));
+        if let Some(span) = &self.span {
+            let end = span.start + span.source().lines().next().map_or(0, str::len);
+            group = group.element(
+                Snippet::source(span.file.text.as_str())
+                    .path(span.file.path.display().to_string())
+                    .annotation(AnnotationKind::Primary.span(span.start..end)),
+            );
+        }
+        let group = group
+            .elements(self.help.iter().map(|help| Level::HELP.message(help)))
+            .elements(self.notes.iter().map(|note| Level::NOTE.message(note)));
+        let renderer = if color {
+            Renderer::styled()
+        } else {
+            Renderer::plain()
+        };
+        renderer.render(&[group])
+    }
+}
+
+/// One line, for errors met during a run.
+impl fmt::Display for Diagnostic {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(span) = &self.span {
+            write!(f, "{span}: ")?;
+        }
+        f.write_str(&self.message)?;
+        self.help.iter().try_for_each(|help| write!(f, " ({help})"))
+    }
+}
+
+/// Every mistake found so far. Loops and variants meet the same one many times; it is kept once.
+#[derive(Default)]
+pub struct Diagnostics {
+    all: Vec<Diagnostic>,
+    seen: HashSet<String>,
+}
+
+impl Diagnostics {
+    pub fn add(&mut self, diagnostic: Diagnostic) {
+        let key = format!("{:?} {}", diagnostic.span, diagnostic.message);
+        if self.all.len() <= MAX_SHOWN && self.seen.insert(key) {
+            self.all.push(diagnostic);
+        }
+    }
+
+    pub fn keep<T>(&mut self, result: Result<T, Diagnostic>) -> Option<T> {
+        result.map_err(|diagnostic| self.add(diagnostic)).ok()
+    }
+
+    /// Takes in `other`'s, each with `note` added.
+    pub fn merge(&mut self, other: Diagnostics, note: Option<String>) {
+        for mut diagnostic in other.all {
+            diagnostic.notes.extend(note.clone());
+            self.add(diagnostic);
+        }
+    }
+
+    /// Whether looking further would only cost time.
+    pub fn is_past_a_limit(&self) -> bool {
+        self.all.len() > MAX_SHOWN
+            || self
+                .all
+                .iter()
+                .any(|d| d.message.contains("over the limit"))
+    }
+
+    pub fn count(&self) -> usize {
+        self.all.len()
+    }
+
+    /// Says how those found since there were `count` were reached, if they lie in another file.
+    pub fn reached_from(&mut self, count: usize, from: &Span) {
+        for diagnostic in &mut self.all[count..] {
+            if diagnostic
+                .span
+                .as_ref()
+                .is_some_and(|span| span.file.path != from.file.path)
+            {
+                diagnostic.notes.push(format!("used at {from}"));
+            }
+        }
+    }
+
+    pub fn hide(&mut self, hide: impl Fn(&str) -> String) {
+        self.all
+            .iter_mut()
+            .for_each(|diagnostic| diagnostic.message = hide(&diagnostic.message));
+    }
+
+    pub fn errors(&self) -> usize {
+        self.all
+            .iter()
+            .filter(|diagnostic| !diagnostic.is_warning)
+            .count()
+    }
+
+    pub fn render(&self, color: bool) -> String {
+        let mut shown: Vec<_> = self.all.iter().take(MAX_SHOWN).collect();
+        shown.sort_by_key(|d| d.span.as_ref().map(|span| (&span.file.path, span.start)));
+        let mut text: String = shown.iter().map(|d| d.render(color) + "\n\n").collect();
+        if self.all.len() > MAX_SHOWN {
+            text += &format!("only the first {MAX_SHOWN} are shown\n");
+        }
+        text
+    }
+}
+
+/// The name in `known` that `typed` is most likely a slip for.
+pub fn nearest<'a, S: AsRef<str>>(typed: &str, known: &'a [S]) -> Option<&'a str> {
+    let typed = typed.to_lowercase();
+    let allowed = (typed.chars().count() / 3).clamp(1, 3);
+    known
+        .iter()
+        .map(|name| name.as_ref())
+        .filter(|name| name.len().abs_diff(typed.len()) <= 4 * allowed)
+        .map(|name| (strsim::osa_distance(&typed, &name.to_lowercase()), name))
+        .filter(|&(distance, _)| distance <= allowed)
+        .min()
+        .map(|(_, name)| name)
+}
+
+pub fn quoted_list<S: AsRef<str>>(names: impl IntoIterator<Item = S>) -> String {
+    let quoted: Vec<_> = names
+        .into_iter()
+        .map(|name| format!("`{}`", name.as_ref()))
+        .collect();
+    quoted.join(", ")
+}

@@ -1,0 +1,276 @@
+//! Templates whose insertions are data.
+//!
+//! `{{ }}` renders as an opaque token that holds its value. The output is parsed with the tokens
+//! in it, and only then are they replaced, so no value can change the structure around it.
+
+use std::cell::RefCell;
+use std::collections::{BTreeSet, HashMap};
+use std::fmt::{self, Write};
+use std::ops::Range;
+use std::rc::Rc;
+
+use base64::Engine;
+use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD};
+use minijinja::syntax::SyntaxConfig;
+use minijinja::{
+    AutoEscape, Environment, ErrorKind, OutputSpan, OutputSpanKind, UndefinedBehavior,
+};
+use serde_json::Value as Json;
+
+use super::{Diagnostic, Span, Text, scalar};
+
+pub use minijinja::Value as Context;
+
+const MAX_FUEL: u64 = 5_000_000;
+const MAX_OUTPUT_MIB: usize = 32;
+/// Private-use characters that bracket a token.
+const OPEN: char = '\u{f8f0}';
+const CLOSE: char = '\u{f8f1}';
+
+thread_local! {
+    /// Loops meet the same text in every round.
+    static COMPILED: RefCell<HashMap<Rc<str>, Rc<Compiled>>> = RefCell::default();
+}
+
+struct Compiled {
+    environment: Environment<'static>,
+    names: BTreeSet<String>,
+    /// The same, with the members that it reads: `run.id`.
+    paths: BTreeSet<String>,
+}
+
+#[derive(Clone)]
+pub struct Template {
+    source: Text,
+    compiled: Rc<Compiled>,
+}
+
+impl fmt::Debug for Template {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.source.value.fmt(f)
+    }
+}
+
+pub fn is_template(text: &str) -> bool {
+    text.contains("{{") || text.contains("{%")
+}
+
+impl Template {
+    pub fn parse(source: &Text) -> Result<Template, Diagnostic> {
+        let compiled = match COMPILED.with_borrow(|cache| cache.get(&source.value).cloned()) {
+            Some(compiled) => compiled,
+            None => {
+                let compiled = Rc::new(compile(&source.value).map_err(|e| located(source, &e))?);
+                COMPILED.with_borrow_mut(|c| c.insert(source.value.clone(), compiled.clone()));
+                compiled
+            }
+        };
+        Ok(Template {
+            source: source.clone(),
+            compiled,
+        })
+    }
+
+    /// Every name that it reads from outside, in any branch.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.compiled.names.iter().map(String::as_str)
+    }
+
+    /// Each name whose member it reads, with that member.
+    pub fn members(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.compiled.paths.iter().filter_map(|path| {
+            let mut parts = path.split('.');
+            parts.next().zip(parts.next())
+        })
+    }
+
+    /// Whether it provides for `name` being undefined.
+    pub fn guards(&self, name: &str) -> bool {
+        self.mentions(name).any(|found| {
+            let after: String = self.source.value[found.end..]
+                .chars()
+                .filter(|c| *c != ' ')
+                .take(14)
+                .collect();
+            [
+                "|default",
+                "|d(",
+                "isdefined",
+                "isundefined",
+                "isnotdefined",
+            ]
+            .iter()
+            .any(|guard| after.starts_with(guard))
+        })
+    }
+
+    pub fn span_of(&self, name: &str) -> Span {
+        self.source
+            .span_of(self.mentions(name).next().unwrap_or(0..1))
+    }
+
+    fn mentions(&self, name: &str) -> impl Iterator<Item = Range<usize>> {
+        let text = &*self.source.value;
+        let is_word = |c: char| c.is_alphanumeric() || c == '_';
+        text.match_indices(name)
+            .map(|(at, name)| at..at + name.len())
+            .filter(move |found| {
+                let before = &text[..found.start];
+                let opened = before.rfind("{{").max(before.rfind("{%"));
+                opened > before.rfind("}}").max(before.rfind("%}"))
+                    && !before.ends_with(|c| is_word(c) || c == '.')
+                    && !text[found.end..].starts_with(is_word)
+            })
+    }
+
+    pub fn render(&self, context: &Context) -> Result<Rendered<'_>, Diagnostic> {
+        let rendered = self.compiled.environment.get_template("");
+        let (text, spans) = rendered
+            .and_then(|template| template.render_with_spans(context.clone()))
+            .map_err(|error| located(&self.source, &error))?;
+        if text.len() > MAX_OUTPUT_MIB << 20 {
+            return Err(located(&self.source, &too_large()));
+        }
+        Ok(Rendered {
+            text,
+            spans,
+            source: &self.source,
+        })
+    }
+}
+
+/// A template's output, with tokens where values go.
+pub struct Rendered<'a> {
+    pub text: String,
+    spans: Vec<OutputSpan>,
+    source: &'a Text,
+}
+
+impl Rendered<'_> {
+    /// Where in the template a range of the output came from.
+    pub fn locate(&self, range: Range<usize>) -> Span {
+        let index = self
+            .spans
+            .partition_point(|span| span.output_range().end <= range.start);
+        let Some(span) = self.spans.get(index).or(self.spans.last()) else {
+            return self.source.span.clone();
+        };
+        let mut source = span.source_range();
+        if span.kind() == OutputSpanKind::Raw {
+            source.start += range.start.saturating_sub(span.output_range().start);
+            source.end = source.end.min(source.start + range.len());
+        }
+        self.source.span_of(source)
+    }
+}
+
+/// The value of text that is exactly one token.
+pub fn whole_value(text: &str) -> Option<Json> {
+    decode(text.strip_prefix(OPEN)?.strip_suffix(CLOSE)?)
+}
+
+/// The text with each token replaced by its value, passed through `escape`.
+pub fn fill(text: &str, escape: fn(String) -> String) -> String {
+    let mut pieces = text.split(OPEN);
+    let mut filled = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        match piece
+            .split_once(CLOSE)
+            .and_then(|(token, rest)| Some((decode(token)?, rest)))
+        {
+            Some((Json::String(text), rest)) => filled += &(escape(text) + rest),
+            Some((value, rest)) => filled += &(escape(value.to_string()) + rest),
+            None => filled += &format!("{OPEN}{piece}"),
+        }
+    }
+    filled
+}
+
+fn decode(token: &str) -> Option<Json> {
+    let value = serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(token).ok()?).ok()?;
+    Some(match value {
+        Json::Number(n) if n.is_f64() => scalar::number(n.as_f64()?),
+        other => other,
+    })
+}
+
+fn compile(text: &str) -> Result<Compiled, minijinja::Error> {
+    let mut environment = Environment::new();
+    // `{#` is common in shell scripts (`${#list}`), so a comment needs the longer `{{#`.
+    let mut syntax = SyntaxConfig::builder();
+    syntax
+        .comment_delimiters("{{#", "#}}")
+        .keep_trailing_newline(true);
+    environment.set_syntax(syntax.build()?);
+    environment.set_debug(true);
+    environment.set_fuel(Some(MAX_FUEL));
+    environment.set_recursion_limit(100);
+    environment.set_undefined_behavior(UndefinedBehavior::Strict);
+    environment.set_auto_escape_callback(|_| AutoEscape::Custom("data".into()));
+    environment.set_formatter(|out, state, value| {
+        let text = token(value)?;
+        let written = state
+            .get_temp("written")
+            .and_then(|n| n.as_usize())
+            .unwrap_or(0)
+            + text.len();
+        state.set_temp("written", written.into());
+        if written > MAX_OUTPUT_MIB << 20 {
+            return Err(too_large());
+        }
+        Ok(out.write_str(&text)?)
+    });
+    environment.add_filter("b64encode", |text: String| BASE64_STANDARD.encode(text));
+    environment.add_template_owned("", text.to_owned())?;
+    let mut names = BTreeSet::from_iter(environment.get_template("")?.undeclared_variables(false));
+    names.retain(|name| {
+        environment.globals().all(|(global, _)| global != name) || !calls(text, name)
+    });
+    let paths = BTreeSet::from_iter(environment.get_template("")?.undeclared_variables(true));
+    Ok(Compiled {
+        environment,
+        names,
+        paths,
+    })
+}
+
+/// `range` and `namespace` are functions of the template language, but also likely parameters.
+fn calls(text: &str, name: &str) -> bool {
+    text.contains(&format!("{name}("))
+}
+
+fn token(value: &minijinja::Value) -> Result<String, minijinja::Error> {
+    // Safe text is the template's own: a macro's output, `tojson`, or `safe`. Undefined gets here
+    // only from an inline `if` with no `else`.
+    if value.is_safe() || value.is_undefined() {
+        return Ok(value.to_string());
+    }
+    let json = serde_json::to_vec(value)
+        .map_err(|error| minijinja::Error::new(ErrorKind::BadSerialization, error.to_string()))?;
+    let mut token = String::from(OPEN);
+    BASE64_URL_SAFE_NO_PAD.encode_string(json, &mut token);
+    token.write_char(CLOSE)?;
+    Ok(token)
+}
+
+fn too_large() -> minijinja::Error {
+    let detail = format!("the output is over the limit of {MAX_OUTPUT_MIB} MiB");
+    minijinja::Error::new(ErrorKind::InvalidOperation, detail)
+}
+
+fn located(source: &Text, error: &minijinja::Error) -> Diagnostic {
+    let span = error
+        .range()
+        .map_or(source.span.clone(), |range| source.span_of(range));
+    let message = match (error.kind(), error.detail()) {
+        (ErrorKind::OutOfFuel, _) => format!("over the limit of {MAX_FUEL} operations"),
+        (kind, Some(detail)) => format!("{kind}: {detail}"),
+        (kind, None) => kind.to_string(),
+    };
+    let diagnostic = Diagnostic::at(&span, format!("in this template: {message}"));
+    if error.kind() == ErrorKind::SyntaxError {
+        return diagnostic
+            .help("to keep `{{` as it is, put it between `{% raw %}` and `{% endraw %}`");
+    }
+    diagnostic
+}

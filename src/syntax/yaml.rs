@@ -1,0 +1,334 @@
+//! YAML to a tree that keeps each scalar's text and place.
+
+use std::collections::{HashMap, HashSet};
+use std::ops::Range;
+use std::rc::Rc;
+
+use serde_saphyr::granit_parser::{self as parser, Event, ScalarStyle};
+
+use super::{Diagnostic, File, Span, Text, scalar};
+
+const MAX_DEPTH: usize = 100;
+const MAX_VALUES: usize = 500_000;
+const MAX_EXPANDED_MIB: usize = 32;
+
+#[derive(Clone, Debug)]
+pub struct Node {
+    pub span: Span,
+    pub content: Content,
+}
+
+#[derive(Clone, Debug)]
+pub enum Content {
+    /// `plain` is false if quotes, a block or a tag make it text.
+    Scalar {
+        value: Rc<str>,
+        plain: bool,
+    },
+    List(Rc<[Node]>),
+    Map(Rc<[(Text, Node)]>),
+}
+
+impl Node {
+    pub fn is_null(&self) -> bool {
+        matches!(&self.content, Content::Scalar { value, plain: true } if scalar::is_null(value))
+    }
+
+    pub fn get(&self, key: &str) -> Option<&Node> {
+        let Content::Map(entries) = &self.content else {
+            return None;
+        };
+        entries
+            .iter()
+            .find(|(name, _)| &*name.value == key)
+            .map(|(_, node)| node)
+    }
+
+    pub fn is_map(&self) -> bool {
+        matches!(self.content, Content::Map(_))
+    }
+
+    pub fn is_list(&self) -> bool {
+        matches!(self.content, Content::List(_))
+    }
+
+    pub fn text(&self) -> Result<Text, Diagnostic> {
+        match &self.content {
+            Content::Scalar { value, .. } if !self.span.source().is_empty() || value.len() > 1 => {
+                Ok(Text {
+                    value: value.clone(),
+                    span: self.span.clone(),
+                })
+            }
+            _ => Err(self.unexpected("a value")),
+        }
+    }
+
+    /// The items of a list. A key with nothing after it is an empty one.
+    pub fn items(&self) -> Result<&[Node], Diagnostic> {
+        match &self.content {
+            Content::List(items) => Ok(items),
+            _ if self.is_null() => Ok(&[]),
+            _ => Err(self.unexpected("a list").help("start each item with `- `")),
+        }
+    }
+
+    /// The entries of a map. A key with nothing after it is an empty one.
+    pub fn entries(&self) -> Result<&[(Text, Node)], Diagnostic> {
+        match &self.content {
+            Content::Map(entries) => Ok(entries),
+            _ if self.is_null() => Ok(&[]),
+            _ => Err(self
+                .unexpected("a map")
+                .help("write `key: value`, with a space")),
+        }
+    }
+
+    pub fn unexpected(&self, wanted: &str) -> Diagnostic {
+        let found = match &self.content {
+            Content::Scalar { .. } if self.is_null() => "nothing",
+            Content::Scalar { .. } => "a single value",
+            Content::List(_) => "a list",
+            Content::Map(_) => "a map",
+        };
+        Diagnostic::at(&self.span, format!("expected {wanted}, found {found}"))
+    }
+}
+
+/// The one document of a file.
+pub fn parse_file(file: &Rc<File>) -> Result<Node, Diagnostic> {
+    match &parse(&file.text, &|range| file.span(range))?[..] {
+        [] => Err(Diagnostic::new(format!(
+            "`{}` is empty",
+            file.path.display()
+        ))),
+        [document] => Ok(document.clone()),
+        [_, second, ..] => Err(Diagnostic::at(
+            &second.span,
+            "expected only one YAML document",
+        )),
+    }
+}
+
+/// The documents of `text`, without the empty ones. `locate` finds a range of it in its source.
+pub fn parse(text: &str, locate: &dyn Fn(Range<usize>) -> Span) -> Result<Vec<Node>, Diagnostic> {
+    let mut builder = Builder {
+        events: parser::Parser::new_from_str(text),
+        locate,
+        anchors: HashMap::new(),
+        size: Size::default(),
+    };
+    let mut documents = Vec::new();
+    loop {
+        match builder.next()? {
+            (Event::StreamEnd { .. }, _) => return Ok(documents),
+            (event, span) if event.is_node() => {
+                documents.extend(Some(builder.node(event, span, 0)?).filter(|n| !n.is_null()));
+            }
+            _ => {}
+        }
+    }
+}
+
+/// How large the tree is with its aliases written out.
+#[derive(Clone, Copy, Default)]
+struct Size {
+    values: usize,
+    bytes: usize,
+    depth: usize,
+}
+
+struct Builder<'a> {
+    events: parser::Parser<'a, parser::StrInput<'a>>,
+    locate: &'a dyn Fn(Range<usize>) -> Span,
+    anchors: HashMap<usize, (Node, Size)>,
+    size: Size,
+}
+
+impl<'a> Builder<'a> {
+    fn next(&mut self) -> Result<(Event<'a>, Span), Diagnostic> {
+        let offset = |marker: &parser::Marker| marker.byte_offset().unwrap_or(marker.index());
+        loop {
+            return match self.events.next_event() {
+                Some(Ok((Event::Comment { .. }, _))) => continue,
+                Some(Ok((event, at))) => {
+                    Ok((event, (self.locate)(offset(&at.start)..offset(&at.end))))
+                }
+                Some(Err(error)) => {
+                    let at = offset(error.marker());
+                    Err(syntax_error(&(self.locate)(at..at + 1), &error.info()))
+                }
+                None => Err(Diagnostic::at(
+                    &(self.locate)(0..0),
+                    "the YAML ends too early",
+                )),
+            };
+        }
+    }
+
+    fn node(&mut self, event: Event<'a>, span: Span, depth: usize) -> Result<Node, Diagnostic> {
+        let (anchor, before) = (event.anchor_id(), self.size);
+        self.size.depth = 0;
+        self.grow(
+            Size {
+                values: 1,
+                bytes: 0,
+                depth,
+            },
+            &span,
+        )?;
+        if event.tag().is_some_and(|tag| tag.is_custom()) {
+            let error = Diagnostic::at(&span, "YAML takes a leading `!` for a tag");
+            return Err(error.help("write `not` in an expression, or put text in quotes"));
+        }
+        let content = match event {
+            Event::Scalar {
+                value, style, tag, ..
+            } => {
+                self.grow(
+                    Size {
+                        values: 0,
+                        bytes: value.len(),
+                        depth,
+                    },
+                    &span,
+                )?;
+                let is_text = tag.is_some_and(|tag| tag.is_yaml_core_schema_tag("str"));
+                Content::Scalar {
+                    value: value.into(),
+                    plain: matches!(style, ScalarStyle::Plain { .. }) && !is_text,
+                }
+            }
+            Event::SequenceStart { .. } => self.list(depth)?,
+            Event::MappingStart { .. } => self.map(&span, depth)?,
+            other => {
+                let target = other
+                    .alias_id()
+                    .and_then(|id| self.anchors.get(&id))
+                    .cloned();
+                let (node, size) =
+                    target.ok_or_else(|| Diagnostic::at(&span, "this alias refers to itself"))?;
+                self.grow(
+                    Size {
+                        depth: depth + size.depth,
+                        ..size
+                    },
+                    &span,
+                )?;
+                self.size.depth = self.size.depth.max(before.depth);
+                return Ok(node);
+            }
+        };
+        let node = Node { span, content };
+        if let Some(anchor) = anchor {
+            let size = Size {
+                values: self.size.values - before.values,
+                bytes: self.size.bytes - before.bytes,
+                depth: self.size.depth - depth,
+            };
+            self.anchors.insert(anchor, (node.clone(), size));
+        }
+        self.size.depth = self.size.depth.max(before.depth);
+        Ok(node)
+    }
+
+    fn grow(&mut self, by: Size, span: &Span) -> Result<(), Diagnostic> {
+        self.size.values += by.values;
+        self.size.bytes += by.bytes;
+        self.size.depth = self.size.depth.max(by.depth);
+        let limit = if self.size.depth > MAX_DEPTH {
+            format!("{MAX_DEPTH} levels of nesting")
+        } else if self.size.values > MAX_VALUES {
+            format!("{MAX_VALUES} values, with aliases written out")
+        } else if self.size.bytes > MAX_EXPANDED_MIB << 20 {
+            format!("{MAX_EXPANDED_MIB} MiB, with aliases written out")
+        } else {
+            return Ok(());
+        };
+        Err(Diagnostic::at(
+            span,
+            format!("the YAML is over the limit of {limit}"),
+        ))
+    }
+
+    fn list(&mut self, depth: usize) -> Result<Content, Diagnostic> {
+        let mut items = Vec::new();
+        loop {
+            match self.next()? {
+                (Event::SequenceEnd { .. }, _) => return Ok(Content::List(items.into())),
+                (event, span) => items.push(self.node(event, span, depth + 1)?),
+            }
+        }
+    }
+
+    fn map(&mut self, start: &Span, depth: usize) -> Result<Content, Diagnostic> {
+        let (mut entries, mut merged, mut keys) = (Vec::new(), Vec::new(), HashSet::new());
+        loop {
+            let key = match self.next()? {
+                (Event::MappingEnd { .. }, _) => break,
+                (event, span) => self.node(event, span, depth + 1)?,
+            };
+            let Content::Scalar { value: name, plain } = key.content else {
+                return Err(syntax_error(start, "a key must be text"));
+            };
+            let (event, span) = self.next()?;
+            let value = self.node(event, span, depth + 1)?;
+            if plain && &*name == "<<" {
+                let maps = if value.is_list() {
+                    value.items()?
+                } else {
+                    std::slice::from_ref(&value)
+                };
+                for map in maps {
+                    merged.extend_from_slice(map.entries()?);
+                }
+            } else if keys.insert(name.clone()) {
+                entries.push((
+                    Text {
+                        value: name,
+                        span: key.span,
+                    },
+                    value,
+                ));
+            } else {
+                let error = Diagnostic::at(&key.span, format!("key `{name}` is repeated"));
+                return Err(error.help("remove one, or start a new list item with `- `"));
+            }
+        }
+        entries.extend(
+            merged
+                .into_iter()
+                .filter(|(key, _)| keys.insert(key.value.clone())),
+        );
+        Ok(Content::Map(entries.into()))
+    }
+}
+
+/// YAML's own complaint, with the likely cause where the line shows one.
+fn syntax_error(span: &Span, complaint: &str) -> Diagnostic {
+    let error = Diagnostic::at(span, format!("invalid YAML: {complaint}"));
+    let line = span.line();
+    let indent = &line[..line.len() - line.trim_start().len()];
+    let entry = line.trim_start().trim_start_matches("- ");
+    let value = entry
+        .split_once(": ")
+        .map_or(entry, |(_, value)| value.trim_start());
+    if complaint.contains("limit") {
+        error
+    } else if indent.contains(|c| c != ' ') {
+        error.help("indent with plain spaces; this line has a tab or another kind of space")
+    } else if [": {{", "- {{", "[{{", ", {{"]
+        .iter()
+        .any(|start| line.contains(start))
+    {
+        Diagnostic::at(span, "a value that starts with `{{` needs quotes")
+            .help("write it as \"{{ ... }}\"")
+    } else if value.starts_with(['"', '\'', '[', '*', '%']) || value.contains(": ") {
+        error.help(
+            "YAML splits a value that starts with a quote or `[`, or holds `: `; \
+             put all of it in single quotes, or below `>-` on a line of its own",
+        )
+    } else {
+        error.help("check the indentation, and that each key has `: ` after it")
+    }
+}
