@@ -1,0 +1,5 @@
+//! Black-box tests of the `perfdsl` program. They are one binary, so that they link once and share a cluster.
+
+mod proxy;
+mod support;
+mod validate;

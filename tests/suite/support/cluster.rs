@@ -1,0 +1,147 @@
+//! One real cluster for the whole test process, and someone else's hands in it.
+
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use serde_json::Value as Json;
+use tokio::runtime::Runtime;
+
+use super::case::PROGRAM;
+use super::{Case, Running};
+
+/// A run that lends out its sandbox for as long as the test process lives, however that ends.
+const HOLDER: &str = r#"
+    name: SharedCluster
+    timeout: 24h
+    sandbox: {nodes: 30}
+    phases:
+      - phase: lend
+        steps:
+          - exec: [sh, -c, 'cp "$KUBECONFIG" draft && mv draft kubeconfig && while kill -0 "$TESTS"; do sleep 0.2; done']
+            timeout: 23h
+"#;
+
+static SHARED: LazyLock<Cluster> = LazyLock::new(Cluster::start);
+
+/// A sandbox of 30 nodes, started on first use. Give cluster-wide objects [`unique`] names.
+pub fn cluster() -> &'static Cluster {
+    &SHARED
+}
+
+/// A name that no other test has.
+pub fn unique(prefix: &str) -> String {
+    format!("{prefix}-{:08x}", fastrand::u32(..))
+}
+
+/// Its methods take API paths, such as `/api/v1/namespaces/x/pods?labelSelector=app%3Dweb`.
+pub struct Cluster {
+    kubeconfig: PathBuf,
+    client: kube::Client,
+    runtime: Runtime,
+    _holder: Running,
+}
+
+impl Cluster {
+    fn start() -> Cluster {
+        let case = Case::new(HOLDER).env("TESTS", std::process::id().to_string());
+        let mut command = case.command("sh");
+        // A static is never dropped, so the shell removes the folder. Its own group spares it Ctrl-C.
+        let script = r#""$0" run --sandbox scenario.yaml; rm -rf "$1""#;
+        command
+            .args(["-c", script, PROGRAM])
+            .arg(case.path(""))
+            .process_group(0);
+        let mut holder = Running::start(&mut command, case.clone());
+        holder.wait_for_file("kubeconfig");
+
+        #[expect(
+            deprecated,
+            reason = "kube is built with ring, and two providers clash"
+        )]
+        let _ = rustls::crypto::ring::default_provider().install_default();
+        let kubeconfig = case.path("kubeconfig");
+        let runtime = Runtime::new().unwrap();
+        let client = runtime.block_on(async {
+            let file = Kubeconfig::read_from(&kubeconfig).unwrap();
+            let config =
+                kube::Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await;
+            kube::Client::try_from(config.unwrap()).unwrap()
+        });
+        Cluster {
+            kubeconfig,
+            client,
+            runtime,
+            _holder: holder,
+        }
+    }
+
+    pub fn kubeconfig(&self) -> &Path {
+        &self.kubeconfig
+    }
+
+    /// `None` if it does not exist.
+    #[track_caller]
+    pub fn get(&self, path: &str) -> Option<Json> {
+        self.send("GET", path, None)
+    }
+
+    /// The items of a collection.
+    #[track_caller]
+    pub fn list(&self, path: &str) -> Vec<Json> {
+        self.get(path).expect(path)["items"]
+            .as_array()
+            .unwrap()
+            .clone()
+    }
+
+    /// Adds an object to the collection at `path`.
+    #[track_caller]
+    pub fn create(&self, path: &str, object: Json) -> Json {
+        self.send("POST", path, Some(object)).expect(path)
+    }
+
+    /// Sends a merge patch.
+    #[track_caller]
+    pub fn patch(&self, path: &str, patch: Json) -> Json {
+        self.send("PATCH", path, Some(patch)).expect(path)
+    }
+
+    /// Does not wait, and accepts that the object is gone already.
+    #[track_caller]
+    pub fn delete(&self, path: &str) {
+        self.send("DELETE", path, None);
+    }
+
+    /// Creates a namespace. A run that is given it with `--namespace` ends some 5 s sooner.
+    pub fn namespace(&self) -> String {
+        let name = unique("test");
+        self.create(
+            "/api/v1/namespaces",
+            serde_json::json!({"metadata": {"name": name}}),
+        );
+        name
+    }
+
+    #[track_caller]
+    fn send(&self, method: &str, path: &str, body: Option<Json>) -> Option<Json> {
+        let format = if method == "PATCH" {
+            "application/merge-patch+json"
+        } else {
+            "application/json"
+        };
+        let request = http::Request::builder()
+            .method(method)
+            .uri(path)
+            .header("content-type", format);
+        let request = request
+            .body(body.map_or(vec![], |body| body.to_string().into_bytes()))
+            .unwrap();
+        match self.runtime.block_on(self.client.request(request)) {
+            Ok(reply) => Some(reply),
+            Err(kube::Error::Api(status)) if status.code == 404 => None,
+            Err(error) => panic!("{method} {path}: {error}"),
+        }
+    }
+}

@@ -1,0 +1,9 @@
+//! Runs the real program as a user would.
+
+mod case;
+mod cluster;
+mod process;
+
+pub use case::{Case, repository};
+pub use cluster::{Cluster, cluster, unique};
+pub use process::{Outcome, Running, eventually};
