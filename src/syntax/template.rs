@@ -11,6 +11,8 @@ use std::rc::Rc;
 
 use base64::Engine;
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD};
+use k8s_openapi::jiff::Timestamp;
+use k8s_openapi::jiff::fmt::strtime;
 use minijinja::syntax::SyntaxConfig;
 use minijinja::{
     AutoEscape, Environment, ErrorKind, OutputSpan, OutputSpanKind, UndefinedBehavior,
@@ -221,6 +223,12 @@ fn compile(text: &str) -> Result<Compiled, minijinja::Error> {
         Ok(out.write_str(&text)?)
     });
     environment.add_filter("b64encode", |text: String| BASE64_STANDARD.encode(text));
+    environment.add_filter("unix_time", |time: &Context| {
+        moment(time).map(|time| time.as_duration().as_secs_f64())
+    });
+    environment.add_filter("strftime", |time: &Context, format: &str| {
+        strtime::format(format, moment(time)?).map_err(bad_time)
+    });
     environment.add_template_owned("", text.to_owned())?;
     let mut names = BTreeSet::from_iter(environment.get_template("")?.undeclared_variables(false));
     names.retain(|name| {
@@ -232,6 +240,19 @@ fn compile(text: &str) -> Result<Compiled, minijinja::Error> {
         names,
         paths,
     })
+}
+
+/// A time of day, given in RFC 3339 or as seconds since 1970.
+fn moment(time: &Context) -> Result<Timestamp, minijinja::Error> {
+    match time.as_str() {
+        Some(text) => text.parse(),
+        None => Timestamp::from_microsecond((f64::try_from(time.clone())? * 1e6).round() as i64),
+    }
+    .map_err(bad_time)
+}
+
+fn bad_time(error: k8s_openapi::jiff::Error) -> minijinja::Error {
+    minijinja::Error::new(ErrorKind::InvalidOperation, error.to_string())
 }
 
 /// `range` and `namespace` are functions of the template language, but also likely parameters.
