@@ -12,6 +12,7 @@ mod plan;
 mod proxy;
 mod report;
 mod results;
+mod run;
 mod sandbox;
 mod stats;
 mod syntax;

@@ -4,7 +4,8 @@ use std::{path::PathBuf, process::ExitCode};
 
 use futures::future::try_join_all;
 
-use crate::cluster::{self, Client, Liveness, Target, Trace};
+use super::{BROKEN, INVALID, Kubeconfig};
+use crate::cluster::{self, Client, Liveness, Trace};
 
 /// Remove what a killed or kept run left in the cluster, or list such runs
 #[derive(clap::Args)]
@@ -12,12 +13,8 @@ pub struct Args {
     /// The run to clean up after; without it, the runs are only listed
     #[arg(value_parser = run_id)]
     run_id: Option<String>,
-    /// The kubeconfig to use, instead of $KUBECONFIG or ~/.kube/config
-    #[arg(long, value_name = "FILE")]
-    kubeconfig: Option<PathBuf>,
-    /// The kubeconfig's context to use
-    #[arg(long, value_name = "NAME")]
-    context: Option<String>,
+    #[command(flatten)]
+    cluster: Kubeconfig,
     /// Where to look for the run's journal, which tells what to put back on others' objects
     #[arg(long, value_name = "DIR", default_value = "results")]
     out: PathBuf,
@@ -46,13 +43,13 @@ pub async fn run(args: Args) -> ExitCode {
     };
     eprintln!("error: {error}");
     ExitCode::from(match error {
-        Error::NoCluster | Error::Kubeconfig(_) | Error::Unknown { .. } => 2,
-        Error::Live(_) | Error::Left { .. } | Error::Cluster(_) => 3,
+        Error::NoCluster | Error::Kubeconfig(_) | Error::Unknown { .. } => INVALID,
+        Error::Live(_) | Error::Left { .. } | Error::Cluster(_) => BROKEN,
     })
 }
 
 async fn execute(args: Args) -> Result<(), Error> {
-    let target = Target::load(args.kubeconfig.as_deref(), args.context.as_deref()).await;
+    let target = args.cluster.load().await;
     let target = target.map_err(Error::Kubeconfig)?.ok_or(Error::NoCluster)?;
     let server = target.server();
     eprintln!("cluster {server} (context `{}`)", target.context);
@@ -127,7 +124,7 @@ fn run_id(text: &str) -> Result<String, &'static str> {
 mod tests {
     use super::*;
     use crate::{
-        cluster::{RunOptions, Session},
+        cluster::{RunOptions, Session, Target},
         sandbox::testing::kubeconfig,
     };
 
@@ -151,8 +148,10 @@ mod tests {
         let cleanup = || {
             run(Args {
                 run_id: Some(id.clone()),
-                kubeconfig: Some(kubeconfig().into()),
-                context: None,
+                cluster: Kubeconfig {
+                    kubeconfig: Some(kubeconfig().into()),
+                    context: None,
+                },
                 out: out.path().into(),
             })
         };

@@ -3,14 +3,18 @@
 mod cleanup;
 mod loading;
 mod plan;
+mod run;
 mod sandbox;
 mod validate;
 
 use std::io::{IsTerminal, Write};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{ArgAction, Parser, Subcommand};
 use tracing_subscriber::EnvFilter;
+
+use crate::cluster::{self, Target};
 
 /// A check, wait or hold failed.
 const FAILED: u8 = 1;
@@ -31,10 +35,28 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Run(run::Args),
     Validate(validate::Args),
     Plan(plan::Args),
     Cleanup(cleanup::Args),
     Sandbox(sandbox::Args),
+}
+
+/// The arguments that choose a cluster.
+#[derive(clap::Args)]
+struct Kubeconfig {
+    /// The kubeconfig to use, instead of $KUBECONFIG or ~/.kube/config
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The kubeconfig's context to use
+    #[arg(long, value_name = "NAME")]
+    context: Option<String>,
+}
+
+impl Kubeconfig {
+    async fn load(&self) -> Result<Option<Target>, cluster::Error> {
+        Target::load(self.kubeconfig.as_deref(), self.context.as_deref()).await
+    }
 }
 
 /// Runs the command that the process's arguments name.
@@ -51,13 +73,14 @@ pub fn main() -> ExitCode {
     };
     let code = runtime.block_on(async {
         match cli.command {
+            Command::Run(args) => run::run(args).await,
             Command::Validate(args) => validate::run(args).await,
             Command::Plan(args) => plan::run(&args),
             Command::Cleanup(args) => cleanup::run(args).await,
             Command::Sandbox(args) => sandbox::run(args).await,
         }
     });
-    // A question on the terminal that was interrupted still waits for its answer.
+    // After a second signal, nothing that is still under way is waited for.
     runtime.shutdown_background();
     code
 }

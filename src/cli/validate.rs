@@ -4,7 +4,10 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use super::loading::{self, Values};
+use super::{BROKEN, INVALID, Kubeconfig, fail};
+use crate::cluster::Client;
 use crate::plan::{self, RunInfo};
+use crate::run::preflight;
 use crate::syntax::{Diagnostic, Diagnostics, File};
 
 /// Find a scenario's mistakes, in every variant, without a cluster
@@ -13,11 +16,29 @@ pub struct Args {
     /// Scenario files, or folders to search for them
     #[arg(value_name = "FILE_OR_DIR", default_value = "scenarios")]
     paths: Vec<PathBuf>,
+    /// Also send every manifest to the cluster as a dry run, and check fields against its schemas
+    #[arg(long)]
+    cluster: bool,
+    #[command(flatten)]
+    kubeconfig: Kubeconfig,
+    /// The namespace for that dry run
+    #[arg(
+        long,
+        short,
+        value_name = "NAME",
+        requires = "cluster",
+        default_value = "default"
+    )]
+    namespace: String,
     #[command(flatten)]
     values: Values,
 }
 
 pub async fn run(args: Args) -> ExitCode {
+    let client = match args.connect().await {
+        Ok(client) => client,
+        Err(code) => return code,
+    };
     let mut problems = Diagnostics::default();
     let files: Vec<_> = args
         .paths
@@ -29,12 +50,21 @@ pub async fn run(args: Args) -> ExitCode {
         let mut problems = Diagnostics::default();
         let run = RunInfo {
             validating: true,
-            ..loading::future_run(true, None)
+            ..loading::future_run(
+                client.is_none(),
+                client.as_ref().map(|_| args.namespace.as_str()),
+            )
         };
         let loaded = args.values.load(&file, true, &mut problems);
         let plans = loaded
             .map(|loaded| loaded.rehearse(&run, &mut problems))
             .unwrap_or_default();
+        for (plan, client) in plans.iter().zip(client.iter().cycle()) {
+            preflight::dry_run(plan, client, &args.namespace)
+                .await
+                .into_iter()
+                .for_each(|problem| problems.add(problem));
+        }
         if loading::show(&problems) {
             let variants = if plans.len() > 1 {
                 format!(" ({} variants)", plans.len())
@@ -49,7 +79,30 @@ pub async fn run(args: Args) -> ExitCode {
     if valid {
         ExitCode::SUCCESS
     } else {
-        ExitCode::from(super::INVALID)
+        ExitCode::from(INVALID)
+    }
+}
+
+impl Args {
+    async fn connect(&self) -> Result<Option<Client>, ExitCode> {
+        if !self.cluster {
+            return Ok(None);
+        }
+        let target = self
+            .kubeconfig
+            .load()
+            .await
+            .map_err(|error| fail(INVALID, error))?;
+        let target = target.ok_or_else(|| {
+            fail(
+                INVALID,
+                "`--cluster` needs a kubeconfig; `perfdsl sandbox up` gives one",
+            )
+        })?;
+        Client::connect(&target)
+            .await
+            .map(Some)
+            .map_err(|error| fail(BROKEN, error))
     }
 }
 

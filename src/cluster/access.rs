@@ -12,6 +12,7 @@ const REVIEWS: &str = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews";
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Need {
     pub verb: &'static str,
+    /// Its plural may end in a subresource: `deployments/scale`.
     pub kind: Kind,
     /// `None` for all namespaces.
     pub namespace: Option<String>,
@@ -39,11 +40,13 @@ impl Client {
         }: &Need,
     ) -> Result<Option<String>, Error> {
         let namespace = namespace.as_ref().filter(|_| kind.namespaced);
+        let (resource, subresource) = kind.plural.split_once('/').unwrap_or((&kind.plural, ""));
         let review = json!({
             "apiVersion": "authorization.k8s.io/v1",
             "kind": "SelfSubjectAccessReview",
             "spec": {"resourceAttributes": {
-                "verb": verb, "group": kind.group, "resource": kind.plural, "namespace": namespace,
+                "verb": verb, "group": kind.group, "namespace": namespace,
+                "resource": resource, "subresource": subresource,
             }},
         });
         let call = Call::create(REVIEWS.into(), &review).counted_as("review");

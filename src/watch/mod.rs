@@ -34,4 +34,4 @@ pub use query::Query;
 pub use schema::check_paths;
 pub use selector::{check_field_selector, check_label_selector};
 pub use uid::Uid;
-pub use watcher::{Error, Watcher};
+pub use watcher::Watcher;

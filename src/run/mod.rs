@@ -1,0 +1,233 @@
+//! Carrying out a plan, from an empty folder to results and a clean cluster.
+
+mod export;
+mod interpreter;
+mod observer;
+mod pace;
+mod phase;
+pub mod preflight;
+mod pursuit;
+mod recorder;
+mod signals;
+mod steps;
+mod world;
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use crate::cluster::{self, Client, RunOptions, Session, Target};
+use crate::plan::{Plan, RunInfo};
+use crate::report::Progress;
+use crate::results::{Results, Status};
+use crate::sandbox::{Overrides, Sandbox};
+use interpreter::Run;
+use recorder::Recorder;
+
+pub use signals::Signals;
+
+const JOURNAL: &str = "journal.jsonl";
+/// The longest that `finally` may take, if the scenario's own timeout is longer.
+const FINALLY_TIMEOUT: Duration = Duration::from_secs(600);
+
+pub enum Place {
+    Sandbox(Overrides),
+    Cluster(Box<Target>),
+}
+
+pub struct Options<'a> {
+    pub info: &'a RunInfo,
+    pub folder: PathBuf,
+    pub place: &'a Place,
+    pub namespace_given: bool,
+    pub keep: bool,
+    /// The command that removes what this run leaves.
+    pub cleanup_command: String,
+}
+
+/// Why a run ends early.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Stop {
+    /// A wait or a hold failed.
+    #[error("{0}")]
+    Failed(String),
+    /// The cluster shows a mistake in the scenario, and nothing was touched.
+    #[error("{0}")]
+    Invalid(String),
+    #[error("{0}")]
+    Broken(String),
+    #[error("interrupted")]
+    Interrupted,
+}
+
+impl Stop {
+    fn broken(cause: impl std::fmt::Display) -> Stop {
+        Stop::Broken(cause.to_string())
+    }
+}
+
+impl From<cluster::Error> for Stop {
+    fn from(error: cluster::Error) -> Stop {
+        Stop::broken(error)
+    }
+}
+
+impl From<crate::plan::Fault> for Stop {
+    fn from(fault: crate::plan::Fault) -> Stop {
+        match fault {
+            crate::plan::Fault::NoData(_) => Stop::Failed(fault.to_string()),
+            crate::plan::Fault::Invalid(why) => Stop::Broken(why),
+        }
+    }
+}
+
+impl From<crate::syntax::Diagnostic> for Stop {
+    fn from(diagnostic: crate::syntax::Diagnostic) -> Stop {
+        Stop::broken(diagnostic)
+    }
+}
+
+pub struct Outcome {
+    pub results: Results,
+    pub stop: Option<Stop>,
+}
+
+/// Runs one variant. Whatever happens, its results are saved and what it made is removed.
+pub async fn execute(plan: &Plan, options: &Options<'_>, signals: &Signals) -> Outcome {
+    let recorder = Recorder::new(plan, options.info, &options.folder);
+    let progress = Progress::new();
+    let job = Job {
+        plan,
+        options,
+        signals,
+        recorder: &recorder,
+        progress: &progress,
+    };
+    if let Err(stop) = job.somewhere().await {
+        recorder.stop(stop);
+    }
+    progress.clear();
+    if signals.received().is_some() {
+        recorder.stop(Stop::Interrupted);
+    }
+    recorder.conclude();
+    if let Err(stop) = export::write_all(plan, &recorder.results(), &progress).and(recorder.save())
+    {
+        recorder.stop(stop);
+        recorder.conclude();
+        // If the results could not be saved, `stop` already says so.
+        _ = recorder.save();
+    }
+    recorder.into_outcome()
+}
+
+#[derive(Clone, Copy)]
+struct Job<'a> {
+    plan: &'a Plan,
+    options: &'a Options<'a>,
+    signals: &'a Signals,
+    recorder: &'a Recorder,
+    progress: &'a Progress,
+}
+
+impl Job<'_> {
+    async fn somewhere(self) -> Result<(), Stop> {
+        self.recorder.save()?;
+        let overrides = match self.options.place {
+            Place::Cluster(target) => return self.on_cluster(target, None).await,
+            Place::Sandbox(overrides) => overrides,
+        };
+        let logs = self.options.folder.join("logs");
+        let start = async {
+            Sandbox::start(&self.plan.sandbox, overrides, &logs)
+                .await
+                .map_err(Stop::broken)
+        };
+        let sandbox = self.signals.unless_received(start).await?;
+        let outcome = match Target::load(Some(sandbox.kubeconfig()), None).await {
+            Ok(Some(target)) => tokio::select! {
+                outcome = self.on_cluster(&target, Some(&sandbox)) => outcome,
+                death = sandbox.died() => Err(Stop::broken(death)),
+            },
+            Ok(None) => Err(Stop::broken("the sandbox has no kubeconfig")),
+            Err(error) => Err(error.into()),
+        };
+        sandbox.stop().await;
+        // The cluster is gone, and with it all that the journal lists.
+        _ = std::fs::remove_file(self.options.folder.join(JOURNAL));
+        outcome
+    }
+
+    async fn on_cluster(self, target: &Target, sandbox: Option<&Sandbox>) -> Result<(), Stop> {
+        let client = self
+            .signals
+            .unless_received(async { Ok(Client::connect(target).await?) })
+            .await?;
+        self.recorder.connected(&client, target, sandbox);
+        let session = Session::new(client.clone(), self.session_options(&self.options.folder));
+        let run = Run::new(self, &client, &session, target, sandbox)?;
+        let work = async {
+            let outcome = self.signals.unless_received(run.phases()).await;
+            run.end_phase();
+            outcome.unwrap_or_else(|stop| self.recorder.stop(stop));
+            // What there is so far is on disk before anything else can go wrong.
+            self.recorder
+                .save()
+                .unwrap_or_else(|stop| self.recorder.stop(stop));
+            if self.signals.received().is_some() {
+                self.progress
+                    .note("interrupted; cleaning up (interrupt again to leave at once)");
+            }
+            run.finally(self.plan.timeout.min(FINALLY_TIMEOUT)).await;
+        };
+        let finished = self.signals.unless_repeated(run.observing(work)).await;
+        drop(run);
+        if sandbox.is_none() {
+            let cleaned = match finished {
+                Some(()) => self.signals.unless_repeated(self.clean_up(&session)).await,
+                None => None,
+            };
+            if cleaned.is_none() {
+                self.recorder
+                    .edit(|results| results.leftovers.push("cleanup was interrupted".into()));
+            }
+            if self.options.keep || !self.recorder.results().leftovers.is_empty() {
+                self.progress.note(&format!(
+                    "to remove what is left: {}",
+                    self.options.cleanup_command
+                ));
+            }
+        }
+        self.recorder
+            .edit(|results| results.requests = client.requests());
+        Ok(())
+    }
+
+    async fn clean_up(self, session: &Session) {
+        if self.options.keep {
+            return session.keep().await;
+        }
+        self.progress.phase("cleanup");
+        self.progress.status("removing what the run made", "");
+        let left = session.cleanup().await;
+        self.progress.clear();
+        let left: Vec<_> = left
+            .iter()
+            .map(|line| self.plan.secrets.hide(line))
+            .collect();
+        if !left.is_empty() && self.recorder.status() != Status::Error {
+            self.recorder
+                .stop(Stop::broken("cleanup could not remove everything"));
+        }
+        self.recorder.edit(|results| results.leftovers = left);
+    }
+
+    fn session_options(self, folder: &Path) -> RunOptions {
+        RunOptions {
+            id: self.options.info.id.clone(),
+            scenario: self.plan.name.clone(),
+            namespace: self.options.info.namespace.clone(),
+            namespace_given: self.options.namespace_given,
+            journal: folder.join(JOURNAL),
+        }
+    }
+}

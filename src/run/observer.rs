@@ -1,0 +1,249 @@
+//! Feeds watch events to the world, and lets steps wait on it.
+
+use std::cell::{Ref, RefCell, RefMut};
+use std::future::poll_fn;
+use std::time::Duration;
+
+use tokio::sync::Notify;
+use tokio::sync::mpsc::UnboundedReceiver;
+use tokio::time::{Instant, timeout};
+
+use super::Stop;
+use super::world::{Expectation, Store, World};
+use crate::cluster::{self, Kind, Written};
+use crate::watch::{Event, Query, Uid, Watcher};
+
+/// A watch that has not shown our write after this long is asked to prove that it is current.
+const WRITE_PATIENCE: Duration = Duration::from_secs(2);
+/// A watch that spoke this recently is taken to be current.
+const RECENT: Duration = Duration::from_secs(1);
+
+/// The seam between the interpreter's timing logic and the cluster.
+pub trait Feed {
+    fn start(&self, selection: usize, query: Query);
+    /// One `CaughtUp` follows, once all that had happened by now has been delivered.
+    fn catch_up(&self, selection: usize);
+}
+
+impl Feed for Watcher {
+    fn start(&self, selection: usize, query: Query) {
+        Watcher::start(self, selection, query);
+    }
+
+    fn catch_up(&self, selection: usize) {
+        Watcher::catch_up(self, selection);
+    }
+}
+
+pub struct Observer {
+    world: RefCell<World>,
+    feed: Box<dyn Feed>,
+    events: RefCell<UnboundedReceiver<Vec<Event>>>,
+    changed: Notify,
+    catch_ups_asked: RefCell<Vec<u64>>,
+    /// The longest that an event waited between its stamp and being looked at.
+    lag: RefCell<Duration>,
+}
+
+impl Observer {
+    pub fn new(
+        stores: Vec<Store>,
+        feed: Box<dyn Feed>,
+        events: UnboundedReceiver<Vec<Event>>,
+    ) -> Observer {
+        Observer {
+            catch_ups_asked: vec![0; stores.len()].into(),
+            world: World::new(stores).into(),
+            feed,
+            events: events.into(),
+            changed: Notify::new(),
+            lag: RefCell::default(),
+        }
+    }
+
+    /// Takes in events for as long as it is polled.
+    pub async fn pump(&self) {
+        while let Some(batch) = poll_fn(|context| self.events.borrow_mut().poll_recv(context)).await
+        {
+            self.take_in(batch);
+        }
+        self.edit()
+            .failure
+            .get_or_insert("the watches have stopped".into());
+        std::future::pending().await
+    }
+
+    fn take_in(&self, batch: Vec<Event>) {
+        if let Some(first) = batch.first().filter(|event| !event.late) {
+            self.lag.replace_with(|lag| first.at.elapsed().max(*lag));
+        }
+        let mut world = self.world.borrow_mut();
+        batch.into_iter().for_each(|event| world.apply(event));
+        self.changed.notify_waiters();
+    }
+
+    pub fn take_lag(&self) -> Duration {
+        self.lag.take()
+    }
+
+    pub fn world(&self) -> Ref<'_, World> {
+        self.world.borrow()
+    }
+
+    /// The world as of now, with every event that has arrived.
+    pub fn edit(&self) -> RefMut<'_, World> {
+        // Only what is queued now: a busy watch must not keep this from returning.
+        let queued = self.events.borrow().len();
+        for _ in 0..queued {
+            let batch = self.events.borrow_mut().try_recv();
+            batch.into_iter().for_each(|batch| self.take_in(batch));
+        }
+        let mut world = self.world.borrow_mut();
+        world.tick(Instant::now());
+        world
+    }
+
+    /// Changes what conditions may read, and tests them.
+    pub fn change(&self, change: impl FnOnce(&mut World)) {
+        let mut world = self.edit();
+        change(&mut world);
+        world.changed();
+        self.changed.notify_waiters();
+    }
+
+    /// Waits until `done`, which is asked after every batch of events.
+    pub async fn until(&self, done: impl Fn(&World) -> bool) -> Result<(), Stop> {
+        loop {
+            let changed = self.changed.notified();
+            if let Some(failure) = &self.world().failure {
+                return Err(Stop::broken(failure));
+            }
+            if done(&self.world()) {
+                return Ok(());
+            }
+            changed.await;
+        }
+    }
+
+    /// Starts a selection's watch, if nothing has yet, and waits for its first list.
+    pub async fn watch(&self, selection: usize, query: Query) -> Result<(), Stop> {
+        if self.world.borrow_mut().stores[selection]
+            .query
+            .replace(query.clone())
+            .is_none()
+        {
+            self.feed.start(selection, query);
+        }
+        self.until(|world| world.stores[selection].synced).await
+    }
+
+    /// Waits until the selections show every write that the run has made so far.
+    pub async fn see_writes(&self, selections: &[usize]) -> Result<(), Stop> {
+        let writes: Vec<_> = selections
+            .iter()
+            .map(|&s| (s, self.world().stores[s].writes_made()))
+            .collect();
+        let seen = || {
+            self.until(|world| {
+                writes
+                    .iter()
+                    .all(|&(s, made)| world.stores[s].has_seen(made))
+            })
+        };
+        if let Ok(outcome) = timeout(WRITE_PATIENCE, seen()).await {
+            return outcome;
+        }
+        self.catch_up(selections).await?;
+        self.change(|world| {
+            writes
+                .iter()
+                .for_each(|&(s, made)| world.stores[s].assume_seen(made))
+        });
+        seen().await
+    }
+
+    /// Waits until the selections show all that has happened so far.
+    pub async fn catch_up(&self, selections: &[usize]) -> Result<(), Stop> {
+        let ask = |&selection: &usize| {
+            self.feed.catch_up(selection);
+            let mut asked = self.catch_ups_asked.borrow_mut();
+            asked[selection] += 1;
+            (selection, asked[selection])
+        };
+        let asked: Vec<_> = selections.iter().map(ask).collect();
+        self.until(|world| {
+            asked
+                .iter()
+                .all(|&(s, asked)| world.stores[s].catch_ups >= asked && world.stores[s].synced)
+        })
+        .await
+    }
+
+    /// Catches up those that have been silent, since a stalled watch looks just like a quiet one.
+    pub async fn refresh(&self, selections: &[usize]) -> Result<(), Stop> {
+        let mut silent = selections.to_vec();
+        silent.retain(|&s| {
+            self.world().stores[s]
+                .last_heard
+                .is_none_or(|heard| heard.elapsed() > RECENT)
+        });
+        self.catch_up(&silent).await
+    }
+
+    pub fn creating(&self, target: &cluster::Ref, due: Instant) {
+        self.each_of(&target.kind, |store| {
+            store.creating(target.namespace.as_deref(), &target.name, Some(due))
+        });
+    }
+
+    pub fn wrote(
+        &self,
+        Written {
+            target,
+            version,
+            object,
+            created,
+        }: &Written,
+    ) {
+        self.each_of(&target.kind, |store| {
+            let shows = store
+                .query
+                .as_ref()
+                .is_some_and(|query| query.matches(&target.kind, object));
+            if !shows || !created {
+                store.creating(target.namespace.as_deref(), &target.name, None);
+            }
+            if shows {
+                store.expect(Expectation::Version(*version));
+            } else if !created {
+                store.expect(Expectation::Left(uid_of(target), *version));
+            }
+        });
+    }
+
+    pub fn deleting(&self, target: &cluster::Ref) {
+        self.each_of(&target.kind, |store| store.deleting(uid_of(target)));
+    }
+
+    pub fn deleted(&self, target: &cluster::Ref) {
+        self.each_of(&target.kind, |store| {
+            store.expect(Expectation::Deleted(uid_of(target)))
+        });
+    }
+
+    /// Every watched selection of this kind, in any version.
+    fn each_of(&self, kind: &Kind, visit: impl FnMut(&mut Store)) {
+        let is_of_kind =
+            |query: &Query| query.kind.plural == kind.plural && query.kind.group == kind.group;
+        let mut world = self.world.borrow_mut();
+        world
+            .stores
+            .iter_mut()
+            .filter(|store| store.query.as_ref().is_some_and(is_of_kind))
+            .for_each(visit);
+    }
+}
+
+fn uid_of(target: &cluster::Ref) -> Uid {
+    Uid::parse(target.uid.as_deref().unwrap_or_default())
+}

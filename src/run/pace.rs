@@ -1,0 +1,162 @@
+//! When each request of a step is due, and how well the step kept to that.
+
+use std::cell::RefCell;
+use std::time::Duration;
+
+use futures::future::LocalBoxFuture;
+use futures::{StreamExt, TryStreamExt, stream};
+use tokio::time::{Instant, sleep_until};
+
+use super::Stop;
+use crate::cluster::Gate;
+use crate::plan::Pace;
+use crate::results::Load;
+
+pub struct Pacer {
+    pace: Pace,
+    state: RefCell<State>,
+}
+
+#[derive(Default)]
+struct State {
+    start: Option<Instant>,
+    slots_taken: u64,
+    /// The earliest that the next retry or follow-up may go.
+    next_extra: Option<Instant>,
+    sent: u64,
+    first_sent: Option<Instant>,
+    last_sent: Option<Instant>,
+    total_lateness: Duration,
+    max_lateness: Duration,
+    done: u64,
+}
+
+impl Pacer {
+    pub fn new(pace: &Pace) -> Pacer {
+        Pacer {
+            pace: pace.clone(),
+            state: RefCell::default(),
+        }
+    }
+
+    /// Starts `send` for each item when it is due, whether or not earlier ones have finished, with
+    /// at most the step's concurrency in flight. The first error ends all of them.
+    pub async fn drive<T, F>(
+        &self,
+        items: impl Iterator<Item = Result<T, Stop>>,
+        send: impl Fn(T, Instant) -> F,
+    ) -> Result<(), Stop>
+    where
+        F: Future<Output = Result<(), Stop>>,
+    {
+        let timed = stream::iter(items)
+            .then(|item| async { Ok::<_, Stop>((item?, self.release(self.slot()).await)) });
+        let send = &send;
+        let finish = |(item, due)| async move {
+            send(item, due)
+                .await
+                .map(|()| self.state.borrow_mut().done += 1)
+        };
+        timed
+            .try_for_each_concurrent(self.pace.concurrency, finish)
+            .await
+    }
+
+    /// Waits for a turn for a request that follows another: a retry, or the next document. It takes
+    /// a slot like any other, but does not make up for lost time.
+    pub async fn extra_turn(&self) -> Instant {
+        let slot = self.slot().max(Instant::now());
+        let due = self
+            .state
+            .borrow()
+            .next_extra
+            .map_or(slot, |next| next.max(slot));
+        self.state.borrow_mut().next_extra = self
+            .pace
+            .rate
+            .map(|rate| due + Duration::from_secs_f64(1.0 / rate));
+        self.release(due).await
+    }
+
+    fn slot(&self) -> Instant {
+        let Some(rate) = self.pace.rate else {
+            return Instant::now();
+        };
+        let mut state = self.state.borrow_mut();
+        state.slots_taken += 1;
+        *state.start.get_or_insert_with(Instant::now)
+            + Duration::from_secs_f64((state.slots_taken - 1) as f64 / rate)
+    }
+
+    async fn release(&self, due: Instant) -> Instant {
+        if due > Instant::now() {
+            sleep_until(due).await;
+        }
+        let (mut state, now) = (self.state.borrow_mut(), Instant::now());
+        state.sent += 1;
+        state.first_sent.get_or_insert(now);
+        state.last_sent = Some(now);
+        state.total_lateness += now - due;
+        state.max_lateness = state.max_lateness.max(now - due);
+        due
+    }
+
+    /// How many items have finished.
+    pub fn done(&self) -> u64 {
+        self.state.borrow().done
+    }
+
+    pub fn load(&self, step: &str) -> Option<Load> {
+        let state = self.state.borrow();
+        let (first, last) = state.first_sent.zip(state.last_sent)?;
+        Some(Load {
+            step: step.to_owned(),
+            requests: state.sent,
+            seconds: first.elapsed().as_secs_f64(),
+            rate_asked: self.pace.rate,
+            rate_reached: (last > first)
+                .then(|| (state.sent - 1) as f64 / (last - first).as_secs_f64()),
+            mean_lateness: state.total_lateness.as_secs_f64() / state.sent as f64,
+            max_lateness: state.max_lateness.as_secs_f64(),
+        })
+    }
+}
+
+impl Gate for Pacer {
+    fn pass(&self) -> LocalBoxFuture<'_, ()> {
+        Box::pin(async { _ = self.extra_turn().await })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    async fn load_of(rate: f64, concurrency: usize, reply: Duration) -> Load {
+        let pacer = Pacer::new(&Pace {
+            rate: Some(rate),
+            concurrency,
+        });
+        let send = |_, _| async move {
+            tokio::time::sleep(reply).await;
+            Ok(())
+        };
+        pacer.drive((0..100).map(Ok), send).await.unwrap();
+        pacer.load("").unwrap()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn slow_replies_do_not_delay_the_next_request() {
+        let load = load_of(50.0, 512, Duration::from_millis(200)).await;
+        assert_eq!(load.requests, 100);
+        assert!((load.seconds - 2.18).abs() < 0.005, "{load:?}");
+        assert!((load.rate_reached.unwrap() - 50.0).abs() < 0.05, "{load:?}");
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_bound_on_requests_in_flight_shows_as_lateness() {
+        let load = load_of(50.0, 1, Duration::from_millis(200)).await;
+        assert!((load.rate_reached.unwrap() - 5.0).abs() < 0.05, "{load:?}");
+        assert!((load.max_lateness - 17.82).abs() < 0.2, "{load:?}");
+    }
+}

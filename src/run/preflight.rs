@@ -1,0 +1,233 @@
+//! What the cluster can tell about a plan before anything is written: kinds, fields and rights.
+
+use std::collections::HashSet;
+use std::rc::Rc;
+
+use serde_json::Value as Json;
+
+use super::Stop;
+use crate::cluster::{self, Client, Kind, Need, Ownership};
+use crate::plan::eval::{At, Rehearsal};
+use crate::plan::{Action, Change, Edit, Plan, Selection, Step, Target, manifest};
+use crate::syntax::Diagnostic;
+use crate::watch::{self, Field, Query};
+
+/// Returns the selections to watch.
+pub async fn check(plan: &Plan, client: &Client, namespace: &str) -> Result<Vec<usize>, Stop> {
+    let objects = objects(plan);
+    let known = Known::new(plan, &objects);
+    let (mut watched, mut needs) = (Vec::new(), Vec::new());
+    for (index, selection) in plan
+        .selections
+        .iter()
+        .enumerate()
+        .filter(|(_, selection)| selection.used)
+    {
+        watched.push(index);
+        let resolved = known.allow(client.resolve(&selection.filter.kind).await);
+        let Some(kind) = resolved
+            .map_err(|error| Stop::broken(format!("selection `{}`: {error}", selection.name)))?
+        else {
+            continue;
+        };
+        check_paths(selection, &kind, client)
+            .await
+            .map_err(|error| Stop::Invalid(error.to_string()))?;
+        needs.extend(need(
+            &["list", "watch"],
+            &kind,
+            selection.filter.namespace.as_deref(),
+        ));
+    }
+    for (step, object) in &objects {
+        let resolved = known
+            .allow(resolve(client, object).await)
+            .map_err(|error| Stop::broken(format!("{}: {error}", step.span)))?;
+        if let (Some(kind), Action::Apply(apply)) = (resolved, &step.action) {
+            let verbs: &[_] = if apply.foreign {
+                &["get"]
+            } else {
+                &["create", "list", "delete"]
+            };
+            needs.extend(need(
+                verbs,
+                &kind,
+                object["metadata"]["namespace"].as_str().or(Some(namespace)),
+            ));
+        }
+    }
+    for step in plan.steps() {
+        let Action::Change(Change { target, edit, .. }) = &step.action else {
+            continue;
+        };
+        let (kind, place) = match target {
+            Target::Named { kind, .. } => (&*kind.value, Some(namespace)),
+            Target::Selected(set) => {
+                let filter = &plan.selections[set.selection].filter;
+                (filter.kind.as_str(), filter.namespace.as_deref())
+            }
+        };
+        let resolved = known
+            .allow(client.resolve(kind).await)
+            .map_err(|error| Stop::broken(format!("{}: {error}", step.span)))?;
+        // Across namespaces, the right may be held in just those that turn out to matter.
+        if let Some(kind) = resolved.filter(|kind| place.is_some() || !kind.namespaced) {
+            needs.extend(match edit {
+                Edit::Scale(_) => need(
+                    &["patch"],
+                    &Kind {
+                        plural: format!("{}/scale", kind.plural),
+                        ..kind
+                    },
+                    place,
+                ),
+                Edit::Patch(..) => need(&["patch"], &kind, place),
+                Edit::Delete { .. } => need(&["delete"], &kind, place),
+            });
+        }
+    }
+    client.require(&needs).await?;
+    if !watched.contains(&plan.pods) && may_watch(&plan.selections[plan.pods], client).await {
+        watched.push(plan.pods);
+    }
+    Ok(watched)
+}
+
+/// Sends each manifest as a server-side dry run, and checks each selection's fields.
+pub async fn dry_run(plan: &Plan, client: &Client, namespace: &str) -> Vec<Diagnostic> {
+    let objects = objects(plan);
+    let known = Known::new(plan, &objects);
+    let mut problems = Vec::new();
+    for selection in plan.selections.iter().filter(|selection| selection.used) {
+        match known.allow(client.resolve(&selection.filter.kind).await) {
+            Ok(Some(kind)) => problems.extend(check_paths(selection, &kind, client).await.err()),
+            Ok(None) => {}
+            Err(error) => problems.push(Diagnostic {
+                span: selection.span.clone(),
+                ..Diagnostic::new(error.to_string())
+            }),
+        }
+    }
+    for (step, object) in &objects {
+        if let Err(error) = known.allow(client.dry_run(object, namespace).await) {
+            problems.push(Diagnostic::at(
+                &step.span,
+                plan.secrets
+                    .hide(&format!("{}: {error}", manifest::describe(object))),
+            ));
+        }
+    }
+    problems
+}
+
+pub async fn check_paths(
+    selection: &Selection,
+    kind: &Kind,
+    client: &Client,
+) -> Result<(), Diagnostic> {
+    let read = selection
+        .fields
+        .iter()
+        .filter_map(|(field, span)| match field {
+            Field::Path(path) => Some((path.clone(), span)),
+            _ => None,
+        });
+    let (paths, spans): (Vec<_>, Vec<_>) = read.unzip();
+    if paths.is_empty() {
+        return Ok(());
+    }
+    let wrong = watch::check_paths(client, kind, &paths).await;
+    wrong.into_iter().next().map_or(Ok(()), |(index, why)| {
+        Err(Diagnostic::at(spans[index], why))
+    })
+}
+
+pub fn query(selection: &Selection, kind: Kind, ownership: Option<Ownership>) -> Query {
+    let filter = &selection.filter;
+    Query {
+        namespace: filter.namespace.clone().filter(|_| kind.namespaced),
+        kind,
+        name: filter.name.clone(),
+        labels: filter.labels.clone(),
+        selector_fields: filter.fields.clone(),
+        owned: ownership.filter(|_| filter.owned),
+        fields: selection.fields.keys().cloned().collect(),
+    }
+}
+
+async fn may_watch(selection: &Selection, client: &Client) -> bool {
+    let Ok(kind) = client.resolve(&selection.filter.kind).await else {
+        return false;
+    };
+    client
+        .require(&need(
+            &["list", "watch"],
+            &kind,
+            selection.filter.namespace.as_deref(),
+        ))
+        .await
+        .is_ok()
+}
+
+fn need(verbs: &[&'static str], kind: &Kind, namespace: Option<&str>) -> Vec<Need> {
+    let namespace = namespace.filter(|_| kind.namespaced).map(str::to_owned);
+    verbs
+        .iter()
+        .map(|verb| Need {
+            verb,
+            kind: kind.clone(),
+            namespace: namespace.clone(),
+        })
+        .collect()
+}
+
+async fn resolve(client: &Client, object: &Json) -> Result<Kind, cluster::Error> {
+    let text = |key: &str| object[key].as_str().unwrap_or_default();
+    client
+        .resolve_manifest(text("apiVersion"), text("kind"))
+        .await
+}
+
+/// The first object of each manifest at each place in the files, rendered with stand-ins.
+fn objects(plan: &Plan) -> Vec<(&Step, Json)> {
+    let (mut objects, mut places) = (Vec::new(), HashSet::new());
+    for step in plan.steps() {
+        if let Action::Apply(apply) = &step.action
+            && places.insert((Rc::as_ptr(&step.span.file), step.span.start, &step.title))
+        {
+            let rendered = apply
+                .manifests
+                .iter()
+                .flat_map(|bound| manifest::objects(bound, At::new(&Rehearsal), &step.span));
+            objects.extend(rendered.flatten().map(|object| (step, object)));
+        }
+    }
+    objects
+}
+
+/// Whether the run itself may bring kinds that the cluster lacks now.
+struct Known {
+    may_add_kinds: bool,
+}
+
+impl Known {
+    fn new(plan: &Plan, objects: &[(&Step, Json)]) -> Known {
+        let adds = |object: &Json| {
+            object["kind"] == "CustomResourceDefinition" || object["kind"] == "APIService"
+        };
+        let runs_programs = plan
+            .steps()
+            .iter()
+            .any(|step| matches!(step.action, Action::Exec(_)));
+        Known {
+            may_add_kinds: runs_programs || objects.iter().any(|(_, object)| adds(object)),
+        }
+    }
+
+    fn allow<T>(&self, outcome: Result<T, cluster::Error>) -> Result<Option<T>, cluster::Error> {
+        match outcome {
+            Err(error) if error.is_unknown_kind() && self.may_add_kinds => Ok(None),
+            other => other.map(Some),
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! The timing of `wait` and `hold`.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep, timeout_at};
+
+use super::Stop;
+use super::observer::Observer;
+use super::world::{Aim, Goal};
+use crate::plan::Term;
+
+/// No event announces that `elapsed` has grown, so a condition that reads it is tested this often.
+const CLOCK_TICK: Duration = Duration::from_millis(5);
+
+impl Observer {
+    /// Waits until a wait is decided.
+    pub async fn reach(&self, condition: &Term, aim: Aim) -> Result<Rc<Goal>, Stop> {
+        let selections = condition.selections();
+        // What is true already may be so only because its watch has stalled.
+        let looks_true = {
+            let world = self.edit();
+            let is_settled = |&s: &usize| world.stores[s].has_seen(world.stores[s].writes_made());
+            selections.iter().all(is_settled) && world.at().test(condition) == Ok(true)
+        };
+        if looks_true {
+            self.refresh(&selections).await?;
+        }
+        let goal = self.edit().pursue(condition, aim);
+        let decide = async {
+            self.see_writes(&selections).await?;
+            while goal.verdict().is_none() {
+                let stretch = goal.stretch();
+                let changed = self.until(|_| goal.verdict().is_some() || goal.stretch() != stretch);
+                let Some((since, end)) = stretch else {
+                    changed.await?;
+                    continue;
+                };
+                if let Ok(outcome) = timeout_at(end, changed).await {
+                    outcome?;
+                    continue;
+                }
+                self.catch_up(&selections).await?;
+                if goal.stretch() == stretch {
+                    goal.reached(since);
+                }
+            }
+            Ok(())
+        };
+        self.ticking(condition, decide).await.map(|()| goal)
+    }
+
+    /// Waits until a hold is over or broken. Its goal has no verdict if nothing ever broke it.
+    pub async fn keep(&self, condition: &Term, until: Instant) -> Result<Rc<Goal>, Stop> {
+        let goal = self.edit().pursue(condition, Aim::Keep { until });
+        let decide = async {
+            self.see_writes(goal.selections()).await?;
+            match timeout_at(until, self.until(|_| goal.verdict().is_some())).await {
+                Ok(outcome) => outcome,
+                // Silence proves nothing until the watches are known to be current.
+                Err(_) => self.catch_up(goal.selections()).await,
+            }
+        };
+        self.ticking(condition, decide).await.map(|()| goal)
+    }
+
+    async fn ticking<T>(&self, condition: &Term, work: impl Future<Output = T>) -> T {
+        let tick = async {
+            loop {
+                sleep(CLOCK_TICK).await;
+                self.change(|_| ());
+            }
+        };
+        tokio::select! {
+            biased;
+            done = work => done,
+            never = tick, if condition.reads.clock => never,
+        }
+    }
+}

@@ -1,0 +1,164 @@
+//! The results of a run, as they grow.
+
+use std::cell::{Cell, Ref, RefCell};
+use std::path::{Path, PathBuf};
+
+use k8s_openapi::jiff::Timestamp;
+use tokio::time::Instant;
+
+use super::{Outcome, Stop};
+use crate::cluster::{Client, Target};
+use crate::plan::{Plan, RunInfo, Secrets};
+use crate::results::{self, FORMAT, Moment, Results, Status};
+use crate::sandbox::Sandbox;
+
+const MAX_WARNINGS: usize = 200;
+
+pub struct Recorder {
+    results: RefCell<Results>,
+    stops: RefCell<Vec<Stop>>,
+    folder: PathBuf,
+    secrets: Secrets,
+    /// One reading of both clocks. Every time of day is derived from it, so that a step of the
+    /// system's clock moves no figure.
+    origin: (Instant, Timestamp),
+    started: Cell<Instant>,
+}
+
+impl Recorder {
+    pub fn new(plan: &Plan, info: &RunInfo, folder: &Path) -> Recorder {
+        let origin = (Instant::now(), Timestamp::now());
+        let results = Results {
+            format: FORMAT,
+            scenario: plan.name.clone(),
+            variant: plan.variant.clone(),
+            run_id: info.id.clone(),
+            params: plan
+                .params
+                .iter()
+                .map(|(name, value)| (name.clone(), value.to_stored()))
+                .collect(),
+            started: Moment(origin.1),
+            namespace: info.namespace.clone(),
+            versions: [("perfdsl".into(), env!("CARGO_PKG_VERSION").into())].into(),
+            ..Results::default()
+        };
+        Recorder {
+            results: results.into(),
+            stops: RefCell::default(),
+            folder: folder.to_owned(),
+            secrets: plan.secrets.clone(),
+            origin,
+            started: origin.0.into(),
+        }
+    }
+
+    pub fn connected(&self, client: &Client, target: &Target, sandbox: Option<&Sandbox>) {
+        self.edit(|results| {
+            results.target = if sandbox.is_some() {
+                "sandbox".into()
+            } else {
+                target.server()
+            };
+            results
+                .versions
+                .insert("cluster".into(), client.version().into());
+            results
+                .versions
+                .extend(sandbox.map(Sandbox::versions).unwrap_or_default());
+        });
+    }
+
+    /// The run's own clock leaves out starting the sandbox, and cleanup.
+    pub fn start_clock(&self) -> Instant {
+        self.started.set(Instant::now());
+        self.edit(|results| results.started = self.moment(self.started.get()));
+        self.started.get()
+    }
+
+    pub fn started(&self) -> Instant {
+        self.started.get()
+    }
+
+    pub fn moment(&self, at: Instant) -> Moment {
+        Moment(self.origin.1 + at.saturating_duration_since(self.origin.0))
+    }
+
+    pub fn results(&self) -> Ref<'_, Results> {
+        self.results.borrow()
+    }
+
+    pub fn edit(&self, edit: impl FnOnce(&mut Results)) {
+        edit(&mut self.results.borrow_mut());
+    }
+
+    /// Edits the phase that is under way.
+    pub fn in_phase(&self, edit: impl FnOnce(&mut results::Phase)) {
+        self.edit(|results| results.phases.last_mut().map_or((), edit));
+    }
+
+    pub fn warn(&self, warning: impl AsRef<str>) {
+        let warning = self.secrets.hide(warning.as_ref());
+        self.edit(|results| match results.warnings.len() {
+            _ if results.warnings.contains(&warning) => {}
+            ..MAX_WARNINGS => results.warnings.push(warning),
+            MAX_WARNINGS => results
+                .warnings
+                .push(format!("only the first {MAX_WARNINGS} warnings are kept")),
+            _ => {}
+        });
+    }
+
+    /// A warning about the phase that is under way.
+    pub fn warn_in_phase(&self, warning: impl AsRef<str>) {
+        let phase = self.results().phases.last().map(|phase| phase.name.clone());
+        self.warn(format!(
+            "{}: {}",
+            phase.unwrap_or_default(),
+            warning.as_ref()
+        ));
+    }
+
+    /// Notes why the run ends. The first reason decides its status.
+    pub fn stop(&self, stop: Stop) {
+        let mut stops = self.stops.borrow_mut();
+        if stops
+            .iter()
+            .all(|known| known.to_string() != stop.to_string())
+        {
+            stops.push(stop);
+        }
+        let reasons: Vec<_> = stops.iter().map(Stop::to_string).collect();
+        self.edit(|results| results.error = Some(self.secrets.hide(&reasons.join("\n"))));
+    }
+
+    /// How the run would end now.
+    pub fn status(&self) -> Status {
+        let stops = self.stops.borrow();
+        let results = self.results();
+        let mut checks = results.phases.iter().flat_map(|phase| &phase.checks);
+        match stops.first() {
+            _ if stops.iter().any(|stop| matches!(stop, Stop::Interrupted)) => Status::Interrupted,
+            Some(Stop::Failed(_)) => Status::Failed,
+            Some(_) => Status::Error,
+            None if checks.any(|check| !check.passed && !check.warn) => Status::Failed,
+            None => Status::Passed,
+        }
+    }
+
+    pub fn conclude(&self) {
+        let status = self.status();
+        self.edit(|results| results.status = status);
+    }
+
+    pub fn save(&self) -> Result<(), Stop> {
+        self.results().save(&self.folder).map_err(Stop::broken)
+    }
+
+    pub fn into_outcome(self) -> Outcome {
+        Outcome {
+            results: self.results.into_inner(),
+            stop: self.stops.into_inner().into_iter().next(),
+        }
+    }
+}

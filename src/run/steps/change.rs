@@ -1,0 +1,135 @@
+//! `scale`, `patch` and `delete`: one edit to each object that a reference names.
+
+use crate::cluster::{Patch, Ref};
+use crate::plan::{Bound, Change, Edit, PatchType, Target};
+use crate::run::Stop;
+use crate::run::interpreter::Run;
+use crate::run::pace::Pacer;
+
+impl Run<'_> {
+    pub async fn change(&self, change: &Change, title: &str) -> Result<(), Stop> {
+        let (targets, pacer) = (
+            self.targets(&change.target).await?,
+            &Pacer::new(&change.pace),
+        );
+        let is_one = match &change.target {
+            Target::Selected(set) => {
+                set.filter.is_none()
+                    && self.job.plan.selections[set.selection]
+                        .filter
+                        .name
+                        .is_some()
+            }
+            Target::Named { .. } => true,
+        };
+        let missing = || Stop::broken("it does not exist");
+        match (targets.is_empty(), &change.edit) {
+            (true, Edit::Scale(_) | Edit::Patch(..)) if is_one => return Err(missing()),
+            (true, _) => self
+                .job
+                .recorder
+                .warn_in_phase(format!("`{title}` matched nothing")),
+            _ => {}
+        }
+        match &change.edit {
+            Edit::Scale(to) => {
+                let replicas = i32::try_from(self.value(to).await?.as_count()?)
+                    .map_err(|_| Stop::broken("that is too many replicas"))?;
+                let scale = async |target: Ref| {
+                    self.observer
+                        .wrote(&self.session.scale(&target, replicas as u32, pacer).await?);
+                    Ok(())
+                };
+                self.to_each(title, targets, pacer, scale).await
+            }
+            Edit::Patch(ty, body) => {
+                let body = self.patch_body(*ty, body).await?;
+                let patch =
+                    async |target: Ref| match self.session.patch(&target, &body, pacer).await? {
+                        None if is_one => Err(missing()),
+                        written => Ok(written
+                            .iter()
+                            .for_each(|written| self.observer.wrote(written))),
+                    };
+                self.to_each(title, targets, pacer, patch).await
+            }
+            Edit::Delete { foreign } => {
+                let targets = self.session.authorize_delete(targets, *foreign).await?;
+                let delete = async |target: Ref| {
+                    self.observer.deleting(&target);
+                    self.session.delete(&target, pacer).await?;
+                    self.observer.deleted(&target);
+                    Ok(())
+                };
+                self.to_each(title, targets, pacer, delete).await
+            }
+        }
+    }
+
+    async fn to_each(
+        &self,
+        title: &str,
+        targets: Vec<Ref>,
+        pacer: &Pacer,
+        edit: impl AsyncFn(Ref) -> Result<(), Stop>,
+    ) -> Result<(), Stop> {
+        let total = targets.len() as u64;
+        self.paced(
+            title,
+            pacer,
+            total,
+            pacer.drive(targets.into_iter().map(Ok), |target, _| edit(target)),
+        )
+        .await
+    }
+
+    async fn patch_body(&self, ty: PatchType, body: &Bound) -> Result<Patch, Stop> {
+        self.see_writes(body.terms()).await?;
+        let body = body.render(self.observer.edit().at())?;
+        Ok(match ty {
+            PatchType::Merge => Patch::Merge(body),
+            PatchType::Strategic => Patch::Strategic(body),
+            PatchType::Json => Patch::Json(body),
+        })
+    }
+
+    async fn targets(&self, target: &Target) -> Result<Vec<Ref>, Stop> {
+        let set = match target {
+            Target::Selected(set) => set,
+            Target::Named { kind, name } => {
+                let kind = self.client.resolve(&kind.value).await?;
+                let namespace = kind
+                    .namespaced
+                    .then(|| self.job.options.info.namespace.clone());
+                return Ok(vec![Ref {
+                    kind,
+                    namespace,
+                    name: name.clone(),
+                    uid: None,
+                }]);
+            }
+        };
+        let selections = self.see_writes([&set.count()]).await?;
+        // An object that a program or a controller has just made may not have shown yet.
+        if self.observer.world().stores[set.selection]
+            .objects()
+            .next()
+            .is_none()
+        {
+            self.observer.catch_up(&selections).await?;
+        }
+        let world = self.observer.edit();
+        let Some(query) = &world.stores[set.selection].query else {
+            return Ok(vec![]);
+        };
+        let mut members = world.members(set, world.at())?;
+        members.sort_by_key(|object| (&object.namespace, object.name.len(), &object.name));
+        let to_ref = |object: &crate::watch::Object| Ref {
+            kind: query.kind.clone(),
+            namespace: object.namespace.as_deref().map(str::to_owned),
+            name: object.name.to_string(),
+            uid: Some(object.uid.to_string()),
+        };
+        Ok(members.into_iter().map(to_ref).collect())
+    }
+}

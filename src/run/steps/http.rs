@@ -1,0 +1,51 @@
+//! `http`
+
+use serde_json::Value as Json;
+
+use crate::plan::Http;
+use crate::run::Stop;
+use crate::run::interpreter::Run;
+
+impl Run<'_> {
+    pub async fn http(&self, http: &Http) -> Result<(), Stop> {
+        self.see_writes(http.body.iter().flat_map(|body| body.terms()))
+            .await?;
+        let body = http
+            .body
+            .as_ref()
+            .map(|body| body.render(self.observer.edit().at()))
+            .transpose()?;
+        let body = body.map(|body| {
+            let (usual_type, text) = match body {
+                Json::String(text) => ("text/plain", text),
+                structured => ("application/json", structured.to_string()),
+            };
+            (
+                http.content_type
+                    .as_deref()
+                    .unwrap_or(usual_type)
+                    .to_owned(),
+                text.into_bytes(),
+            )
+        });
+        let (status, reply) = self
+            .connect(&http.endpoint)?
+            .request(&http.method, body)
+            .await
+            .map_err(Stop::broken)?;
+        let wanted: Vec<_> = http.statuses.iter().map(u16::to_string).collect();
+        if http.statuses.contains(&status) || wanted.is_empty() && (200..300).contains(&status) {
+            return Ok(());
+        }
+        let wanted = if wanted.is_empty() {
+            "2xx".into()
+        } else {
+            wanted.join(" or ")
+        };
+        let reply = self.job.plan.secrets.hide(&String::from_utf8_lossy(&reply));
+        Err(Stop::Failed(format!(
+            "expected status {wanted}, got {status}: {}",
+            reply[..reply.floor_char_boundary(200)].trim()
+        )))
+    }
+}

@@ -1,0 +1,118 @@
+//! What each verb does.
+
+mod apply;
+mod change;
+mod check;
+mod exec;
+mod hold;
+mod http;
+mod record;
+mod scrape;
+mod wait;
+
+use super::Stop;
+use super::interpreter::Run;
+use super::pace::Pacer;
+use super::world::Explanation;
+use crate::plan::{Op, Probe, Term};
+use crate::report::{number, seconds};
+use crate::results::Load;
+use crate::watch;
+
+/// A step is said to have fallen behind below this share of its rate, or past this lateness.
+const KEPT_RATE: f64 = 0.95;
+const NOTABLE_LATENESS: f64 = 0.25;
+
+impl Run<'_> {
+    /// Shows a paced step's progress, and saves how it kept to its rate however it ends.
+    async fn paced(
+        &self,
+        title: &str,
+        pacer: &Pacer,
+        total: u64,
+        work: impl Future<Output = Result<(), Stop>>,
+    ) -> Result<(), Stop> {
+        let outcome = self
+            .showing(title, || format!("{}/{total}", pacer.done()), work)
+            .await;
+        if let Some(load) = pacer
+            .load(title)
+            .filter(|load| total > 1 || load.rate_asked.is_some())
+        {
+            if let Load {
+                rate_asked: Some(asked),
+                rate_reached: Some(reached),
+                max_lateness,
+                ..
+            } = load
+                && (reached < asked * KEPT_RATE && load.requests >= 10
+                    || max_lateness > NOTABLE_LATENESS)
+            {
+                let (asked, reached, late) =
+                    (number(asked), number(reached), seconds(max_lateness));
+                self.job.recorder.warn_in_phase(format!("`{title}` fell behind its rate: {reached}/s for {asked}/s, and up to {late} late"));
+            }
+            self.job.recorder.in_phase(|phase| phase.loads.push(load));
+        }
+        outcome
+    }
+
+    /// Makes all that the terms read current, and returns their selections.
+    async fn refresh<'t>(
+        &self,
+        terms: impl Iterator<Item = &'t Term> + Clone,
+    ) -> Result<Vec<usize>, Stop> {
+        let mut sources = Vec::new();
+        for term in terms.clone() {
+            term.walk(&mut |part| match &*part.op {
+                Op::Probe(Probe::Metric(metric, _)) => sources.push(metric.source),
+                Op::Probe(Probe::Restarts(source)) => sources.push(*source),
+                _ => {}
+            });
+        }
+        sources.sort_unstable();
+        sources.dedup();
+        for source in sources
+            .into_iter()
+            .filter_map(|source| self.sources[source].as_ref())
+        {
+            source.sample_now().await;
+        }
+        let selections = self.see_writes(terms).await?;
+        self.observer.refresh(&selections).await?;
+        Ok(selections)
+    }
+
+    /// What stands in a condition's way, with what an empty selection nearly matched.
+    async fn explain(&self, condition: &Term) -> Explanation {
+        let mut explanation = self.observer.edit().explain(condition);
+        for &selection in &explanation.empty {
+            let (name, query) = {
+                let store = &self.observer.world().stores[selection];
+                (store.name.clone(), store.query.clone())
+            };
+            explanation
+                .details
+                .push(format!("0 objects matched `{name}`"));
+            if let Some(query) = query {
+                let near = tokio::time::timeout(
+                    std::time::Duration::from_secs(5),
+                    watch::near_misses(self.client, &query),
+                );
+                explanation.details.extend(near.await.unwrap_or_default());
+            }
+        }
+        let world = self.observer.world();
+        let blind = world
+            .gaps
+            .iter()
+            .filter(|gap| gap.to.is_none() && condition.selections().contains(&gap.selection));
+        explanation.details.extend(blind.map(|gap| {
+            format!(
+                "the watch of `{}` is down: {}",
+                world.stores[gap.selection].name, gap.cause
+            )
+        }));
+        explanation
+    }
+}

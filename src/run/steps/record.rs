@@ -1,0 +1,52 @@
+//! `record`
+
+use serde_json::Value as Json;
+
+use crate::plan::{Fault, Term, Type, Value};
+use crate::run::Stop;
+use crate::run::interpreter::Run;
+
+impl Run<'_> {
+    pub async fn record(&self, records: &[(String, Term)]) -> Result<(), Stop> {
+        self.refresh(records.iter().map(|(_, term)| term)).await?;
+        for (name, term) in records {
+            let (outcome, remarks) = self.observer.edit().measure(term);
+            let recorder = self.job.recorder;
+            let mut stored = match &outcome {
+                Err(Fault::Invalid(why)) => return Err(Stop::broken(format!("`{name}`: {why}"))),
+                Err(no_data) => {
+                    recorder.warn_in_phase(format!("`{name}` has {no_data}"));
+                    Json::Null
+                }
+                // Kubernetes omits zeros.
+                Ok(Value::Null) => 0.into(),
+                Ok(Value::Quantity(number, _)) => Value::number(*number).to_stored(),
+                Ok(value) => value.to_stored(),
+            };
+            // A histogram's bucket is saved with the window, and is no cause for a warning.
+            for remark in remarks
+                .iter()
+                .filter(|remark| !remark.starts_with("bucket") || remark.contains(';'))
+            {
+                recorder.warn_in_phase(format!("`{name}`: {remark}"));
+            }
+            self.job.plan.secrets.hide_in(&mut stored);
+            let is_lower_bound = matches!(&outcome, Ok(Value::Number(number)) if number.above);
+            recorder.in_phase(|phase| {
+                phase.records.insert(name.clone(), stored.clone());
+                phase.lower_bounds.retain(|known| known != name);
+                phase
+                    .lower_bounds
+                    .extend(is_lower_bound.then(|| name.clone()));
+            });
+            recorder.edit(|results| {
+                let series = results.series.entry(name.clone()).or_default();
+                series.duration |= outcome.as_ref().map_or(term.ty, Value::ty) == Type::Duration;
+                series.values.push(stored);
+            });
+            self.observer
+                .change(|world| world.records.entry(name.clone()).or_default().push(outcome));
+        }
+        Ok(())
+    }
+}

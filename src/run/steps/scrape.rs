@@ -1,0 +1,20 @@
+//! `scrape`
+
+use crate::run::Stop;
+use crate::run::interpreter::Run;
+
+impl Run<'_> {
+    pub async fn scrape(&self, source: usize, since: &str) -> Result<(), Stop> {
+        let name = &self.job.plan.sources[source].name;
+        let source = self.sources[source]
+            .as_ref()
+            .ok_or_else(|| Stop::broken("the source is off"))?;
+        let (reduced, window) = source.close(since).await.map_err(Stop::broken)?;
+        self.job.recorder.in_phase(|phase| {
+            phase.metrics.insert(name.clone(), reduced);
+            phase.windows.insert(name.clone(), window);
+        });
+        self.observer.change(|_| ());
+        Ok(())
+    }
+}

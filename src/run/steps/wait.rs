@@ -1,0 +1,100 @@
+//! `wait`
+
+use std::time::Duration;
+
+use tokio::time::{Instant, timeout_at};
+
+use crate::plan::{Term, Wait};
+use crate::report::seconds;
+use crate::results::Milestone;
+use crate::run::Stop;
+use crate::run::interpreter::Run;
+use crate::run::world::{Aim, Stamp, Verdict};
+
+impl Run<'_> {
+    pub async fn wait(&self, wait: &Wait, title: &str) -> Result<(), Stop> {
+        let (from, condition) = (Instant::now(), &wait.condition);
+        let timeout = self.duration(wait.timeout.as_ref()).await?;
+        let steady_for = self
+            .duration(wait.steady_for.as_ref())
+            .await?
+            .unwrap_or_default();
+        let not_before = self
+            .duration(wait.not_before.as_ref())
+            .await?
+            .unwrap_or_default();
+        let deadline = timeout.map_or(self.deadline.get(), |timeout| {
+            self.deadline.get().min(from + timeout)
+        });
+        let aim = Aim::Reach {
+            from,
+            earliest: from + not_before,
+            steady_for,
+        };
+        let reach = async {
+            self.watched([condition]).await?;
+            self.observer.reach(condition, aim).await
+        };
+        let progress = || self.observer.world().brief(condition);
+        let Ok(goal) = self
+            .showing(title, progress, timeout_at(deadline, reach))
+            .await
+        else {
+            let limit = if deadline == self.deadline.get() {
+                self.out_of_time()
+            } else {
+                format!("timed out after {}", since(from, deadline))
+            };
+            return Err(self.timed_out(condition, &limit, steady_for).await);
+        };
+        match goal?.verdict() {
+            Some(Verdict::Reached(stamp)) => wait
+                .milestone
+                .iter()
+                .for_each(|name| self.milestone(name, *stamp)),
+            Some(Verdict::Violated(stamp, explanation)) => {
+                let (after, limit) = (since(from, stamp.at), seconds(not_before.as_secs_f64()));
+                return Err(Stop::Failed(format!(
+                    "true after {after}, which is sooner than `not_before`, {limit}\n{explanation}"
+                )));
+            }
+            Some(Verdict::Mistake(why)) => return Err(Stop::broken(why)),
+            None => unreachable!("`reach` returns a goal only once it is decided"),
+        }
+        Ok(())
+    }
+
+    async fn timed_out(&self, condition: &Term, limit: &str, steady_for: Duration) -> Stop {
+        let explanation = self.explain(condition).await;
+        let steady = if steady_for.is_zero() {
+            String::new()
+        } else {
+            format!(" for {} on end", seconds(steady_for.as_secs_f64()))
+        };
+        Stop::Failed(format!(
+            "{limit}\n  expected {}{steady}\n{explanation}",
+            condition.text
+        ))
+    }
+
+    fn milestone(&self, name: &str, stamp: Stamp) {
+        let start = self.phase_start.get().unwrap_or(stamp.at);
+        let seconds = stamp.at.saturating_duration_since(start).as_secs_f64();
+        let milestone = Milestone {
+            name: name.to_owned(),
+            at: self.job.recorder.moment(stamp.at),
+            seconds,
+            approximate: stamp.late,
+        };
+        self.observer
+            .change(|world| _ = world.milestones.insert(name.to_owned(), seconds));
+        self.job.progress.milestone(&milestone);
+        self.job
+            .recorder
+            .in_phase(|phase| phase.milestones.push(milestone));
+    }
+}
+
+pub fn since(from: Instant, to: Instant) -> String {
+    seconds(to.saturating_duration_since(from).as_secs_f64())
+}

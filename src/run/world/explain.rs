@@ -1,0 +1,208 @@
+//! Saying what a condition sees, and which objects stand in its way.
+
+use std::fmt;
+
+use super::World;
+use crate::plan::eval::Outcome;
+use crate::plan::{Op, Probe, Series, Set, Term};
+use crate::syntax::expression::Operator;
+use crate::watch::Object;
+
+/// How many objects are named.
+pub const SHOWN: usize = 5;
+
+#[derive(Debug, Default)]
+pub struct Explanation {
+    /// Such as `count(pods) = 49, peak = 50`.
+    pub actual: String,
+    /// The objects that are stuck, and why.
+    pub details: Vec<String>,
+    /// The selections that it reads and that hold nothing.
+    pub empty: Vec<usize>,
+}
+
+impl fmt::Display for Explanation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "  saw {}", self.actual)?;
+        self.details
+            .iter()
+            .try_for_each(|line| write!(f, "\n  {line}"))
+    }
+}
+
+impl World {
+    /// A term's value, with any remarks on how it was measured.
+    pub fn measure(&self, term: &Term) -> (Outcome, Vec<String>) {
+        self.remarks.borrow_mut().clear();
+        let outcome = self.at().eval(term);
+        (outcome, self.remarks.take())
+    }
+
+    /// The values that a condition compares.
+    pub fn actual(&self, term: &Term) -> String {
+        let mut parts = Vec::new();
+        for operand in operands(term) {
+            let part = match (&*operand.op, self.measure(operand)) {
+                (_, (Err(fault), _)) => format!("{}: {fault}", operand.text),
+                (Op::Probe(Probe::All { .. } | Probe::None(_)), _) => {
+                    format!("{}: {}", operand.text, self.brief(operand))
+                }
+                (_, (Ok(value), remarks)) if remarks.is_empty() => {
+                    format!("{} = {value}", operand.text)
+                }
+                (_, (Ok(value), remarks)) => {
+                    format!("{} = {value} ({})", operand.text, remarks.join("; "))
+                }
+            };
+            if !parts.contains(&part) {
+                parts.push(part);
+            }
+        }
+        if parts.is_empty() {
+            self.brief(term)
+        } else {
+            parts.join(", ")
+        }
+    }
+
+    /// How far a condition has come, such as `412/1000`.
+    pub fn brief(&self, term: &Term) -> String {
+        let count = |set| self.count(set, self.at()).unwrap_or(0);
+        match &*term.op {
+            Op::Binary(Operator::And | Operator::Or, a, b) => {
+                format!("{}, {}", self.brief(a), self.brief(b))
+            }
+            Op::Binary(operator, a, b) if *operator != Operator::In => {
+                format!("{}/{}", self.brief(a), self.brief(b))
+            }
+            Op::Probe(Probe::All { all, .. }) if count(all) == 0 => "0 matched".into(),
+            Op::Probe(Probe::All { all, matching }) => {
+                format!("{} of {}", count(matching), count(all))
+            }
+            Op::Probe(Probe::None(set)) => format!("{} left", count(set)),
+            _ => self
+                .measure(term)
+                .0
+                .map_or("no data".into(), |value| value.to_string()),
+        }
+    }
+
+    pub fn explain(&self, term: &Term) -> Explanation {
+        let mut details = Vec::new();
+        self.obstacles(term, &mut details);
+        let mut empty = term.selections();
+        empty.retain(|&selection| self.stores[selection].objects.is_empty());
+        Explanation {
+            actual: self.actual(term),
+            details,
+            empty,
+        }
+    }
+
+    fn obstacles(&self, term: &Term, lines: &mut Vec<String>) {
+        if let Op::Binary(Operator::And, a, b) = &*term.op {
+            return [a, b]
+                .into_iter()
+                .filter(|side| self.at().test(side) != Ok(true))
+                .for_each(|side| self.obstacles(side, lines));
+        }
+        let too_many = self.has_too_many(term);
+        term.walk(&mut |part| {
+            let found = match &*part.op {
+                Op::Probe(Probe::None(set)) => self.listed(set, true, "still there"),
+                Op::Probe(Probe::Count(set)) if too_many => self.listed(set, true, "still there"),
+                Op::Probe(Probe::Count(set) | Probe::All { matching: set, .. }) => {
+                    let wanted = set.filter.as_ref().map_or("", |filter| &filter.text);
+                    self.listed(set, false, &format!("not `{wanted}`"))
+                }
+                Op::Probe(Probe::Statistic(_, Series::Timer(timer))) => {
+                    let stragglers = self
+                        .timing(timer)
+                        .map(|(timing, store)| timing.stragglers(store));
+                    stragglers
+                        .into_iter()
+                        .flatten()
+                        .map(|line| format!("never `{}`: {line}", timer.goal.text))
+                        .collect()
+                }
+                _ => vec![],
+            };
+            lines.extend(
+                found
+                    .into_iter()
+                    .filter(|line| !lines.contains(line))
+                    .collect::<Vec<_>>(),
+            );
+        });
+    }
+
+    /// Whether the term compares a count with something smaller.
+    fn has_too_many(&self, term: &Term) -> bool {
+        let Op::Binary(_, a, b) = &*term.op else {
+            return false;
+        };
+        let (count, limit) = if matches!(&*b.op, Op::Probe(Probe::Count(_))) {
+            (b, a)
+        } else {
+            (a, b)
+        };
+        let number = |term| {
+            self.at()
+                .eval(term)
+                .and_then(|value| value.as_number())
+                .ok()
+                .map(|number| number.value)
+        };
+        number(count)
+            .zip(number(limit))
+            .is_some_and(|(count, limit)| count >= limit)
+    }
+
+    /// The selection's objects that are in the set, or those that are not. The troubled come first.
+    fn listed(&self, set: &Set, inside: bool, label: &str) -> Vec<String> {
+        let is_inside = |object: &Object| {
+            set.filter
+                .as_ref()
+                .is_none_or(|filter| self.at().on(object).test(filter) == Ok(true))
+        };
+        let mut objects: Vec<_> = self.stores[set.selection]
+            .objects()
+            .filter(|object| is_inside(object) == inside)
+            .collect();
+        objects.sort_by_key(|object| (object.trouble.is_none(), &object.name));
+        let mut lines: Vec<_> = objects
+            .iter()
+            .take(SHOWN)
+            .map(|object| format!("{label}: {}", describe(object)))
+            .collect();
+        lines.extend(
+            (objects.len() > SHOWN).then(|| format!("{label}: {} more", objects.len() - SHOWN)),
+        );
+        lines
+    }
+}
+
+pub fn describe(object: &Object) -> String {
+    match &object.trouble {
+        Some(trouble) => format!("{} ({trouble})", object.name),
+        None => object.name.to_string(),
+    }
+}
+
+/// What the condition's comparisons compare, less the literals.
+fn operands(term: &Term) -> Vec<&Term> {
+    use Operator::*;
+    let is_literal = term
+        .text
+        .starts_with(|c: char| c.is_ascii_digit() || "\"'[-".contains(c))
+        && !term.text.contains(' ')
+        || ["true", "false", "null"].contains(&&*term.text);
+    match &*term.op {
+        Op::Not(inner) | Op::IsNull(inner) => operands(inner),
+        Op::Binary(And | Or | In | Equal | Unequal | Less | AtMost | Greater | AtLeast, a, b) => {
+            [operands(a), operands(b)].concat()
+        }
+        Op::Const(_) if is_literal => vec![],
+        _ => vec![term],
+    }
+}

@@ -1,0 +1,197 @@
+//! Conditions, tested on every event, and what `wait` and `hold` ask of them.
+
+use std::cell::{Cell, OnceCell, RefCell};
+use std::rc::Rc;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::{Explanation, Stamp, World};
+use crate::plan::{Fault, Term};
+
+pub struct Condition {
+    pub term: Term,
+    pub selections: Vec<usize>,
+    /// When it last turned true, if it is.
+    since: Cell<Option<Stamp>>,
+    /// How often it turned true; `None` before its first test.
+    pub(super) episodes: Cell<Option<u64>>,
+    pub(super) mistake: RefCell<Option<String>>,
+}
+
+impl Condition {
+    pub(super) fn new(term: &Term) -> Condition {
+        Condition {
+            term: term.clone(),
+            selections: term.selections(),
+            since: Cell::new(None),
+            episodes: Cell::new(None),
+            mistake: RefCell::new(None),
+        }
+    }
+
+    pub(super) fn test(&self, world: &World, stamp: Stamp) {
+        // Halfway through a list, a selection holds a state that never existed.
+        if self
+            .selections
+            .iter()
+            .map(|&s| &world.stores[s])
+            .any(|store| store.query.is_some() && !store.synced)
+        {
+            return;
+        }
+        let outcome = world.at().test(&self.term);
+        world.remarks.borrow_mut().clear();
+        let turned = outcome == Ok(true) && self.since.get().is_none();
+        if turned {
+            self.since.set(Some(Stamp {
+                at: stamp.at.max(world.start),
+                ..stamp
+            }));
+        } else if outcome != Ok(true) {
+            self.since.set(None);
+        }
+        self.episodes.set(Some(
+            self.episodes
+                .get()
+                .map_or(0, |count| count + u64::from(turned)),
+        ));
+        *self.mistake.borrow_mut() = match outcome {
+            Err(Fault::Invalid(why)) => Some(why),
+            _ => None,
+        };
+    }
+}
+
+pub enum Aim {
+    /// True, no sooner than `earliest`, and then for `steady_for`, all counted from `from`.
+    Reach {
+        from: Instant,
+        earliest: Instant,
+        steady_for: Duration,
+    },
+    /// Never false before `until`.
+    Keep { until: Instant },
+}
+
+#[derive(Debug)]
+pub enum Verdict {
+    Reached(Stamp),
+    /// True too early, or false too early.
+    Violated(Stamp, Explanation),
+    Mistake(String),
+}
+
+pub struct Goal {
+    pub(super) condition: Rc<Condition>,
+    aim: Aim,
+    /// For each selection, how many of our writes it must have seen first.
+    writes: Vec<(usize, u64)>,
+    stretch: Cell<Option<Stamp>>,
+    /// When a watch last came back from a gap in which it missed events.
+    lost_until: Cell<Option<Instant>>,
+    verdict: OnceCell<Verdict>,
+}
+
+impl Goal {
+    pub(super) fn new(condition: Rc<Condition>, aim: Aim, writes: Vec<(usize, u64)>) -> Goal {
+        Goal {
+            condition,
+            aim,
+            writes,
+            stretch: Cell::new(None),
+            lost_until: Cell::new(None),
+            verdict: OnceCell::new(),
+        }
+    }
+
+    pub fn verdict(&self) -> Option<&Verdict> {
+        self.verdict.get()
+    }
+
+    pub fn selections(&self) -> &[usize] {
+        &self.condition.selections
+    }
+
+    pub fn missed_events(&self) -> bool {
+        self.lost_until.get().is_some()
+    }
+
+    /// When the condition turned true, and when it will have been so for long enough.
+    pub fn stretch(&self) -> Option<(Stamp, Instant)> {
+        let (
+            Aim::Reach {
+                from, steady_for, ..
+            },
+            Some(since),
+        ) = (&self.aim, self.stretch.get())
+        else {
+            return None;
+        };
+        Some((
+            since,
+            since
+                .at
+                .max(*from)
+                .max(self.lost_until.get().unwrap_or(*from))
+                + *steady_for,
+        ))
+    }
+
+    /// Decides a wait whose stretch has passed with no event to mark its end.
+    pub fn reached(&self, since: Stamp) {
+        _ = self.verdict.set(Verdict::Reached(since));
+    }
+
+    pub(super) fn lost_events(&self, selection: usize, until: Instant) {
+        if self.selections().contains(&selection) {
+            self.lost_until.set(Some(until));
+        }
+    }
+
+    pub(super) fn judge(&self, world: &World, stamp: Stamp) {
+        if self.verdict().is_none()
+            && self
+                .writes
+                .iter()
+                .all(|&(selection, writes)| world.stores[selection].has_seen(writes))
+            && let Some(verdict) = self.decide(world, stamp)
+        {
+            _ = self.verdict.set(verdict);
+        }
+    }
+
+    fn decide(&self, world: &World, stamp: Stamp) -> Option<Verdict> {
+        if let Some(why) = &*self.condition.mistake.borrow() {
+            return Some(Verdict::Mistake(why.clone()));
+        }
+        let violated = |stamp| {
+            Some(Verdict::Violated(
+                stamp,
+                world.explain(&self.condition.term),
+            ))
+        };
+        // A late event happened at some time before its stamp, perhaps before the limit.
+        let is_after = |limit| stamp.at >= limit && !stamp.late;
+        let since = self.condition.since.get();
+        let verdict = match (&self.aim, since) {
+            (Aim::Keep { .. }, Some(_)) => None,
+            (Aim::Keep { until }, None) if is_after(*until) && self.stretch.get().is_some() => {
+                Some(Verdict::Reached(stamp))
+            }
+            (Aim::Keep { .. }, None) => violated(stamp),
+            (Aim::Reach { from, earliest, .. }, Some(since)) if since.at.max(*from) < *earliest => {
+                violated(since)
+            }
+            (Aim::Reach { steady_for, .. }, Some(since)) => {
+                steady_for.is_zero().then_some(Verdict::Reached(since))
+            }
+            (Aim::Reach { .. }, None) => self
+                .stretch()
+                .filter(|(_, end)| is_after(*end))
+                .map(|(since, _)| Verdict::Reached(since)),
+        };
+        self.stretch.set(since);
+        verdict
+    }
+}

@@ -1,0 +1,248 @@
+//! What the run knows at one moment: objects, conditions, timers, records and metrics.
+//!
+//! It changes only through its methods, one stamped event at a time, and does no I/O.
+
+mod explain;
+mod goal;
+mod probes;
+mod store;
+#[cfg(test)]
+mod tests;
+mod timer;
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::rc::{Rc, Weak};
+
+use indexmap::IndexMap;
+use tokio::time::Instant;
+
+use crate::metrics::Source;
+use crate::plan::eval::At;
+use crate::plan::{Fault, Term, Timer, Value};
+use crate::watch::{Change, Event};
+use goal::Condition;
+use timer::Timing;
+
+pub use explain::Explanation;
+pub use goal::{Aim, Goal, Verdict};
+pub use store::{Expectation, Store};
+
+/// When something was seen.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Stamp {
+    pub at: Instant,
+    /// It happened earlier, at a time that is not known.
+    pub late: bool,
+}
+
+/// A stretch in which a selection's watch delivered nothing.
+#[derive(Clone)]
+pub struct Gap {
+    pub selection: usize,
+    pub from: Instant,
+    /// `None` while it lasts.
+    pub to: Option<Instant>,
+    pub cause: String,
+    pub events_lost: bool,
+}
+
+pub struct World {
+    pub stores: Vec<Store>,
+    /// `None` for a source whose `when` is false.
+    pub sources: Vec<Option<Rc<Source>>>,
+    /// Every value of each record, or why it had none.
+    pub records: HashMap<String, Vec<Result<Value, Fault>>>,
+    pub milestones: HashMap<String, f64>,
+    pub gaps: Vec<Gap>,
+    /// Why a watch has ended for good.
+    pub failure: Option<String>,
+    /// What `elapsed` counts from.
+    pub start: Instant,
+    now: Instant,
+    conditions: IndexMap<u64, Rc<Condition>>,
+    goals: Vec<Weak<Goal>>,
+    /// Remarks on the values just read, such as a quantile's bucket.
+    remarks: RefCell<Vec<String>>,
+}
+
+impl World {
+    pub fn new(stores: Vec<Store>) -> World {
+        World {
+            stores,
+            sources: vec![],
+            records: HashMap::new(),
+            milestones: HashMap::new(),
+            gaps: vec![],
+            failure: None,
+            start: Instant::now(),
+            now: Instant::now(),
+            conditions: IndexMap::new(),
+            goals: vec![],
+            remarks: RefCell::default(),
+        }
+    }
+
+    pub fn at(&self) -> At<'_> {
+        At::new(self)
+    }
+
+    /// Starts a phase's clock. `conditions` and `timers` are followed from now to its end.
+    pub fn begin<'a>(
+        &mut self,
+        start: Instant,
+        conditions: impl Iterator<Item = &'a Term>,
+        timers: impl Iterator<Item = &'a Timer>,
+    ) {
+        self.end(start);
+        self.now = start;
+        for timer in timers {
+            self.stores[timer.set.selection]
+                .timings
+                .entry(timer.key())
+                .or_insert_with(|| Timing::new(timer.clone(), start));
+        }
+        for term in conditions {
+            let condition = self.condition(
+                term,
+                Stamp {
+                    at: start,
+                    late: false,
+                },
+            );
+            self.conditions.insert(term.key, condition);
+        }
+    }
+
+    /// Forgets what was followed for a phase. `elapsed` then counts from `start`.
+    pub fn end(&mut self, start: Instant) {
+        self.start = start;
+        self.conditions.clear();
+        self.stores.iter_mut().for_each(Store::end_phase);
+    }
+
+    pub fn timing(&self, timer: &Timer) -> Option<(&Timing, &Store)> {
+        let store = &self.stores[timer.set.selection];
+        store
+            .timings
+            .get(&timer.key())
+            .map(|timing| (timing, store))
+    }
+
+    pub fn apply(&mut self, event: Event) {
+        let (selection, stamp) = (
+            event.watch,
+            Stamp {
+                at: event.at,
+                late: event.late,
+            },
+        );
+        match &event.change {
+            Change::Failed(why) => {
+                self.failure.get_or_insert(format!(
+                    "cannot watch `{}`: {why}",
+                    self.stores[selection].name
+                ));
+            }
+            Change::Blind { since, cause } => {
+                self.gaps.push(Gap {
+                    selection,
+                    from: *since,
+                    to: None,
+                    cause: cause.clone(),
+                    events_lost: false,
+                });
+            }
+            Change::Resumed { events_lost } => {
+                for gap in self
+                    .gaps
+                    .iter_mut()
+                    .filter(|gap| gap.selection == selection && gap.to.is_none())
+                {
+                    (gap.to, gap.events_lost) = (Some(stamp.at), *events_lost);
+                }
+                if *events_lost {
+                    self.goals
+                        .iter()
+                        .filter_map(Weak::upgrade)
+                        .for_each(|goal| goal.lost_events(selection, stamp.at));
+                }
+            }
+            _ => {}
+        }
+        self.stores[selection].apply(event.change, stamp);
+        self.review(stamp, |condition| condition.selections.contains(&selection));
+    }
+
+    /// Moves the clock, and tests the conditions that read it.
+    pub fn tick(&mut self, at: Instant) {
+        self.review(Stamp { at, late: false }, |condition| {
+            condition.term.reads.clock
+        });
+    }
+
+    /// Tests every condition, after a record, a scrape or a sample.
+    pub fn changed(&mut self) {
+        self.review(
+            Stamp {
+                at: Instant::now(),
+                late: false,
+            },
+            |_| true,
+        );
+    }
+
+    fn review(&mut self, stamp: Stamp, affected: impl Fn(&Condition) -> bool) {
+        self.now = stamp.at;
+        self.goals.retain(|goal| goal.strong_count() > 0);
+        for condition in self
+            .conditions
+            .values()
+            .filter(|condition| affected(condition))
+        {
+            condition.test(self, stamp);
+        }
+        for goal in self.goals.iter().filter_map(Weak::upgrade) {
+            if !self.conditions.contains_key(&goal.condition.term.key) && affected(&goal.condition)
+            {
+                goal.condition.test(self, stamp);
+            }
+            goal.judge(self, stamp);
+        }
+    }
+
+    /// The condition that this phase follows, or else a new one, tested as of `stamp`.
+    fn condition(&self, term: &Term, stamp: Stamp) -> Rc<Condition> {
+        self.conditions.get(&term.key).cloned().unwrap_or_else(|| {
+            let condition = Condition::new(term);
+            condition.test(self, stamp);
+            Rc::new(condition)
+        })
+    }
+
+    /// Judges `term` against `aim` on every event, from when the writes made so far have been seen,
+    /// for as long as the goal is kept.
+    pub fn pursue(&mut self, term: &Term, aim: Aim) -> Rc<Goal> {
+        // If it was not followed from the phase's start, it may have turned true earlier.
+        let stamp = Stamp {
+            at: self.now,
+            late: true,
+        };
+        let condition = self.condition(term, stamp);
+        let writes = condition
+            .selections
+            .iter()
+            .map(|&s| (s, self.stores[s].writes_made()))
+            .collect();
+        let goal = Rc::new(Goal::new(condition, aim, writes));
+        self.goals.push(Rc::downgrade(&goal));
+        goal.judge(
+            self,
+            Stamp {
+                late: false,
+                ..stamp
+            },
+        );
+        goal
+    }
+}

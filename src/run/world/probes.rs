@@ -1,0 +1,208 @@
+//! Answering what terms ask about the run.
+
+use std::collections::HashMap;
+
+use super::{Store, World};
+use crate::metrics::{Matcher, Read, Selector, Source};
+use crate::plan::eval::{At, Outcome, Probes};
+use crate::plan::functions::over;
+use crate::plan::{
+    Fault, Metric, Number, Probe, Series, Set, Term, Timer, Type, Utilization, Value,
+};
+use crate::stats::{Estimate, Statistic};
+use crate::watch::{Object, parse_quantity};
+
+impl Probes for World {
+    fn read(&self, term: &Term, probe: &Probe, at: At) -> Outcome {
+        let no_data = |why: String| Fault::NoData(why);
+        Ok(match probe {
+            Probe::Count(set) => Value::number(self.count(set, at)? as f64),
+            Probe::None(set) => Value::Bool(self.count(set, at)? == 0),
+            Probe::All { all, matching } => {
+                let total = self.count(all, at)?;
+                Value::Bool(total > 0 && self.count(matching, at)? == total)
+            }
+            Probe::Single(selection, field) => {
+                let store = self.store(*selection)?;
+                match store.objects.len() {
+                    1 => at.on(&store.objects[0].object).eval(field)?,
+                    0 => return Err(no_data(format!("`{}` does not exist", store.name))),
+                    many => return Err(no_data(format!("`{}` is {many} objects", store.name))),
+                }
+            }
+            Probe::Utilization(of) => self.utilization(of, at)?,
+            Probe::Elapsed => {
+                Value::duration(self.now.saturating_duration_since(self.start).as_secs_f64())
+            }
+            Probe::Milestone(name) => Value::duration(
+                *self
+                    .milestones
+                    .get(name)
+                    .ok_or_else(|| no_data(format!("`{name}` was not reached")))?,
+            ),
+            Probe::Episodes(condition) => {
+                let followed = self
+                    .conditions
+                    .get(&condition.key)
+                    .ok_or_else(|| no_data("no phase is under way".into()))?;
+                if let Some(why) = &*followed.mistake.borrow() {
+                    return Err(Fault::Invalid(why.clone()));
+                }
+                Value::number(followed.episodes.get().unwrap_or(0) as f64)
+            }
+            Probe::Record(name) | Probe::Statistic(Statistic::Last, Series::Record(name)) => self
+                .recorded(name)?
+                .last()
+                .expect("a record has a value")
+                .clone()?,
+            Probe::Statistic(statistic, Series::Record(name)) => {
+                // A round without data could have been the slowest, so it cannot be skipped.
+                over(
+                    *statistic,
+                    &self
+                        .recorded(name)?
+                        .iter()
+                        .cloned()
+                        .collect::<Result<Vec<_>, _>>()?,
+                )?
+            }
+            Probe::Statistic(statistic, Series::Objects(set, each)) => {
+                let values = self
+                    .members(set, at)?
+                    .into_iter()
+                    .map(|object| at.on(object).eval(each));
+                over(*statistic, &values.collect::<Result<Vec<_>, _>>()?)?
+            }
+            Probe::Statistic(statistic, Series::Timer(timer)) => {
+                number(Estimate::Exact(self.timed(timer, *statistic)?), term.ty)
+            }
+            Probe::Metric(metric, read) => {
+                let reading = self
+                    .source(metric.source)?
+                    .read(&selector(metric, at)?, *read)
+                    .map_err(no_data)?;
+                self.remarks.borrow_mut().extend(reading.note);
+                if *read == Read::Exists {
+                    Value::Bool(reading.value.value() != 0.0)
+                } else {
+                    number(reading.value, term.ty)
+                }
+            }
+            Probe::Restarts(source) => {
+                Value::number(self.source(*source)?.restarts().map_err(no_data)?.into())
+            }
+            Probe::Given(name) => {
+                return Err(Fault::Invalid(format!("`{name}` is not known here")));
+            }
+        })
+    }
+}
+
+impl World {
+    fn store(&self, selection: usize) -> Result<&Store, Fault> {
+        let store = &self.stores[selection];
+        if store.synced {
+            Ok(store)
+        } else {
+            Err(Fault::NoData(format!(
+                "`{}` is not being watched",
+                store.name
+            )))
+        }
+    }
+
+    pub(super) fn count(&self, set: &Set, at: At) -> Result<usize, Fault> {
+        self.store(set.selection)?.count(set.filter.as_ref(), at)
+    }
+
+    pub fn members(&self, set: &Set, at: At) -> Result<Vec<&Object>, Fault> {
+        self.store(set.selection)?.matching(set.filter.as_ref(), at)
+    }
+
+    fn source(&self, source: usize) -> Result<&Source, Fault> {
+        self.sources
+            .get(source)
+            .and_then(Option::as_deref)
+            .ok_or_else(|| Fault::NoData("the source is off".into()))
+    }
+
+    fn recorded(&self, name: &str) -> Result<&[Outcome], Fault> {
+        self.records
+            .get(name)
+            .map(Vec::as_slice)
+            .ok_or_else(|| Fault::NoData(format!("`{name}` has not been recorded")))
+    }
+
+    fn timed(&self, timer: &Timer, statistic: Statistic) -> Result<f64, Fault> {
+        let (timing, store) = self
+            .timing(timer)
+            .ok_or_else(|| Fault::NoData("no phase is under way".into()))?;
+        if let Some(fault) = &timing.fault {
+            return Err(fault.clone());
+        }
+        let (done, unfinished) = (timing.done.len(), timing.unfinished(store));
+        let mut remarks = self.remarks.borrow_mut();
+        remarks.extend(
+            (unfinished > 0).then(|| format!("only {done} of {} got there", done + unfinished)),
+        );
+        remarks.extend(
+            (timing.approximate > 0)
+                .then(|| format!("{} of the times are approximate", timing.approximate)),
+        );
+        let nothing = || {
+            Fault::NoData(format!(
+                "nothing of `{}` appeared in this phase",
+                store.name
+            ))
+        };
+        timing
+            .done
+            .statistic(statistic, unfinished)
+            .ok_or_else(nothing)
+    }
+
+    fn utilization(&self, of: &Utilization, at: At) -> Outcome {
+        let mut requested = HashMap::<&str, f64>::new();
+        for pod in self.store(of.pods)?.objects() {
+            let is_over = matches!(pod.fields[of.phase].as_str(), Some("Succeeded" | "Failed"));
+            if let Some(node) = pod.fields[of.node_name].as_str().filter(|_| !is_over) {
+                *requested.entry(node).or_default() +=
+                    pod.fields[of.requests].as_f64().unwrap_or(0.0);
+            }
+        }
+        let share = |node: &&Object| {
+            let allocatable = node.fields[of.allocatable]
+                .as_str()
+                .and_then(parse_quantity)
+                .filter(|amount| *amount > 0.0)?;
+            Some(Value::number(
+                requested.get(&*node.name).unwrap_or(&0.0) / allocatable,
+            ))
+        };
+        let shares: Vec<_> = self
+            .members(&of.nodes, at)?
+            .iter()
+            .filter_map(share)
+            .collect();
+        over(Statistic::Avg, &shares)
+            .map_err(|_| Fault::NoData("no node has any of that resource".into()))
+    }
+}
+
+fn selector(metric: &Metric, at: At) -> Result<Selector, Fault> {
+    let matchers = metric.matchers.iter().map(|(label, op, value)| {
+        Matcher::new(label, *op, &at.eval(value)?.to_text()).map_err(Fault::Invalid)
+    });
+    Ok(Selector {
+        name: metric.name.clone(),
+        matchers: matchers.collect::<Result<_, _>>()?,
+    })
+}
+
+fn number(estimate: Estimate, ty: Type) -> Value {
+    Value::Number(Number {
+        value: estimate.value(),
+        duration: ty == Type::Duration,
+        above: matches!(estimate, Estimate::Above(_)),
+    })
+}

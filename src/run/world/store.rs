@@ -1,0 +1,266 @@
+//! The objects of one selection, with counts that are kept current event by event.
+
+use std::cell::RefCell;
+use std::collections::{HashMap, HashSet, VecDeque};
+
+use indexmap::IndexMap;
+use tokio::time::Instant;
+
+use super::Stamp;
+use super::timer::Timing;
+use crate::plan::eval::{At, NoRun};
+use crate::plan::{Fault, Term};
+use crate::watch::{Change, Object, Query, Uid};
+
+/// Each event updates every tally, so a loop that makes a new filter each round must not pile them up.
+const MAX_TALLIES: usize = 512;
+
+pub struct Entry {
+    pub object: Object,
+    /// When our request for it was due, or else when it was first seen.
+    pub born: Stamp,
+}
+
+/// What a selection must show before it has seen one of our writes.
+pub enum Expectation {
+    Version(u64),
+    /// The write took the object out of the selection.
+    Left(Uid, u64),
+    Deleted(Uid),
+}
+
+struct Tally {
+    filter: Term,
+    matching: i64,
+    faulty: i64,
+}
+
+type TimerKey = (usize, Option<u64>, u64, bool);
+
+#[derive(Default)]
+pub struct Store {
+    pub name: String,
+    /// `None` until its kind exists.
+    pub query: Option<Query>,
+    pub synced: bool,
+    pub last_heard: Option<Instant>,
+    pub catch_ups: u64,
+    pub(super) objects: IndexMap<Uid, Entry>,
+    pub(super) timings: HashMap<TimerKey, Timing>,
+    pub(super) deleted_by_us: HashSet<Uid>,
+    version: u64,
+    tallies: RefCell<HashMap<u64, Tally>>,
+    /// When the creates that it has not shown yet were due, by namespace and name.
+    due: HashMap<(Option<String>, String), Instant>,
+    expected: VecDeque<Expectation>,
+    writes_seen: u64,
+}
+
+impl Store {
+    pub fn new(name: &str) -> Store {
+        Store {
+            name: name.to_owned(),
+            ..Store::default()
+        }
+    }
+
+    pub fn objects(&self) -> impl Iterator<Item = &Object> {
+        self.objects.values().map(|entry| &entry.object)
+    }
+
+    pub(super) fn apply(&mut self, change: Change, stamp: Stamp) {
+        let mut version = None;
+        match change {
+            Change::Put(object) => {
+                version = Some(object.version).filter(|_| self.synced);
+                self.put(
+                    object,
+                    Stamp {
+                        late: stamp.late || !self.synced,
+                        ..stamp
+                    },
+                );
+            }
+            Change::Gone(object) => {
+                version = Some(object.version).filter(|_| self.synced);
+                self.remove(object.uid);
+            }
+            Change::Relisting => self.synced = false,
+            Change::Listed { version: listed } => (self.synced, version) = (true, Some(listed)),
+            Change::Progress { version: reached } => {
+                version = Some(reached).filter(|_| self.synced)
+            }
+            Change::CaughtUp => self.catch_ups += 1,
+            Change::Blind { .. } | Change::Failed(_) => {
+                self.last_heard = None;
+                return;
+            }
+            Change::Resumed { .. } => {}
+        }
+        self.version = self.version.max(version.unwrap_or(0));
+        self.last_heard = Some(stamp.at).filter(|_| !stamp.late);
+        self.retire_expectations();
+    }
+
+    fn put(&mut self, object: Object, stamp: Stamp) {
+        self.tally(&object, 1);
+        let (index, is_new) = match self.objects.get_index_of(&object.uid) {
+            Some(index) => {
+                let old = std::mem::replace(&mut self.objects[index].object, object);
+                self.tally(&old, -1);
+                (index, false)
+            }
+            None => {
+                let key = || {
+                    (
+                        object.namespace.as_deref().map(str::to_owned),
+                        object.name.to_string(),
+                    )
+                };
+                let due = if self.due.is_empty() {
+                    None
+                } else {
+                    self.due.remove(&key())
+                };
+                let born = due.map_or(stamp, |at| Stamp { at, late: false });
+                (
+                    self.objects
+                        .insert_full(object.uid, Entry { object, born })
+                        .0,
+                    true,
+                )
+            }
+        };
+        self.timings
+            .values_mut()
+            .for_each(|timing| timing.seen(&self.objects[index], is_new, stamp));
+    }
+
+    fn remove(&mut self, uid: Uid) {
+        let by_us = self.deleted_by_us.remove(&uid);
+        if let Some(entry) = self.objects.swap_remove(&uid) {
+            self.tally(&entry.object, -1);
+            self.timings
+                .values_mut()
+                .for_each(|timing| timing.gone(&entry.object, by_us));
+        }
+    }
+
+    fn tally(&mut self, object: &Object, step: i64) {
+        self.tallies
+            .get_mut()
+            .values_mut()
+            .for_each(|tally| tally.add(object, step));
+    }
+
+    /// How many objects pass the filter. After its first use in a phase, this does not look at them.
+    pub(super) fn count(&self, filter: Option<&Term>, at: At) -> Result<usize, Fault> {
+        let Some(filter) = filter else {
+            return Ok(self.objects.len());
+        };
+        if filter.is_per_object() {
+            let mut tallies = self.tallies.borrow_mut();
+            if tallies.len() > MAX_TALLIES {
+                tallies.clear();
+            }
+            let tally = tallies.entry(filter.key).or_insert_with(|| {
+                let mut tally = Tally {
+                    filter: filter.clone(),
+                    matching: 0,
+                    faulty: 0,
+                };
+                self.objects().for_each(|object| tally.add(object, 1));
+                tally
+            });
+            if tally.faulty == 0 {
+                return Ok(tally.matching as usize);
+            }
+        }
+        Ok(self.matching(Some(filter), at)?.len())
+    }
+
+    pub fn matching(&self, filter: Option<&Term>, at: At) -> Result<Vec<&Object>, Fault> {
+        let mut matching = Vec::new();
+        for object in self.objects() {
+            if filter.map_or(Ok(true), |filter| at.on(object).test(filter))? {
+                matching.push(object);
+            }
+        }
+        Ok(matching)
+    }
+
+    pub(super) fn end_phase(&mut self) {
+        self.timings.clear();
+        self.tallies.get_mut().clear();
+        if self.expected.is_empty() {
+            self.due.clear();
+            self.deleted_by_us
+                .retain(|uid| self.objects.contains_key(uid));
+        }
+    }
+
+    /// Notes when a create was due, or with `None` that it made nothing that will show here.
+    pub fn creating(&mut self, namespace: Option<&str>, name: &str, due: Option<Instant>) {
+        let key = (namespace.map(str::to_owned), name.to_owned());
+        match due {
+            Some(due) => self.due.insert(key, due),
+            None => self.due.remove(&key),
+        };
+    }
+
+    /// Notes that we are about to delete it, so that it is no straggler.
+    pub fn deleting(&mut self, uid: Uid) {
+        if self.objects.contains_key(&uid) || !self.expected.is_empty() {
+            self.deleted_by_us.insert(uid);
+        }
+    }
+
+    pub fn expect(&mut self, expectation: Expectation) {
+        self.expected.push_back(expectation);
+        self.retire_expectations();
+    }
+
+    pub fn writes_made(&self) -> u64 {
+        self.writes_seen + self.expected.len() as u64
+    }
+
+    pub fn has_seen(&self, writes: u64) -> bool {
+        self.synced && self.writes_seen >= writes
+    }
+
+    /// For when the watch has proved to be current by other means.
+    pub fn assume_seen(&mut self, writes: u64) {
+        self.expected
+            .drain(..writes.saturating_sub(self.writes_seen) as usize);
+        self.writes_seen = self.writes_seen.max(writes);
+        self.retire_expectations();
+    }
+
+    fn retire_expectations(&mut self) {
+        while let Some(expectation) = self.expected.front().filter(|_| self.synced) {
+            let object = |uid| self.objects.get(uid).map(|entry: &Entry| &entry.object);
+            let met = match expectation {
+                Expectation::Version(version) => self.version >= *version,
+                Expectation::Left(uid, version) => {
+                    object(uid).is_none_or(|object| object.version >= *version)
+                }
+                Expectation::Deleted(uid) => object(uid).is_none_or(|object| object.deleting),
+            };
+            if !met {
+                return;
+            }
+            self.expected.pop_front();
+            self.writes_seen += 1;
+        }
+    }
+}
+
+impl Tally {
+    fn add(&mut self, object: &Object, step: i64) {
+        match At::new(&NoRun).on(object).test(&self.filter) {
+            Ok(true) => self.matching += step,
+            Ok(false) => {}
+            Err(_) => self.faulty += step,
+        }
+    }
+}
