@@ -7,6 +7,7 @@ use super::planner::Planner;
 use super::scope::Scope;
 use super::{Endpoint, Source};
 use crate::metrics::{Pod, Service, Target};
+use crate::syntax::template::is_template;
 use crate::syntax::yaml::Node;
 use crate::syntax::{Diagnostic, Text, quoted_list};
 use crate::watch::check_label_selector;
@@ -108,12 +109,19 @@ impl Planner {
         Some((every, series))
     }
 
-    /// The one of [`TARGET_KEYS`] that `node` has.
+    /// The one of [`TARGET_KEYS`] that `node` has. A templated `url` may stand beside another, and
+    /// replaces it unless it is empty, so that a parameter can redirect a target.
     pub fn target(&mut self, node: &Node, scope: &Scope) -> Option<Target> {
-        let given: Vec<_> = TARGET_KEYS
+        let mut given: Vec<_> = TARGET_KEYS
             .iter()
             .filter_map(|key| Some((*key, node.get(key)?)))
             .collect();
+        if let [("url", url), _] = given[..]
+            && url.text().is_ok_and(|text| is_template(&text.value))
+        {
+            let redirected = !self.static_text(url, scope)?.is_empty();
+            given.remove(usize::from(redirected));
+        }
         let [(key, value)] = given[..] else {
             let error = Diagnostic::at(
                 &node.span,
