@@ -2,5 +2,6 @@
 
 mod karpenter;
 mod proxy;
+mod soak;
 mod support;
 mod validate;

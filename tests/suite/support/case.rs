@@ -12,6 +12,11 @@ use super::{Outcome, Running, cluster};
 
 pub const PROGRAM: &str = env!("CARGO_BIN_EXE_perfdsl");
 
+/// The program under test: this build's, unless `PERFDSL_UNDER_TEST` names another.
+pub fn program() -> OsString {
+    std::env::var_os("PERFDSL_UNDER_TEST").unwrap_or(PROGRAM.into())
+}
+
 /// What the sandbox needs to find and install its programs.
 const INHERITED: [&str; 6] = [
     "PATH",
@@ -132,7 +137,7 @@ impl Case {
 
     /// Runs the program with exactly these arguments, in the case's folder and environment.
     pub fn perfdsl(&self, arguments: &[&str]) -> Outcome {
-        Running::start(self.command(PROGRAM).args(arguments), self.clone()).wait()
+        Running::start(self.command(program()).args(arguments), self.clone()).wait()
     }
 
     /// Any program, in the case's folder and environment.
@@ -162,7 +167,7 @@ impl Case {
     }
 
     fn start(&self, verb: &str) -> Running {
-        let mut command = self.command(PROGRAM);
+        let mut command = self.command(program());
         command.arg(verb).arg(&self.scenario).args(&self.arguments);
         Running::start(&mut command, self.clone())
     }

@@ -8,7 +8,7 @@ use kube::config::{KubeConfigOptions, Kubeconfig};
 use serde_json::Value as Json;
 use tokio::runtime::Runtime;
 
-use super::case::PROGRAM;
+use super::case::program;
 use super::{Case, Running};
 
 /// A run that lends out its sandbox for as long as the test process lives, however that ends.
@@ -50,7 +50,8 @@ impl Cluster {
         // A static is never dropped, so the shell removes the folder. Its own group spares it Ctrl-C.
         let script = r#""$0" run --sandbox scenario.yaml; rm -rf "$1""#;
         command
-            .args(["-c", script, PROGRAM])
+            .args(["-c", script])
+            .arg(program())
             .arg(case.path(""))
             .process_group(0);
         let mut holder = Running::start(&mut command, case.clone());
