@@ -7,6 +7,8 @@ use k8s_openapi::jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub use save::Saver;
+
 pub const FORMAT: u32 = 1;
 
 /// One run of one variant.

@@ -1,17 +1,58 @@
-//! Writing `results.json`.
+//! Writing `results.json`, again and again while a run goes on.
 
 use std::fs::{self, File};
-use std::io::{self, BufWriter, Write};
-use std::path::Path;
+use std::io::{self, BufReader, BufWriter, Read, Seek, Write};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
 
-use super::Results;
+use indexmap::IndexMap;
+use serde::Deserialize;
 
-impl Results {
-    /// Replaces `results.json` in `folder` in one step, so a reader never sees half of it.
-    pub fn save(&self, folder: &Path) -> io::Result<()> {
-        let path = folder.join("results.json");
-        let draft = folder.join(".results.json.partial");
-        let saved = self.write(&draft).and_then(|()| fs::rename(&draft, &path));
+use super::{Phase, Reduced, Results};
+
+/// No string holds a raw line break, and no other key is indented so little.
+const PHASES: &str = "\n  \"phases\": [";
+
+/// Saves a run's results.
+///
+/// One scrape can reduce to hundreds of kilobytes. So the phases before the last are serialized
+/// once, to a nameless file, and their `metrics` leave memory until [`Saver::take_back`].
+pub struct Saver {
+    folder: PathBuf,
+    shelf: Option<Shelf>,
+}
+
+/// Phases as they appear in `results.json`, each followed by a comma.
+struct Shelf {
+    file: File,
+    phases: usize,
+    bytes: u64,
+}
+
+impl Saver {
+    pub fn new(folder: &Path) -> Saver {
+        Saver {
+            folder: folder.to_owned(),
+            shelf: None,
+        }
+    }
+
+    /// Replaces `results.json` in one step, so a reader never sees half of it.
+    /// Of the phases saved so far, only the last may change afterwards.
+    pub fn save(&mut self, results: &mut Results) -> io::Result<()> {
+        let path = self.folder.join("results.json");
+        let draft = self.folder.join(".results.json.partial");
+        let mut phases = std::mem::take(&mut results.phases);
+        let running = results.status == super::Status::Running;
+        let shelved = if running {
+            self.shelve(&mut phases)
+        } else {
+            Ok(())
+        };
+        let saved = shelved
+            .and_then(|()| self.write(results, &phases, &draft))
+            .and_then(|()| fs::rename(&draft, &path));
+        results.phases = phases;
         saved.map_err(|error| {
             // On a full disk, cleanup may need the space.
             let _ = fs::remove_file(&draft);
@@ -22,32 +63,124 @@ impl Results {
         })
     }
 
-    fn write(&self, path: &Path) -> io::Result<()> {
+    /// Gives every phase its `metrics` again.
+    pub fn take_back(&mut self, results: &mut Results) -> io::Result<()> {
+        #[derive(Deserialize)]
+        struct Shelved {
+            #[serde(default)]
+            metrics: IndexMap<String, Vec<Reduced>>,
+        }
+        let Some(shelf) = &self.shelf else {
+            return Ok(());
+        };
+        let list = b"[".chain(shelf.read()?).chain(&b"{}]"[..]);
+        let shelved: Vec<Shelved> = serde_json::from_reader(BufReader::new(list))?;
+        for (phase, shelved) in results.phases[..shelf.phases].iter_mut().zip(shelved) {
+            phase.metrics = shelved.metrics;
+        }
+        self.shelf = None;
+        Ok(())
+    }
+
+    fn shelve(&mut self, phases: &mut [Phase]) -> io::Result<()> {
+        let Some((_, finished @ [_, ..])) = phases.split_last_mut() else {
+            return Ok(());
+        };
+        let shelf = match &mut self.shelf {
+            Some(shelf) => shelf,
+            none => none.insert(Shelf {
+                file: tempfile::tempfile_in(&self.folder)?,
+                phases: 0,
+                bytes: 0,
+            }),
+        };
+        for phase in &mut finished[shelf.phases..] {
+            let text = nested(phase)? + ",";
+            shelf.file.write_all_at(text.as_bytes(), shelf.bytes)?;
+            shelf.bytes += text.len() as u64;
+            shelf.phases += 1;
+            phase.metrics = IndexMap::new();
+        }
+        Ok(())
+    }
+
+    fn write(&self, rest: &Results, phases: &[Phase], path: &Path) -> io::Result<()> {
+        let rest = serde_json::to_string_pretty(rest)?;
+        let (head, tail) = rest.split_once(PHASES).expect("results have phases");
         let mut file = BufWriter::new(File::create(path)?);
-        serde_json::to_writer_pretty(&mut file, self)?;
-        file.write_all(b"\n")?;
+        write!(file, "{head}{PHASES}")?;
+        if let Some(shelf) = &self.shelf {
+            io::copy(&mut shelf.read()?, &mut file)?;
+        }
+        let shelved = self.shelf.as_ref().map_or(0, |shelf| shelf.phases);
+        for (index, phase) in phases.iter().enumerate().skip(shelved) {
+            let end = if index + 1 < phases.len() {
+                ","
+            } else {
+                "\n  "
+            };
+            write!(file, "{}{end}", nested(phase)?)?;
+        }
+        writeln!(file, "{tail}")?;
         file.into_inner()?.sync_data()
     }
+}
+
+impl Shelf {
+    /// Leaves out what a failed write may have added.
+    fn read(&self) -> io::Result<impl Read> {
+        (&self.file).rewind()?;
+        Ok((&self.file).take(self.bytes))
+    }
+}
+
+fn nested(phase: &Phase) -> io::Result<String> {
+    Ok(format!("\n{}", serde_json::to_string_pretty(phase)?).replace('\n', "\n    "))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::results::Status;
+
+    fn phase(name: &str) -> Phase {
+        let series = Reduced {
+            name: format!("{name}{PHASES}"),
+            delta: Some(0.1),
+            ..Reduced::default()
+        };
+        Phase {
+            name: name.into(),
+            metrics: [("source".into(), vec![series])].into(),
+            ..Phase::default()
+        }
+    }
 
     #[test]
-    fn saving_again_replaces_the_file_and_leaves_no_other() {
+    fn the_file_is_always_whole_though_memory_holds_one_phases_metrics() {
         let folder = tempfile::tempdir().unwrap();
-        for scenario in ["first", "second"] {
-            let results = Results {
-                scenario: scenario.into(),
-                ..Results::default()
-            };
-            results.save(folder.path()).unwrap();
+        let mut saver = Saver::new(folder.path());
+        let pretty = |results: &Results| serde_json::to_string_pretty(results).unwrap() + "\n";
+        let saved = || fs::read_to_string(folder.path().join("results.json")).unwrap();
+        let mut results = Results {
+            scenario: PHASES.into(),
+            ..Results::default()
+        };
+        let mut whole = results.clone();
+        for added in [&[][..], &["a"], &[], &["b", "c"], &[], &["d"]] {
+            results.phases.extend(added.iter().map(|name| phase(name)));
+            whole.phases.extend(added.iter().map(|name| phase(name)));
+            saver.save(&mut results).unwrap();
+            assert_eq!(saved(), pretty(&whole));
+            let mut earlier = results.phases.iter().rev().skip(1);
+            assert!(earlier.all(|phase| phase.metrics.is_empty()));
         }
-        let text = fs::read(folder.path().join("results.json")).unwrap();
+        (results.status, whole.status) = (Status::Passed, Status::Passed);
+        saver.take_back(&mut results).unwrap();
+        saver.save(&mut results).unwrap();
         assert_eq!(
-            serde_json::from_slice::<Results>(&text).unwrap().scenario,
-            "second"
+            [saved(), pretty(&results)],
+            [pretty(&whole), pretty(&whole)]
         );
         assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
     }
@@ -55,8 +188,8 @@ mod tests {
     #[test]
     fn a_failure_names_the_path() {
         let folder = tempfile::tempdir().unwrap();
-        let error = Results::default()
-            .save(&folder.path().join("gone"))
+        let error = Saver::new(&folder.path().join("gone"))
+            .save(&mut Results::default())
             .unwrap_err();
         assert!(error.to_string().contains("gone/results.json"), "{error}");
     }

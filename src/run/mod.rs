@@ -109,6 +109,7 @@ pub async fn execute(plan: &Plan, options: &Options<'_>, signals: &Signals) -> O
     if signals.received().is_some() {
         recorder.stop(Stop::Interrupted);
     }
+    recorder.make_whole();
     recorder.conclude();
     if let Err(stop) = export::write_all(plan, &recorder.results(), &progress).and(recorder.save())
     {

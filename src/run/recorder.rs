@@ -1,7 +1,7 @@
 //! The results of a run, as they grow.
 
 use std::cell::{Cell, Ref, RefCell};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use k8s_openapi::jiff::Timestamp;
 use tokio::time::Instant;
@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use super::{Outcome, Stop};
 use crate::cluster::{Client, Target};
 use crate::plan::{Plan, RunInfo, Secrets};
-use crate::results::{self, FORMAT, Moment, Results, Status};
+use crate::results::{self, FORMAT, Moment, Results, Saver, Status};
 use crate::sandbox::Sandbox;
 
 const MAX_WARNINGS: usize = 200;
@@ -17,7 +17,7 @@ const MAX_WARNINGS: usize = 200;
 pub struct Recorder {
     results: RefCell<Results>,
     stops: RefCell<Vec<Stop>>,
-    folder: PathBuf,
+    saver: RefCell<Saver>,
     secrets: Secrets,
     /// One reading of both clocks. Every time of day is derived from it, so that a step of the
     /// system's clock moves no figure.
@@ -46,7 +46,7 @@ impl Recorder {
         Recorder {
             results: results.into(),
             stops: RefCell::default(),
-            folder: folder.to_owned(),
+            saver: Saver::new(folder).into(),
             secrets: plan.secrets.clone(),
             origin,
             started: origin.0.into(),
@@ -152,7 +152,21 @@ impl Recorder {
     }
 
     pub fn save(&self) -> Result<(), Stop> {
-        self.results().save(&self.folder).map_err(Stop::broken)
+        let saved = self.saver.borrow_mut().save(&mut self.results.borrow_mut());
+        saved.map_err(Stop::broken)
+    }
+
+    /// Brings back what saving has moved out of memory.
+    pub fn make_whole(&self) {
+        let outcome = self
+            .saver
+            .borrow_mut()
+            .take_back(&mut self.results.borrow_mut());
+        outcome.unwrap_or_else(|error| {
+            self.stop(Stop::broken(format!(
+                "cannot read the saved phases: {error}"
+            )))
+        });
     }
 
     pub fn into_outcome(self) -> Outcome {
