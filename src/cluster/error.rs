@@ -135,7 +135,15 @@ pub(super) fn with_causes(error: &dyn std::error::Error) -> String {
             text = format!("{text}: {cause}");
         }
     }
-    text
+    without_link(text)
+}
+
+/// rustls describes a cut connection with a link to its manual.
+pub fn without_link(cause: String) -> String {
+    match cause.split_once("peer closed connection without sending TLS close_notify") {
+        Some((context, _)) => format!("{context}the connection was cut"),
+        None => cause,
+    }
 }
 
 /// A refused patch is quoted back as the whole patched object, with the cause at the end.

@@ -300,7 +300,10 @@ async fn read_body(call: &Call<'_>, mut body: Body) -> Result<Bytes, Error> {
         let Some(frame) = frame.map_err(|_| cut(format!("nothing came in {DEADLINE:?}")))? else {
             return Ok(bytes.into());
         };
-        if let Some(data) = frame.map_err(|cause| cut(cause.to_string()))?.data_ref() {
+        if let Some(data) = frame
+            .map_err(|cause| cut(super::without_link(cause.to_string())))?
+            .data_ref()
+        {
             bytes.extend_from_slice(data);
         }
         if bytes.len() > MAX_REPLY_BYTES || Instant::now() > give_up {

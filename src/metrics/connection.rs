@@ -144,6 +144,26 @@ impl Connection {
         matches!(&*self.0, Route::Path(..))
     }
 
+    /// Whether the API server itself is the trouble, and not a source behind it.
+    pub(super) fn is_server_away(&self, error: &Error) -> bool {
+        let is_its_own = matches!(&*self.0, Route::Path(_, path) if path.starts_with("/metrics"));
+        match error {
+            Error::Cluster(crate::cluster::Error::NoReply { .. }) => true,
+            Error::Status { status: 429, .. } | Error::Deadline { .. } => is_its_own,
+            _ => is_its_own && error.is_absence(),
+        }
+    }
+
+    /// Counts the next attempt among the retries on the API server, if it goes there.
+    pub(super) fn count_retry(&self) {
+        match &*self.0 {
+            Route::Direct(..) => {}
+            Route::Path(client, _) | Route::Pod(client, ..) | Route::Service(client, ..) => {
+                client.count_retry()
+            }
+        }
+    }
+
     fn lacks_auth(&self) -> bool {
         matches!(
             &*self.0,

@@ -55,7 +55,7 @@ impl Error {
 
     pub(super) fn no_reply(place: &str, error: &dyn std::error::Error) -> Self {
         let root = std::iter::successors(Some(error), |error| error.source()).last();
-        let cause = root.unwrap_or(error).to_string();
+        let cause = cluster::without_link(root.unwrap_or(error).to_string());
         if cause.contains("certificate") {
             return Self::Target(format!("cannot trust {place}: {cause}"));
         }

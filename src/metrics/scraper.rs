@@ -12,12 +12,12 @@ use super::process::{IDENTIFYING, Process};
 use super::samples::Samples;
 use super::scrape::Scrape;
 use super::{Connection, Error, exposition};
-use crate::cluster;
 
 const DEADLINE: Duration = Duration::from_secs(30);
 /// A sample is soon followed by another, and a window's scrape waits behind it.
 const SAMPLE_DEADLINE: Duration = Duration::from_secs(10);
-const RETRY_PAUSE: Duration = Duration::from_millis(250);
+const FIRST_PAUSE: Duration = Duration::from_millis(125);
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 /// How long the API server may be away, which takes longer to restart than a controller.
 const SERVER_OUTAGE: Duration = Duration::from_secs(100);
 const MOST_WARNINGS: usize = 100;
@@ -143,22 +143,28 @@ impl Scraper {
         wanted: Option<Arc<[String]>>,
         patience: Duration,
     ) -> Result<Taken, Error> {
-        let started = Instant::now();
+        let (mut first_failure, mut pause) = (None, FIRST_PAUSE);
         loop {
             let error = match self.attempt(wanted.clone()).await {
                 Ok(taken) => return Ok(taken),
                 Err(error) => error,
             };
             tracing::debug!(source = self.name, "scrape failed: {error}");
-            let patience = match error {
-                Error::Cluster(cluster::Error::NoReply { .. }) if wanted.is_none() => SERVER_OUTAGE,
-                _ => patience,
+            // After a 401 the credentials are renewed, so even a sample tries once more.
+            let renewed =
+                first_failure.is_none() && matches!(error, Error::Status { status: 401, .. });
+            let failing_for = first_failure.get_or_insert_with(Instant::now).elapsed();
+            let patience = match wanted.is_none() && self.connection.is_server_away(&error) {
+                true => SERVER_OUTAGE,
+                false => patience,
             };
-            if !error.may_pass() || started.elapsed() >= patience {
+            if !error.may_pass() || (failing_for >= patience && !renewed) {
                 self.history().failure = Some(error.to_string());
                 return Err(error);
             }
-            sleep(RETRY_PAUSE).await;
+            sleep(pause).await;
+            pause = (pause * 2).min(LONGEST_PAUSE);
+            self.connection.count_retry();
         }
     }
 

@@ -75,7 +75,7 @@ impl Fault {
     pub fn new(remedy: Remedy, cause: impl ToString) -> Self {
         Fault {
             remedy,
-            cause: cause.to_string(),
+            cause: crate::cluster::without_link(cause.to_string()),
             since: Instant::now(),
             retry_after: Duration::ZERO,
         }

@@ -121,7 +121,9 @@ fn setting(name: &str, default: u64) -> u64 {
 
 fn resident_kib(pid: u32) -> Option<f64> {
     let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
-    let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:"))?;
+    let line = status
+        .lines()
+        .find_map(|line| line.strip_prefix("VmRSS:"))?;
     line.split_whitespace().next()?.parse().ok()
 }
 
@@ -135,7 +137,11 @@ fn median(values: &[f64]) -> f64 {
 fn recount(case: &Case) -> Option<(String, Json)> {
     let question = fs::read_to_string(case.path("question")).ok()?;
     let (phase, namespace) = question.trim().split_once(' ').unwrap();
-    let count = |what| cluster().list(&format!("/api/v1/namespaces/{namespace}/{what}")).len();
+    let count = |what| {
+        cluster()
+            .list(&format!("/api/v1/namespaces/{namespace}/{what}"))
+            .len()
+    };
     let truth = json!({"seen_pods": count("pods"), "seen_notes": count("configmaps?labelSelector=role%3Dnote")});
     fs::remove_file(case.path("question")).unwrap();
     Some((phase.to_owned(), truth))
@@ -152,18 +158,26 @@ fn soak() {
         .fixture("deployment.yaml")
         .file("token", Proxy::TOKEN);
     let kubeconfig = proxy.kubeconfig_for(json!({"tokenFile": case.path("token")}));
-    let case = case.kubeconfig(&kubeconfig).set("length", format!("{minutes}m"));
+    let case = case
+        .kubeconfig(&kubeconfig)
+        .set("length", format!("{minutes}m"));
     let mut running: Running = case.spawn();
     running.wait_for("deploy");
 
     let (start, mut random) = (Instant::now(), fastrand::Rng::with_seed(seed));
-    let (mut deck, mut injected, mut truths, mut memory) = (vec![], BTreeMap::new(), vec![], vec![]);
+    let (mut deck, mut injected, mut truths, mut memory) =
+        (vec![], BTreeMap::new(), vec![], vec![]);
     let mut next_fault = Duration::from_millis(every / 2);
     while !running.has_ended() {
         if let Some(truth) = recount(&case) {
             memory.extend(resident_kib(running.pid()));
             let resident = memory.last().expect("the soak reads memory from /proc") / 1024.0;
-            println!("{:5}s  {}: {}, {resident:.1} MiB", start.elapsed().as_secs(), truth.0, truth.1);
+            println!(
+                "{:5}s  {}: {}, {resident:.1} MiB",
+                start.elapsed().as_secs(),
+                truth.0,
+                truth.1
+            );
             truths.push(truth);
         }
         if start.elapsed() > next_fault {
@@ -191,19 +205,39 @@ fn soak() {
         .collect();
     // The first quarter is warm-up.
     let quarter = memory.len() / 4;
-    let (early, late) = (median(&memory[quarter..2 * quarter]), median(&memory[memory.len() - quarter..]));
-    let namespace = format!("/api/v1/namespaces/{}", result["namespace"].as_str().unwrap());
+    let (early, late) = (
+        median(&memory[quarter..2 * quarter]),
+        median(&memory[memory.len() - quarter..]),
+    );
+    let namespace = format!(
+        "/api/v1/namespaces/{}",
+        result["namespace"].as_str().unwrap()
+    );
     let left = usize::from(cluster().get(&namespace).is_some())
         + cluster().list(&format!("{namespace}/pods")).len()
         + cluster().list(&format!("{namespace}/configmaps")).len();
     let blind = result["blind_intervals"].as_array().unwrap();
-    let longest = blind.iter().filter_map(|gap| gap["seconds"].as_f64()).fold(0.0, f64::max);
-    println!("seed {seed}: {} phases in {} s", phases.len(), result["seconds"]);
+    let longest = blind
+        .iter()
+        .filter_map(|gap| gap["seconds"].as_f64())
+        .fold(0.0, f64::max);
+    println!(
+        "seed {seed}: {} phases in {} s",
+        phases.len(),
+        result["seconds"]
+    );
     println!("faults: {} {injected:?}", injected.values().sum::<u32>());
     println!("requests: {}", result["requests"]);
-    println!("blind intervals: {}, the longest {longest:.1} s", blind.len());
+    println!(
+        "blind intervals: {}, the longest {longest:.1} s",
+        blind.len()
+    );
     println!("warnings: {:#}", result["warnings"]);
-    println!("recounts: {}, of which {} differ", truths.len(), wrong.len());
+    println!(
+        "recounts: {}, of which {} differ",
+        truths.len(),
+        wrong.len()
+    );
     println!(
         "memory: {:.1} MiB in the second quarter, {:.1} MiB in the last",
         early / 1024.0,
@@ -216,5 +250,7 @@ fn soak() {
     assert!(wrong.is_empty(), "{wrong:?}");
     assert!(late - early <= KIB_OF_NOISE + KIB_PER_PHASE * (2 * quarter) as f64);
     assert_eq!((left, &result["leftovers"]), (0, &json!([])));
-    case.perfdsl(&["cleanup"]).exits(0).says("no run has left anything");
+    case.perfdsl(&["cleanup"])
+        .exits(0)
+        .says("no run has left anything");
 }
