@@ -3,8 +3,12 @@
 //! Its interfaces are the command line, the scenario language and the results format. The modules
 //! here are private, and `docs/architecture.md` describes how they fit.
 
+#![cfg_attr(fuzzing, allow(dead_code, unused_imports))]
+
 mod cli;
 mod cluster;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 mod metrics;
 mod plan;
 #[cfg(test)]
@@ -19,4 +23,6 @@ mod syntax;
 mod tls;
 mod watch;
 
+// Without `main`, a fuzzing build compiles little but the parsers.
+#[cfg(not(fuzzing))]
 pub use cli::main;
