@@ -12,6 +12,6 @@ pub fn expression(text: &str) {
             assert!(!text.value[part.range.clone()].is_empty());
             assert!(!text.span_of(part.range.clone()).source().is_empty());
         }),
-        Err(error) => assert!(error.render(false).contains("fuzz:")),
+        Err(error) => assert!(error.render(false, &[]).contains("fuzz:")),
     }
 }

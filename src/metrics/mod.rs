@@ -77,11 +77,16 @@ impl Reading {
 #[cfg(fuzzing)]
 pub fn fuzz(body: &[u8]) {
     _ = exposition::parse(body, Some(&["a".into()]));
-    let mut scrapes = body.splitn(2, |&byte| byte == 0).flat_map(|half| exposition::parse(half, None));
+    let mut scrapes = body
+        .splitn(2, |&byte| byte == 0)
+        .flat_map(|half| exposition::parse(half, None));
     let (before, after) = (scrapes.next().unwrap_or_default(), scrapes.next());
     for (name, family) in &after.as_ref().unwrap_or(&before).families {
         for (labels, point) in &family.series {
-            let old = before.families.get(name).and_then(|family| family.series.get(labels));
+            let old = before
+                .families
+                .get(name)
+                .and_then(|family| family.series.get(labels));
             change::Change::from_zero(point, false).reduce(family.kind);
             old.and_then(|old| change::Change::between(old, point).reduce(family.kind));
         }

@@ -15,6 +15,8 @@ use crate::syntax::yaml::Node;
 use crate::syntax::{Diagnostic, File, Text};
 use crate::{sandbox, watch};
 
+const MAX_SANDBOX_NODES: u64 = 100_000;
+
 impl Planner {
     /// `scope` with a file's selections, sources and definitions, once its requirements hold.
     pub fn declare(&mut self, declared: &Declarations, scope: &Scope) -> Scope {
@@ -111,9 +113,10 @@ impl Planner {
                 );
             }
         }
+        let message = format!("this requirement does not hold: {}", values.join(", "));
         self.bad_value(Diagnostic::at(
             &node.span,
-            format!("this requirement does not hold: {}", values.join(", ")),
+            message.trim_end_matches([':', ' ']),
         ))
     }
 
@@ -180,6 +183,15 @@ impl Planner {
             let nodes = fields
                 .get("nodes")
                 .and_then(|node| self.static_count(node, scope));
+            if let Some(node) = fields
+                .get("nodes")
+                .filter(|_| nodes > Some(MAX_SANDBOX_NODES))
+            {
+                self.error(
+                    &node.span,
+                    format!("the sandbox is over the limit of {MAX_SANDBOX_NODES} nodes"),
+                );
+            }
             spec.nodes = nodes.map_or(spec.nodes, |nodes| nodes.try_into().unwrap_or(u32::MAX));
             let delay = fields
                 .get("ready_delay")

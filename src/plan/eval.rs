@@ -89,7 +89,8 @@ impl<'a> At<'a> {
             Op::Index(within, key) => index(&self.eval(within)?, &self.eval(key)?)?,
             Op::Call(function, arguments) => function.call(&all(arguments)?)?,
             Op::Default(first, fallback) => match self.eval(first) {
-                Ok(Value::Null) | Err(Fault::NoData(_)) => self.eval(fallback)?,
+                Ok(Value::Null) => self.eval(fallback)?,
+                Err(fault) if operators::is_absence(&fault) => self.eval(fallback)?,
                 other => other?,
             },
             Op::If(condition, yes, no) => {

@@ -112,6 +112,7 @@ impl Function {
                 .map(|number| Value::Quantity(number, text.clone()))
                 .ok_or_else(|| first.is_not("a quantity such as `500m` or `2Gi`")),
             (Function::Quantity, _) => rising(&|value| value),
+            (Function::Duration, Value::Number(number)) if number.duration => Ok(first.clone()),
             (Function::Duration, _) => first
                 .as_duration()
                 .map(|d| Value::duration(d.as_secs_f64())),

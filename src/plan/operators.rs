@@ -71,8 +71,15 @@ pub fn exact(value: &Value) -> Result<Number, Fault> {
         .ok_or_else(|| only_bounded(value))
 }
 
+const ONLY_BOUNDED: &str = "the value is only known to be";
+
 fn only_bounded(value: &Value) -> Fault {
-    Fault::NoData(format!("the value is only known to be {value}"))
+    Fault::NoData(format!("{ONLY_BOUNDED} {value}"))
+}
+
+/// Whether there was nothing to measure, rather than something too slow or too large to measure.
+pub fn is_absence(fault: &Fault) -> bool {
+    matches!(fault, Fault::NoData(why) if !why.starts_with(ONLY_BOUNDED))
 }
 
 fn contains(within: &Value, wanted: &Value) -> Result<bool, Fault> {
@@ -86,6 +93,10 @@ fn contains(within: &Value, wanted: &Value) -> Result<bool, Fault> {
             let first = answers.next().unwrap_or(Ok(false));
             answers.fold(first, |so_far, answer| match (so_far, answer) {
                 (Ok(a), Ok(b)) => Ok(a || b),
+                (Ok(true), Err(_)) | (Err(_), Ok(true)) => Ok(true),
+                (Err(fault @ Fault::NoData(_)), _) | (_, Err(fault @ Fault::NoData(_))) => {
+                    Err(fault)
+                }
                 (Ok(known), Err(_)) | (Err(_), Ok(known)) => Ok(known),
                 (fault, _) => fault,
             })
@@ -159,6 +170,9 @@ fn arithmetic(operator: Operator, a: &Value, b: &Value) -> Result<Number, Fault>
     }
     // `count / never` would be a tidy 0, and hide that something never finished.
     if value.is_nan() || (y.value.is_infinite() && !matches!(operator, Add | Multiply)) {
+        if x.value.is_infinite() || y.value.is_infinite() {
+            return Err(only_bounded(if y.value.is_infinite() { b } else { a }));
+        }
         return Err(Fault::NoData(format!("cannot compute with {a} and {b}")));
     }
     Ok(Number {

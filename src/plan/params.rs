@@ -117,6 +117,15 @@ impl Param {
             None => None,
         };
         (param.min, param.max, param.choices) = (min, max, choices);
+        if let (Some(node), Some(max)) = (get("max"), &param.max)
+            && param
+                .min
+                .as_ref()
+                .is_some_and(|min| operators::order(min, max).is_ok_and(|order| order.is_gt()))
+        {
+            problems.add(param.rejects(&node.span, "`max` is below `min`"));
+            return None;
+        }
         if let (Some(node), Some(value)) = (default, &param.default) {
             problems.keep(
                 param
@@ -209,9 +218,10 @@ impl Param {
     pub fn rejects(&self, span: &Span, why: &str) -> Diagnostic {
         let name = &self.name.value;
         match self.secret {
-            true => Diagnostic::new(format!(
-                "the value of secret parameter `{name}` is not valid"
-            )),
+            true => Diagnostic::at(
+                span,
+                format!("the value of secret parameter `{name}` is not valid"),
+            ),
             false => Diagnostic::at(span, format!("parameter `{name}`: {why}")),
         }
     }

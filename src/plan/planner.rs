@@ -9,9 +9,10 @@ use indexmap::IndexMap;
 
 use super::scope::{Binding, Names, Scope};
 use super::secrets::HIDDEN;
-use super::steps::{Fragment, Level};
+use super::steps::{Fragment, Level, least_time};
 use super::*;
 use crate::syntax::document::Document;
+use crate::syntax::units::format_duration;
 use crate::syntax::{Diagnostic, Diagnostics, Span, expression};
 
 /// The first selection that every plan makes.
@@ -58,13 +59,18 @@ pub(super) struct Planner {
     pub may_look_ahead: bool,
     /// `until` is tested before the steps of its round have scraped anything.
     pub in_until: bool,
+    pub variants: usize,
     pub steps_made: usize,
     pub over_limit: bool,
     pub expanding: Vec<String>,
     pub expansions: usize,
+    /// How far into an expression, with its definitions written out, compiling has gone.
+    pub depth: usize,
     pub fragments_open: Vec<PathBuf>,
     pub fragments: HashMap<PathBuf, Rc<Fragment>>,
     pub manifests: HashMap<PathBuf, Rc<Document>>,
+    /// The manifest files that have rendered well, each with the keys of the values that it read.
+    pub rehearsed: HashMap<(*const Document, u64, Vec<u64>), Vec<[serde_json::Value; 2]>>,
     pub parsed: HashMap<Rc<str>, Rc<expression::Expr>>,
     pub secrets: Secrets,
 }
@@ -116,6 +122,7 @@ impl Planner {
         run: &RunInfo,
     ) -> Option<Plan> {
         (self.namespace, self.in_sandbox) = (run.namespace.clone(), run.sandbox);
+        self.variants = scenario.variants.all.len();
         let root = &scenario.root;
         let (names, params) = self.parameters(scenario, variant, inputs, run);
         let scope = self.built_in(variant, run).with(names);
@@ -139,6 +146,16 @@ impl Planner {
         {
             self.error(&node.span, "a scenario needs at least one phase");
         }
+        let timeout = timeout.unwrap_or(Duration::from_secs(3600));
+        let least = phases.as_deref().map_or(Duration::ZERO, least_time);
+        if least > timeout && self.problems.errors() == 0 && !self.guessing {
+            let [least, timeout] = [least, timeout].map(|time| format_duration(time.as_secs_f64()));
+            let message =
+                format!("the steps take at least {least}, and the run times out after {timeout}");
+            let warning = Diagnostic::at(&root.get("timeout").unwrap_or(root).span, message);
+            self.problems
+                .add(warning.help("raise the scenario's `timeout`").warning());
+        }
         self.may_look_ahead = true;
         let finally = root
             .get("finally")
@@ -155,7 +172,7 @@ impl Planner {
             variant: variant.name.clone(),
             params,
             secrets: self.secrets.clone(),
-            timeout: timeout.unwrap_or(Duration::from_secs(3600)),
+            timeout,
             sandbox,
             selections: std::mem::take(&mut self.selections),
             pods,

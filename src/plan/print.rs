@@ -110,13 +110,13 @@ impl Printer<'_> {
     fn yaml(&mut self, mut json: Json, from: &Bound, depth: usize) {
         if json["kind"] == "Secret" {
             for path in ["/data", "/stringData", "/metadata/annotations"] {
-                let values = json
-                    .pointer_mut(path)
-                    .and_then(Json::as_object_mut)
-                    .into_iter();
-                values
-                    .flat_map(|map| map.values_mut())
-                    .for_each(|value| *value = HIDDEN.into());
+                match json.pointer_mut(path) {
+                    Some(Json::Object(map)) => {
+                        map.values_mut().for_each(|value| *value = HIDDEN.into())
+                    }
+                    Some(other) => *other = HIDDEN.into(),
+                    None => {}
+                }
             }
         }
         self.plan.secrets.hide_in(&mut json);
@@ -174,6 +174,12 @@ fn options(action: &Action) -> String {
         Action::Hold(hold) => {
             option("for", Some(&hold.duration)) + &option("while", hold.condition.as_ref())
         }
+        Action::Exec(exec) => exec
+            .arguments
+            .iter()
+            .skip(1)
+            .map(|term| format!(" {}", shown(term)))
+            .collect(),
         Action::Rounds { until, .. } => option("until", until.iter().flatten().last()),
         _ => String::new(),
     }

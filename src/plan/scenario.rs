@@ -62,14 +62,25 @@ pub(super) struct Declarations {
 impl Scenario {
     pub fn load(path: &Path, problems: &mut Diagnostics) -> Option<Scenario> {
         let root = problems.keep(read_yaml(path, None))?;
+        if root.get("apiVersion").is_some() {
+            let error = Diagnostic::at(&root.span, "this is a Kubernetes manifest, not a scenario");
+            problems.add(
+                error.help("a scenario has `name` and `phases`, and sends a manifest with `apply`"),
+            );
+            return None;
+        }
         let top = Fields::read(&root, KEYS, problems)?;
         let name = top
             .need("name", problems)
             .and_then(|_| top.text("name", problems));
+        if let Some(name) = name.as_ref().filter(|name| name.value.trim().is_empty()) {
+            problems.add(Diagnostic::at(&name.span, "a scenario needs a name"));
+        }
         top.need("phases", problems);
         let mut shared = Declarations::default();
         shared.include(&root, &top, &mut vec![identity(path)], problems);
         let variants = Variants::read(&top, problems);
+        let matrix = top.entries("matrix", problems).to_vec();
         let name = name.map(|name| name.value.to_string()).unwrap_or_default();
         let scenario = Scenario {
             name,
@@ -84,6 +95,20 @@ impl Scenario {
             .flat_map(|variant| variant.values.values())
         {
             problems.keep(scenario.has_param(&key.value, Some(&key.span)));
+        }
+        if let Some((key, _)) = matrix.iter().find(|(key, _)| {
+            scenario
+                .shared
+                .params
+                .iter()
+                .any(|param| param.secret && param.name.value == key.value)
+        }) {
+            let message = format!(
+                "`{}` is secret, and a matrix puts its values in the variants' names",
+                key.value
+            );
+            problems.add(Diagnostic::at(&key.span, message));
+            return None;
         }
         Some(scenario)
     }
@@ -151,6 +176,9 @@ impl Declarations {
 
     pub fn add(&mut self, top: &Fields, problems: &mut Diagnostics) {
         for (name, node) in self.claim(top, "params", problems) {
+            if node.get("secret").is_some() {
+                problems.secret_keys.push(name.value.to_string());
+            }
             self.params.extend(Param::declare(&name, &node, problems));
         }
         let objects = self.claim(top, "objects", problems);

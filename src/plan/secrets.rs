@@ -26,6 +26,11 @@ impl Secrets {
                     BASE64_STANDARD.encode(text),
                     in_url.to_string(),
                 ]);
+                // Messages cut a long value short.
+                let shown = super::Value::text(text).to_string();
+                self.0
+                    .extend(shown.strip_suffix('…').map(|start| start[1..].to_owned()));
+                self.0.extend(within_base64(text));
                 self.0.sort_by(|a, b| b.len().cmp(&a.len()).then(a.cmp(b)));
                 self.0.dedup();
             }
@@ -48,4 +53,15 @@ impl Secrets {
             _ => {}
         }
     }
+}
+
+/// How `text` shows within the base64 of a longer text, at each of the three alignments.
+fn within_base64(text: &str) -> impl Iterator<Item = String> {
+    let aligned = |skip: usize| {
+        let bytes = text.as_bytes().get(skip..)?;
+        Some(BASE64_STANDARD.encode(&bytes[..bytes.len() / 3 * 3]))
+    };
+    (0..3)
+        .filter_map(aligned)
+        .filter(|spelling| spelling.len() >= 8)
 }

@@ -10,7 +10,16 @@ use super::{Bound, Fault, Op, Term, Type, Value, operators};
 use crate::syntax::document::{Document, Reading};
 use crate::syntax::template::is_template;
 use crate::syntax::yaml::{Content, Node};
-use crate::syntax::{Diagnostic, Span, Text, scalar};
+use crate::syntax::{Diagnostic, Span, Text, nearest, scalar};
+
+/// Words of the rendering errors that no other values would cure.
+const NEVER_RIGHT: [&str; 5] = [
+    "YAML",
+    "limit of",
+    "unknown filter",
+    "unknown test",
+    "is repeated",
+];
 
 impl Planner {
     pub fn expression(&mut self, node: &Node, wanted: Type, scope: &Scope) -> Option<Term> {
@@ -196,8 +205,15 @@ impl Planner {
         let is_unsure = |term: &Term| term.reads.run && term.ty == Type::Any;
         match render(At::new(&Rehearsal)) {
             Ok(rendered) => Some(Some(rendered)),
-            Err(error) if error.message.contains("YAML") || error.message.contains("limit of") => {
+            Err(error)
+                if NEVER_RIGHT
+                    .iter()
+                    .any(|words| error.message.contains(words)) =>
+            {
                 self.fail(error)
+            }
+            Err(error) if let Some(near) = misspelt_key(&error, bound) => {
+                self.fail(error.help(format!("did you mean `{near}`?")))
             }
             Err(_) if bound.terms().any(is_unsure) => Some(None),
             Err(error) => self.bad_value(error),
@@ -232,6 +248,31 @@ impl Planner {
         names.iter().for_each(|(_, term)| self.uses(term));
         sound.then_some(Bound { document, names })
     }
+}
+
+/// The key that was likely meant, if `error` is about a path such as `sizes.smal` into a known map.
+fn misspelt_key(error: &Diagnostic, bound: &Bound) -> Option<String> {
+    let path = error
+        .message
+        .strip_suffix("` is undefined")?
+        .rsplit('`')
+        .next()?;
+    let mut keys = path.split('.');
+    let first = keys.next()?;
+    let mut value = bound
+        .names
+        .iter()
+        .find(|(name, _)| name == first)?
+        .1
+        .value()?;
+    for key in keys {
+        let Value::Map(map) = value else { break };
+        match map.get(key) {
+            Some(inner) => value = inner,
+            None => return nearest(key, &Vec::from_iter(map.keys())).map(str::to_owned),
+        }
+    }
+    None
 }
 
 /// The name in a value that is exactly `{{ name }}`.

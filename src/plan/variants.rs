@@ -1,5 +1,7 @@
 //! The variants of a scenario, and choosing among them.
 
+use std::collections::HashSet;
+
 use indexmap::IndexMap;
 
 use super::fields::Fields;
@@ -44,11 +46,22 @@ impl Variants {
                 continue;
             };
             if !(1..=MAX_VARIANTS).contains(&(all.len() * options.len())) {
-                let message = format!(
-                    "a matrix must make at least one variant, and at most the limit of {MAX_VARIANTS}"
-                );
+                let message = match options.len() {
+                    0 => "this list needs at least one value".to_owned(),
+                    _ => format!("the matrix is over the limit of {MAX_VARIANTS} variants"),
+                };
                 problems.add(Diagnostic::at(&key.span, message));
                 break;
+            }
+            let mut names = HashSet::new();
+            if let Some(again) = options
+                .iter()
+                .find(|option| !names.insert(Variant::default().with(key, option).name))
+            {
+                problems.add(Diagnostic::at(
+                    &again.span,
+                    "this value is in the list twice",
+                ));
             }
             all = all
                 .iter()

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::fmt;
 
-use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
+use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 
 use super::Span;
 
@@ -63,14 +63,25 @@ impl Diagnostic {
         }
     }
 
-    pub fn render(&self, color: bool) -> String {
+    pub fn is_over_a_limit(&self) -> bool {
+        self.message.contains("over the limit")
+    }
+
+    /// The source line is left out if it lies under one of `secret_keys`, or in a Secret's data.
+    pub fn render(&self, color: bool, secret_keys: &[String]) -> String {
         let level = if self.is_warning {
             Level::WARNING
         } else {
             Level::ERROR
         };
         let mut group = Group::with_title(level.primary_title(&self.message));
-        if let Some(span) = &self.span {
+        if let Some(span) = self
+            .span
+            .as_ref()
+            .filter(|span| may_show_secret(span, secret_keys))
+        {
+            group = group.element(Origin::path(span.to_string()));
+        } else if let Some(span) = &self.span {
             let end = span.start + span.source().lines().next().map_or(0, str::len);
             group = group.element(
                 Snippet::source(span.file.text.as_str())
@@ -90,6 +101,15 @@ impl Diagnostic {
     }
 }
 
+fn may_show_secret(span: &Span, secret_keys: &[String]) -> bool {
+    let text = &span.file.text;
+    secret_keys.iter().any(|key| span.is_under(key))
+        || text.contains("Secret") && (span.is_under("data") || span.is_under("stringData"))
+        || text.contains("secret:")
+            && span.line().contains("default:")
+            && span.line().contains("secret:")
+}
+
 /// One line, for errors met during a run.
 impl fmt::Display for Diagnostic {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -106,11 +126,21 @@ impl fmt::Display for Diagnostic {
 pub struct Diagnostics {
     all: Vec<Diagnostic>,
     seen: HashSet<String>,
+    /// The names of secret parameters, whose lines are not quoted.
+    pub secret_keys: Vec<String>,
 }
 
 impl Diagnostics {
     pub fn add(&mut self, diagnostic: Diagnostic) {
-        let key = format!("{:?} {}", diagnostic.span, diagnostic.message);
+        let key = match &diagnostic.span {
+            _ if diagnostic.is_over_a_limit() => "limit".to_owned(),
+            // Each round of a loop would report the same mistake with its own numbers.
+            Some(span) => format!(
+                "{span:?} {}",
+                diagnostic.message.replace(char::is_numeric, "")
+            ),
+            None => diagnostic.message.clone(),
+        };
         if self.all.len() <= MAX_SHOWN && self.seen.insert(key) {
             self.all.push(diagnostic);
         }
@@ -122,6 +152,11 @@ impl Diagnostics {
 
     /// Takes in `other`'s, each with `note` added.
     pub fn merge(&mut self, other: Diagnostics, note: Option<String>) {
+        for key in other.secret_keys {
+            if !self.secret_keys.contains(&key) {
+                self.secret_keys.push(key);
+            }
+        }
         for mut diagnostic in other.all {
             diagnostic.notes.extend(note.clone());
             self.add(diagnostic);
@@ -130,11 +165,7 @@ impl Diagnostics {
 
     /// Whether looking further would only cost time.
     pub fn is_past_a_limit(&self) -> bool {
-        self.all.len() > MAX_SHOWN
-            || self
-                .all
-                .iter()
-                .any(|d| d.message.contains("over the limit"))
+        self.all.len() > MAX_SHOWN || self.all.iter().any(Diagnostic::is_over_a_limit)
     }
 
     pub fn count(&self) -> usize {
@@ -155,9 +186,10 @@ impl Diagnostics {
     }
 
     pub fn hide(&mut self, hide: impl Fn(&str) -> String) {
-        self.all
-            .iter_mut()
-            .for_each(|diagnostic| diagnostic.message = hide(&diagnostic.message));
+        for diagnostic in &mut self.all {
+            diagnostic.message = hide(&diagnostic.message);
+            diagnostic.help = diagnostic.help.as_deref().map(&hide);
+        }
     }
 
     pub fn errors(&self) -> usize {
@@ -170,7 +202,10 @@ impl Diagnostics {
     pub fn render(&self, color: bool) -> String {
         let mut shown: Vec<_> = self.all.iter().take(MAX_SHOWN).collect();
         shown.sort_by_key(|d| d.span.as_ref().map(|span| (&span.file.path, span.start)));
-        let mut text: String = shown.iter().map(|d| d.render(color) + "\n\n").collect();
+        let mut text: String = shown
+            .iter()
+            .map(|d| d.render(color, &self.secret_keys) + "\n\n")
+            .collect();
         if self.all.len() > MAX_SHOWN {
             text += &format!("only the first {MAX_SHOWN} are shown\n");
         }
@@ -181,13 +216,14 @@ impl Diagnostics {
 /// The name in `known` that `typed` is most likely a slip for.
 pub fn nearest<'a, S: AsRef<str>>(typed: &str, known: &'a [S]) -> Option<&'a str> {
     let typed = typed.to_lowercase();
-    let allowed = (typed.chars().count() / 3).clamp(1, 3);
+    let length = typed.chars().count();
+    let allowed = (length / 3).clamp(1, 3);
     known
         .iter()
         .map(|name| name.as_ref())
         .filter(|name| name.len().abs_diff(typed.len()) <= 4 * allowed)
         .map(|name| (strsim::osa_distance(&typed, &name.to_lowercase()), name))
-        .filter(|&(distance, _)| distance <= allowed)
+        .filter(|&(distance, name)| distance <= allowed && distance < length.max(name.len()))
         .min()
         .map(|(_, name)| name)
 }

@@ -358,7 +358,13 @@ fn explain(text: &Text, error: &pest::error::Error<Rule>) -> Diagnostic {
         return error.help("drop the braces: write `peak`, not `{{ peak }}`");
     }
     let rest = &text.value[at..];
-    let token = rest.split_whitespace().next().unwrap_or("");
+    let word = rest.split_whitespace().next().unwrap_or("");
+    let token = word
+        .split_once(')')
+        .map(|(start, _)| start)
+        .filter(|start| !start.is_empty())
+        .unwrap_or(word);
+    let before = text.value[..at].trim_end();
     let wants_value = matches!(&error.variant,
         ErrorVariant::ParsingError { positives, .. } if !positives.contains(&Rule::add));
     let unclosed =
@@ -369,6 +375,14 @@ fn explain(text: &Text, error: &pest::error::Error<Rule>) -> Diagnostic {
         _ => format!("unexpected `{token}` in this expression"),
     };
     let help = match token.chars().next() {
+        _ if before.ends_with('%') => "write a share as a fraction: `0.5`, not `50%`",
+        _ if ["AND", "OR", "NOT", "IN", "WHERE"].contains(&token) => "write it in lower case",
+        Some('=') if before.ends_with('=') => {
+            "a label is matched with one `=`, and values are compared with two"
+        }
+        Some('a'..='z' | 'A'..='Z') if before.ends_with(|c: char| c.is_ascii_digit()) => {
+            "a unit follows its number with no space, as in `30s`, `5m` or `2Gi`; anything else needs an operator"
+        }
         Some('=') => "compare with `==`, `<=` or `>=`",
         Some('&') => "write `and`",
         Some('|') => "write `or`",
@@ -381,6 +395,7 @@ fn explain(text: &Text, error: &pest::error::Error<Rule>) -> Diagnostic {
         None if unclosed && text.span.line().contains(", ") => {
             "close it; inside `{...}` or `[...]` YAML ends a value at a comma, so write the step in block style"
         }
+        None if !wants_value && !text.span.line().contains(" #") => "close it",
         None if text.span.line().contains(" #") => {
             "YAML takes ` #` for the start of a comment; put the expression in single quotes"
         }

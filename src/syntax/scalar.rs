@@ -20,7 +20,7 @@ pub fn as_kubectl(text: &str) -> Json {
         .unwrap_or_else(|| text.into())
 }
 
-/// As a parameter or a `with` value: `no`, `off` and `010` stay text.
+/// As a parameter or a `with` value: `no`, `off`, `010` and long ids stay text.
 pub fn as_data(text: &str) -> Json {
     let unsigned = text.trim_start_matches(['+', '-']);
     let zero_padded = unsigned.starts_with('0') && unsigned[1..].starts_with(char::is_numeric);
@@ -28,7 +28,10 @@ pub fn as_data(text: &str) -> Json {
         "true" | "True" | "TRUE" => true.into(),
         "false" | "False" | "FALSE" => false.into(),
         _ if is_null(text) => Json::Null,
-        _ if zero_padded => text.into(),
+        // An id of many digits would lose its last ones as a number.
+        _ if zero_padded || unsigned.len() > 15 && unsigned.bytes().all(|c| c.is_ascii_digit()) => {
+            text.into()
+        }
         _ => decimal(text).unwrap_or_else(|| text.into()),
     }
 }

@@ -109,6 +109,34 @@ impl Span {
         &self.file.text[self.start..self.end]
     }
 
+    /// Whether `key:` is on this span's line, or on one that the line is indented under.
+    pub fn is_under(&self, key: &str) -> bool {
+        let has_key = |line: &str| {
+            line.match_indices(key).any(|(at, _)| {
+                !line[..at].ends_with(|c: char| c.is_alphanumeric() || c == '_')
+                    && line[at + key.len()..]
+                        .trim_start_matches(['"', '\'', ' '])
+                        .starts_with(':')
+            })
+        };
+        let indent = |line: &str| line.len() - line.trim_start_matches([' ', '-']).len();
+        let before = self.file.text[..self.start].rsplit('\n').skip(1);
+        let mut depth = usize::MAX;
+        [self.line()]
+            .into_iter()
+            .chain(before.filter(|line| {
+                !line.trim().is_empty() && !line.trim_start().starts_with(['#', '{'])
+            }))
+            .any(|line| {
+                let is_outer = indent(line) < depth;
+                // A line that a tab indents belongs to whatever is above it.
+                if !line.trim_start_matches(' ').starts_with('\t') {
+                    depth = depth.min(indent(line));
+                }
+                is_outer && has_key(line)
+            })
+    }
+
     /// The whole line on which this span starts.
     pub fn line(&self) -> &str {
         let from = self.file.text[..self.start]

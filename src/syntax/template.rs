@@ -23,7 +23,11 @@ use super::{Diagnostic, Span, Text, scalar};
 
 pub use minijinja::Value as Context;
 
-const MAX_FUEL: u64 = 5_000_000;
+/// The engine also charges for the text that it makes, so this bounds memory too.
+const MAX_FUEL: u64 = 2_000_000;
+/// The engine recurses along a chain of operators, so a long one would overflow the stack.
+const MAX_TAG_BYTES: usize = 8192;
+const MAX_CALL_DEPTH: usize = 100;
 const MAX_OUTPUT_MIB: usize = 32;
 /// Private-use characters that bracket a token.
 const OPEN: char = '\u{f8f0}';
@@ -62,6 +66,12 @@ impl Template {
         let compiled = match COMPILED.with_borrow(|cache| cache.get(&source.value).cloned()) {
             Some(compiled) => compiled,
             None => {
+                if let Some(at) = overlong_tag(&source.value) {
+                    let message = format!(
+                        "in this template: the tag is over the limit of {MAX_TAG_BYTES} bytes"
+                    );
+                    return Err(Diagnostic::at(&source.span_of(at..at + 2), message));
+                }
                 let compiled = Rc::new(compile(&source.value).map_err(|e| located(source, &e))?);
                 COMPILED.with_borrow_mut(|c| c.insert(source.value.clone(), compiled.clone()));
                 compiled
@@ -196,6 +206,29 @@ fn decode(token: &str) -> Option<Json> {
     })
 }
 
+/// Where the first such `{{ }}` or `{% %}` starts. Raw blocks and comments may be of any length.
+fn overlong_tag(text: &str) -> Option<usize> {
+    let mut from = 0;
+    loop {
+        let start = from + text[from..].find('{')?;
+        let rest = &text[start + 1..];
+        let is_raw =
+            rest.starts_with('%') && rest.trim_start_matches(['%', '-', ' ']).starts_with("raw");
+        let (closer, limit) = match rest.as_bytes() {
+            _ if is_raw => ("endraw", usize::MAX),
+            [b'{', b'#', ..] => ("#}}", usize::MAX),
+            [b'{', ..] => ("}}", MAX_TAG_BYTES),
+            [b'%', ..] => ("%}", MAX_TAG_BYTES),
+            _ => ("", 0),
+        };
+        let length = rest.find(closer)?;
+        if length > limit {
+            return Some(start);
+        }
+        from = start + 1 + length;
+    }
+}
+
 fn compile(text: &str) -> Result<Compiled, minijinja::Error> {
     let mut environment = Environment::new();
     // `{#` is common in shell scripts (`${#list}`), so a comment needs the longer `{{#`.
@@ -206,7 +239,7 @@ fn compile(text: &str) -> Result<Compiled, minijinja::Error> {
     environment.set_syntax(syntax.build()?);
     environment.set_debug(true);
     environment.set_fuel(Some(MAX_FUEL));
-    environment.set_recursion_limit(100);
+    environment.set_recursion_limit(MAX_CALL_DEPTH);
     environment.set_undefined_behavior(UndefinedBehavior::Strict);
     environment.set_auto_escape_callback(|_| AutoEscape::Custom("data".into()));
     environment.set_formatter(|out, state, value| {
@@ -285,6 +318,26 @@ fn located(source: &Text, error: &minijinja::Error) -> Diagnostic {
         .map_or(source.span.clone(), |range| source.span_of(range));
     let message = match (error.kind(), error.detail()) {
         (ErrorKind::OutOfFuel, _) => format!("over the limit of {MAX_FUEL} operations"),
+        (_, Some("range has too many elements")) => {
+            "the range is over the limit of 100000 items".into()
+        }
+        (_, Some("recursion limit exceeded")) => {
+            format!("its calls and loops are over the limit of {MAX_CALL_DEPTH} levels")
+        }
+        (_, Some(detail)) if detail.contains("maximum recursion") => {
+            return Diagnostic::at(
+                &span,
+                "in this template: its brackets and blocks are over the limit of nesting",
+            );
+        }
+        (_, Some(detail)) if detail.starts_with("repeated") => {
+            "the repetition is over the limit of 100000000 items".into()
+        }
+        (ErrorKind::UndefinedError | ErrorKind::InvalidOperation, Some(detail)) => detail.into(),
+        (ErrorKind::UnknownFilter, _) => format!(
+            "unknown filter `{}`",
+            span.source().split('(').next().unwrap_or_default()
+        ),
         (kind, Some(detail)) => format!("{kind}: {detail}"),
         (kind, None) => kind.to_string(),
     };

@@ -113,6 +113,7 @@ pub fn parse_file(file: &Rc<File>) -> Result<Node, Diagnostic> {
 /// The documents of `text`, without the empty ones. `locate` finds a range of it in its source.
 pub fn parse(text: &str, locate: &dyn Fn(Range<usize>) -> Span) -> Result<Vec<Node>, Diagnostic> {
     let mut builder = Builder {
+        text,
         events: parser::Parser::new_from_str(text),
         locate,
         anchors: HashMap::new(),
@@ -139,6 +140,7 @@ struct Size {
 }
 
 struct Builder<'a> {
+    text: &'a str,
     events: parser::Parser<'a, parser::StrInput<'a>>,
     locate: &'a dyn Fn(Range<usize>) -> Span,
     anchors: HashMap<usize, (Node, Size)>,
@@ -156,7 +158,16 @@ impl<'a> Builder<'a> {
                 }
                 Some(Err(error)) => {
                     let at = offset(error.marker());
-                    Err(syntax_error(&(self.locate)(at..at + 1), &error.info()))
+                    // The line as YAML saw it: in a manifest file, its `{{ }}` are gone by now.
+                    let before = &self.text[..self.text.floor_char_boundary(at)];
+                    let line = self.text[before.rfind('\n').map_or(0, |at| at + 1)..]
+                        .lines()
+                        .next();
+                    Err(syntax_error(
+                        &(self.locate)(at..at + 1),
+                        line.unwrap_or(""),
+                        &error.info(),
+                    ))
                 }
                 None => Err(Diagnostic::at(
                     &(self.locate)(0..0),
@@ -269,7 +280,7 @@ impl<'a> Builder<'a> {
                 (event, span) => self.node(event, span, depth + 1)?,
             };
             let Content::Scalar { value: name, plain } = key.content else {
-                return Err(syntax_error(start, "a key must be text"));
+                return Err(syntax_error(start, start.line(), "a key must be text"));
             };
             let (event, span) = self.next()?;
             let value = self.node(event, span, depth + 1)?;
@@ -305,16 +316,23 @@ impl<'a> Builder<'a> {
 }
 
 /// YAML's own complaint, with the likely cause where the line shows one.
-fn syntax_error(span: &Span, complaint: &str) -> Diagnostic {
+fn syntax_error(span: &Span, line: &str, complaint: &str) -> Diagnostic {
     let error = Diagnostic::at(span, format!("invalid YAML: {complaint}"));
-    let line = span.line();
+
     let indent = &line[..line.len() - line.trim_start().len()];
     let entry = line.trim_start().trim_start_matches("- ");
     let value = entry
         .split_once(": ")
         .map_or(entry, |(_, value)| value.trim_start());
-    if complaint.contains("limit") {
+    if complaint.contains("recursion limit") {
+        Diagnostic::at(
+            span,
+            format!("the YAML is over the limit of {MAX_DEPTH} levels of nesting"),
+        )
+    } else if complaint.contains("limit") {
         error
+    } else if complaint.contains("found a tab") {
+        error.help("indent with spaces; this line or the next has a tab")
     } else if indent.contains(|c| c != ' ') {
         error.help("indent with plain spaces; this line has a tab or another kind of space")
     } else if [": {{", "- {{", "[{{", ", {{"]
@@ -322,7 +340,7 @@ fn syntax_error(span: &Span, complaint: &str) -> Diagnostic {
         .any(|start| line.contains(start))
     {
         Diagnostic::at(span, "a value that starts with `{{` needs quotes")
-            .help("write it as \"{{ ... }}\"")
+            .help("write it as \"{{ ... }}\"; in an expression, drop the braces instead")
     } else if value.starts_with(['"', '\'', '[', '*', '%']) || value.contains(": ") {
         error.help(
             "YAML splits a value that starts with a quote or `[`, or holds `: `; \

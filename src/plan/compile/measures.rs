@@ -218,6 +218,11 @@ impl Planner {
             Meaning::Rate(metric) => self
                 .metric(metric, Read::OfRate(statistic), text, &span)
                 .map(Meaning::Value),
+            Meaning::Value(term)
+                if ["pods", "nodes"].contains(&place.source(of)) && !term.ty.fits(Type::List) =>
+            {
+                self.objects(of, place).and(None)
+            }
             other => {
                 let list = self.to_value(other, place.source(of), &|| place.span(of))?;
                 self.function(expr, name, Function::Over(statistic), vec![list], place)

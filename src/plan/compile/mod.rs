@@ -15,6 +15,8 @@ use crate::syntax::expression::{self, Expr, Form, Operator};
 use crate::syntax::{Diagnostic, Span, Text};
 use crate::watch::{self, Field, Segment};
 
+const MAX_DEPTH: usize = 250;
+
 /// What part of an expression stands for. Only some of these are values.
 enum Meaning {
     Value(Term),
@@ -144,6 +146,16 @@ impl Planner {
     }
 
     fn meaning(&mut self, expr: &Expr, place: Place) -> Option<Meaning> {
+        if self.depth >= MAX_DEPTH {
+            return self.fail(place.error(expr, format!("the expression is over the limit of {MAX_DEPTH} levels, with its definitions written out")));
+        }
+        self.depth += 1;
+        let meaning = self.meaning_of_form(expr, place);
+        self.depth -= 1;
+        meaning
+    }
+
+    fn meaning_of_form(&mut self, expr: &Expr, place: Place) -> Option<Meaning> {
         let constant = |value| Some(Meaning::Value(Term::constant(value, place.source(expr))));
         match &expr.form {
             Form::Number(value) | Form::Duration(value) if !value.is_finite() => {
@@ -257,7 +269,7 @@ impl Planner {
             _ => self.fail(
                 place
                     .error(expr, format!("`{}` is not a selection", place.source(expr)))
-                    .help("declare selections under `objects`"),
+                    .help(not_a_selection(place.source(expr))),
             ),
         }
     }
@@ -440,6 +452,9 @@ impl Planner {
                 let error = place.error(expr, why);
                 let has = |ty| left.ty == ty || right.ty == ty;
                 self.fail(match () {
+                    () if left.ty == Type::Bool && right.ty.is_numeric() && !matches!(operator, Operator::And | Operator::Or) => {
+                        error.help("comparisons do not chain: write `a < b and b < c`")
+                    }
                     () if has(Type::Duration) && has(Type::Number) => error.help(
                         "give the number a unit, as in `5s`; `m` means minutes, so write CPU in cores or as `quantity(\"500m\")`",
                     ),
@@ -450,5 +465,14 @@ impl Planner {
                 })
             }
         }
+    }
+}
+
+fn not_a_selection(name: &str) -> String {
+    match name {
+        "pods" | "nodes" => {
+            format!("a name of this scenario hides the built-in `{name}`; rename it")
+        }
+        _ => "declare selections under `objects`".into(),
     }
 }

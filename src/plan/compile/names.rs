@@ -4,7 +4,7 @@ use super::{Meaning, Place, Subject};
 use crate::plan::planner::{PhaseState, Planner};
 use crate::plan::scope::{Binding, Definition, Scope};
 use crate::plan::{Flag, Op, Probe, Term, Type};
-use crate::syntax::{Diagnostic, Span, Text};
+use crate::syntax::{Diagnostic, Span, Text, nearest};
 
 const MAX_EXPANSIONS: usize = 500;
 const MAX_NESTED_DEFINITIONS: usize = 16;
@@ -125,7 +125,19 @@ impl Planner {
             }
             known.extend(FLAGS.map(|(flag, _)| flag.to_owned()));
         }
-        error.suggest(name, known)
+        if span.file.text[..span.start].ends_with('-') && span.line().contains(".labels.") {
+            return error
+                .help("a key with a hyphen goes in brackets: `.metadata.labels[\"app-name\"]`");
+        }
+        let is_in_template = &*place.text.value == name;
+        let is_near = nearest(name, &known).is_some();
+        let mut error = error.suggest(name, known);
+        if !is_near && !is_in_template {
+            error.notes.push(format!(
+                "text needs quotes: `\"{name}\"`; a kind needs a selection under `objects`"
+            ));
+        }
+        error
     }
 
     /// A definition means what it would in its own file, and also sees the loop variables and the

@@ -1,18 +1,22 @@
 //! `phase`, `repeat`, `each`, `parallel` and `steps`.
 
 use std::collections::HashSet;
+use std::time::Duration;
 
 use super::{Level, Site};
 use crate::plan::planner::{PhaseState, Planner};
 use crate::plan::scenario::check_name;
 use crate::plan::scope::Scope;
-use crate::plan::{Action, Op, Phase, Probe, Series, Term, Type, Value};
+use crate::plan::{Action, Op, Phase, Probe, Series, Step, Term, Type, Value};
 use crate::syntax::yaml::Node;
 use crate::syntax::{Diagnostic, Span};
 
 impl Planner {
     pub(super) fn named_phase(&mut self, site: Site) -> Option<Action> {
         let name = self.static_text(site.value, site.scope);
+        if name.as_ref().is_some_and(|name| name.trim().is_empty()) {
+            self.bad_value::<()>(Diagnostic::at(&site.value.span, "a phase needs a name"));
+        }
         let steps = site.fields.need("steps", &mut self.problems)?;
         let phase = self.phase(
             name.as_deref().unwrap_or_default(),
@@ -134,6 +138,8 @@ impl Planner {
                 .get("until")
                 .and_then(|node| planner.looking_ahead(|p| p.expression(node, Type::Bool, &scope)));
             planner.in_until = false;
+            // An empty round counts too, or empty loops could nest without limit.
+            planner.steps_made += usize::from(!body.items().is_ok_and(|items| !items.is_empty()));
             (until, planner.steps(body, site.level, &scope))
         };
         if count == 0 {
@@ -148,10 +154,36 @@ impl Planner {
             let size = (self.steps_made - before).max(1) as u64;
             self.reserve(size.saturating_mul(count - 1), &site.value.span)?;
             self.looking_ahead(|planner| {
-                rounds.extend((1..count).map(|n| round(planner, variable(n))))
+                rounds.extend(
+                    (1..count)
+                        .map_while(|n| (!planner.over_limit).then(|| round(planner, variable(n)))),
+                )
             });
         }
         let (until, rounds) = rounds.into_iter().unzip();
         Some(Action::Rounds { until, rounds })
     }
+}
+
+/// How long these steps are sure to take.
+pub fn least_time(steps: &[Step]) -> Duration {
+    let known = |term: Option<&Term>| {
+        term.and_then(Term::value)
+            .and_then(|value| value.as_duration().ok())
+            .unwrap_or_default()
+    };
+    let each = steps
+        .iter()
+        .filter(|step| step.when.is_none())
+        .map(|step| match &step.action {
+            Action::Hold(hold) => known(Some(&hold.duration)),
+            Action::Wait(wait) => known(wait.not_before.as_ref()) + known(wait.steady_for.as_ref()),
+            Action::Phase(Phase { steps, .. }) | Action::Group(steps) => least_time(steps),
+            Action::Parallel(steps) => steps.chunks(1).map(least_time).max().unwrap_or_default(),
+            Action::Rounds { until, rounds } if until.iter().all(Option::is_none) => {
+                rounds.iter().map(|round| least_time(round)).sum()
+            }
+            _ => Duration::ZERO,
+        });
+    each.sum()
 }

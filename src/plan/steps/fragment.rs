@@ -37,11 +37,12 @@ impl Planner {
             .file
             .sibling(&self.static_text(site.value, site.scope)?);
         let id = identity(&path);
-        if self.fragments_open.contains(&id) || self.fragments_open.len() >= MAX_DEPTH {
-            let message = format!(
-                "`{}` uses itself, or is nested past the limit of {MAX_DEPTH} fragments",
-                path.display()
-            );
+        if self.fragments_open.contains(&id) {
+            let error = Diagnostic::at(span, format!("`{}` uses itself", path.display()));
+            return self.fail(error.help("fragments cannot recurse; loop with `repeat` or `each`"));
+        }
+        if self.fragments_open.len() >= MAX_DEPTH {
+            let message = format!("this is over the limit of {MAX_DEPTH} nested fragments");
             return self.fail(Diagnostic::at(span, message));
         }
         let fragment = self.fragment(&path, span)?;
@@ -107,6 +108,12 @@ impl Planner {
                         .help("give it under `with`"),
                 ),
             };
+            if param.secret
+                && let Some(Binding::Term(term)) = &binding
+                && let Some(value) = term.value()
+            {
+                self.secrets.add(&value.to_manifest());
+            }
             names.insert(name.to_owned(), binding.unwrap_or(Binding::Broken));
         }
         names
@@ -124,12 +131,7 @@ impl Planner {
             },
         };
         match value.and_then(|value| param.accept(param.default.as_ref(), value, &mut vec![])) {
-            Ok(value) => {
-                if param.secret {
-                    self.secrets.add(&value.to_manifest());
-                }
-                Some(Binding::Term(Term::constant(value, &param.name.value)))
-            }
+            Ok(value) => Some(Binding::Term(Term::constant(value, &param.name.value))),
             Err(why) => self.bad_value(param.rejects(&node.span, &why)),
         }
     }

@@ -6,17 +6,19 @@ mod observe;
 mod outside;
 mod write;
 
-use super::fields::{Fields, unknown_key};
+use super::fields::{Fields, is_split, unknown_key};
 use super::planner::Planner;
 use super::scope::Scope;
-use super::{Action, Step, Type, Value};
+use super::{Action, Change, Step, Target, Type, Value};
 use crate::syntax::yaml::Node;
 use crate::syntax::{Diagnostic, Span, quoted_list};
 
+pub use flow::least_time;
 pub use fragment::Fragment;
 pub use write::MAX_COUNT;
 
 const MAX_STEPS: usize = 100_000;
+const MAX_STEPS_OF_ALL_VARIANTS: usize = 250_000;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Level {
@@ -163,6 +165,9 @@ impl Planner {
             &[&[verb.name, "when"], verb.options].concat(),
             &mut self.problems,
         )?;
+        if is_split(node) {
+            return None;
+        }
         let site = Site {
             verb: verb.name,
             value,
@@ -189,6 +194,18 @@ impl Planner {
         };
         let argument = match &action {
             Action::Phase(phase) => phase.name.clone(),
+            Action::Change(Change {
+                target: Target::Named { kind, name },
+                ..
+            }) => format!("{}/{name}", kind.value),
+            // A manifest written as text may hold a Secret.
+            Action::Apply(_)
+                if value
+                    .text()
+                    .is_ok_and(|text| text.value.trim().contains('\n')) =>
+            {
+                String::new()
+            }
             _ => value
                 .text()
                 .map(|text| text.value.to_string())
@@ -209,11 +226,21 @@ impl Planner {
 
     /// Whether that many more steps fit within the limit.
     fn reserve(&mut self, steps: u64, span: &Span) -> Option<()> {
-        if !self.over_limit && steps.saturating_add(self.steps_made as u64) > MAX_STEPS as u64 {
+        let share = MAX_STEPS_OF_ALL_VARIANTS / self.variants.max(1);
+        if !self.over_limit
+            && steps.saturating_add(self.steps_made as u64) > MAX_STEPS.min(share) as u64
+        {
             self.over_limit = true;
+            let limit = match share < MAX_STEPS {
+                true => format!(
+                    "{MAX_STEPS_OF_ALL_VARIANTS} steps in all, or {share} in each of its {} variants",
+                    self.variants
+                ),
+                false => format!("{MAX_STEPS} steps"),
+            };
             self.error(
                 span,
-                format!("unrolled, the scenario is over the limit of {MAX_STEPS} steps"),
+                format!("unrolled, the scenario is over the limit of {limit}"),
             );
         }
         (!self.over_limit).then_some(())
@@ -259,10 +286,16 @@ fn verb_of(node: &Node, level: Level) -> Result<(&'static Verb, &Node), Diagnost
         None => {}
     }
     Err(match stray {
+        Some((key, _)) if ["sleep", "pause", "delay"].contains(&&*key.value) => {
+            Diagnostic::at(&key.span, format!("unknown verb `{}`", key.value))
+                .help("did you mean `hold`?")
+        }
         Some((key, value)) => Diagnostic {
             message: format!("unknown verb `{}`", key.value),
             ..unknown_key(node, key, value, &names)
         },
+        None if !entries.is_empty() => Diagnostic::at(&node.span, "this step has no verb")
+            .help("if this is an option of the step above, remove the `- `"),
         None => Diagnostic::at(&node.span, "this step has no verb")
             .help(format!("expected one of {}", quoted_list(names))),
     })

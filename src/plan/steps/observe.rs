@@ -1,6 +1,7 @@
 //! `wait`, `hold`, `scrape`, `record`, `check` and `warn`.
 
 use super::Site;
+use crate::plan::fields::{is_split, unknown_key};
 use crate::plan::planner::Planner;
 use crate::plan::scenario::clash;
 use crate::plan::scope::Binding;
@@ -88,11 +89,12 @@ impl Planner {
         let mut records = Vec::new();
         for (key, node) in self.problems.keep(site.value.entries())? {
             if node.is_null() && site.value.span.source().starts_with('{') {
-                self.problems
-                    .add(crate::plan::fields::unknown_key(site.value, key, node, &[]));
+                self.problems.add(unknown_key(site.value, key, node, &[]));
                 continue;
             }
-            let term = self.expression(node, Type::Any, site.scope);
+            let term = (!is_split(site.value))
+                .then(|| self.expression(node, Type::Any, site.scope))
+                .flatten();
             let Some(name) = self.rendered(key, site.scope) else {
                 continue;
             };
@@ -102,7 +104,7 @@ impl Planner {
                         value: name.into(),
                         span: key.span.clone(),
                     },
-                    "it is not a record",
+                    "a record needs a name of its own",
                 ));
                 continue;
             }

@@ -23,6 +23,9 @@ const UNPACED_CONCURRENCY: u64 = 16;
 /// With a rate, a slow reply must not delay the next request, so many may be in flight.
 const PACED_CONCURRENCY: u64 = 512;
 
+/// An object's name and namespace.
+type Identity = [serde_json::Value; 2];
+
 impl Planner {
     pub(super) fn apply(&mut self, site: Site) -> Option<Action> {
         let (pace, foreign) = (
@@ -42,9 +45,9 @@ impl Planner {
         let scope = scope.with(self.arguments(site.fields, &scope));
         let found = self.problems.count();
         let manifests = self.manifests(site.value, &scope);
-        let objects = manifests
-            .as_ref()
-            .and_then(|manifests| self.rehearse_manifests(manifests, &site.value.span));
+        let objects = manifests.as_ref().and_then(|manifests| {
+            self.rehearse_manifests(manifests, count.is_some(), &site.value.span)
+        });
         self.problems.reached_from(found, &site.value.span);
         let manifests = manifests?;
         self.check_with(site, &manifests);
@@ -53,10 +56,7 @@ impl Planner {
                 .as_ref()
                 .is_some_and(|n| n.value() != Some(&Value::number(1.0)))
         }) {
-            let identity = |object: &serde_json::Value| {
-                ["name", "namespace"].map(|key| object["metadata"][key].clone())
-            };
-            let repeats = |(a, b)| identity(a) == identity(b) && !identity(a)[0].is_null();
+            let repeats = |(a, b): (&Identity, _)| a == b && !a[0].is_null();
             if !first.is_empty() && first.iter().zip(&second).all(repeats) {
                 let warning = Diagnostic::at(
                     &site.value.span,
@@ -78,17 +78,51 @@ impl Planner {
     fn rehearse_manifests(
         &mut self,
         manifests: &[Bound],
+        has_count: bool,
         span: &Span,
-    ) -> Option<[Vec<serde_json::Value>; 2]> {
-        let mut objects = [vec![], vec![]];
+    ) -> Option<[Vec<Identity>; 2]> {
+        let mut all = Some([vec![], vec![]]);
         for manifest in manifests {
-            for (index, objects) in (1..).zip(&mut objects) {
-                objects.extend(self.rehearse(manifest, |at| {
-                    manifest::objects(manifest, At { index, ..at }, span)
-                })??);
+            for index in 1..=1 + u64::from(has_count) {
+                match (self.rehearse_manifest(manifest, index, span), &mut all) {
+                    (Some(objects), Some(all)) => all[index as usize - 1].extend(objects),
+                    _ => all = None,
+                }
             }
         }
-        Some(objects)
+        all
+    }
+
+    fn rehearse_manifest(
+        &mut self,
+        manifest: &Bound,
+        index: u64,
+        span: &Span,
+    ) -> Option<Vec<Identity>> {
+        let key = (
+            Rc::as_ptr(&manifest.document),
+            index,
+            manifest.terms().map(|term| term.key).collect(),
+        );
+        if let Some(known) = self.rehearsed.get(&key) {
+            return Some(known.clone());
+        }
+        let objects = self.rehearse(manifest, |at| {
+            manifest::objects(manifest, At { index, ..at }, span)
+        })??;
+        let identity = |object: &serde_json::Value| {
+            ["name", "namespace"].map(|key| object["metadata"][key].clone())
+        };
+        let identities: Vec<_> = objects.iter().map(identity).collect();
+        // Only a file's document lives as long as the planner, so that its address stays its own.
+        if self
+            .manifests
+            .values()
+            .any(|file| Rc::ptr_eq(file, &manifest.document))
+        {
+            self.rehearsed.insert(key, identities.clone());
+        }
+        Some(identities)
     }
 
     /// A misspelt `with` would otherwise leave a parameter or a default in its place, silently.
@@ -188,6 +222,7 @@ impl Planner {
             [(PatchType::Merge | PatchType::Strategic, node)] if node.is_list() => {
                 self.fail(node.unexpected("a map"))
             }
+            [(_, node)] if node.is_null() => self.fail(node.unexpected("a patch")),
             [(_, node)] if node.text().is_ok() && sole_name(node).is_none() => {
                 self.fail(node.unexpected("the patch as YAML, not in quotes"))
             }
