@@ -42,9 +42,13 @@ impl Values {
             values: vec![],
         };
         for path in &self.values {
-            inputs
-                .values
-                .extend(problems.keep(read_values(path)).unwrap_or_default());
+            let values = problems.keep(read_values(path));
+            if values.as_ref().is_some_and(Vec::is_empty) {
+                problems.add(
+                    Diagnostic::new(format!("`{}` sets no parameter", path.display())).warning(),
+                );
+            }
+            inputs.values.extend(values.unwrap_or_default());
         }
         scenario.check_inputs(&inputs, problems);
         let variants = match &self.variant {

@@ -52,7 +52,8 @@ fn collect(mut document: Json, objects: &mut Vec<Json>) -> Result<(), String> {
         }
     }
     let metadata = &document["metadata"];
-    if metadata["name"].is_null() && metadata["generateName"].is_null() {
+    let lacks = |key: &str| metadata[key].is_null() || metadata[key] == "";
+    if lacks("name") && lacks("generateName") {
         return Err("this manifest has neither `metadata.name` nor `metadata.generateName`".into());
     }
     let own = ["name", "generateName", "namespace"].map(|key| (key.to_owned(), &metadata[key]));

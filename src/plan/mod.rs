@@ -20,6 +20,8 @@ mod settings;
 mod sources;
 mod steps;
 mod term;
+#[cfg(test)]
+mod tests;
 mod value;
 mod variants;
 

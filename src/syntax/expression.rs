@@ -10,6 +10,9 @@ use pest::pratt_parser::{Assoc, Op, PrattParser};
 
 use super::{Diagnostic, Text, units};
 
+#[cfg(test)]
+mod tests;
+
 const MAX_LENGTH: usize = 8192;
 const MAX_BRACKETS: usize = 32;
 const MAX_OPERATORS: usize = 200;

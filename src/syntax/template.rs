@@ -25,8 +25,9 @@ pub use minijinja::Value as Context;
 
 /// The engine also charges for the text that it makes, so this bounds memory too.
 const MAX_FUEL: u64 = 2_000_000;
-/// The engine recurses along a chain of operators, so a long one would overflow the stack.
-const MAX_TAG_BYTES: usize = 8192;
+// The engine recurses along a chain of operators or of `elif`, so a long one would overflow the stack.
+const MAX_TAG_BYTES: usize = 4096;
+const MAX_ELIFS: usize = 500;
 const MAX_CALL_DEPTH: usize = 100;
 const MAX_OUTPUT_MIB: usize = 32;
 /// Private-use characters that bracket a token.
@@ -66,10 +67,8 @@ impl Template {
         let compiled = match COMPILED.with_borrow(|cache| cache.get(&source.value).cloned()) {
             Some(compiled) => compiled,
             None => {
-                if let Some(at) = overlong_tag(&source.value) {
-                    let message = format!(
-                        "in this template: the tag is over the limit of {MAX_TAG_BYTES} bytes"
-                    );
+                if let Some((at, limit)) = overlong_chain(&source.value) {
+                    let message = format!("in this template: over the limit of {limit}");
                     return Err(Diagnostic::at(&source.span_of(at..at + 2), message));
                 }
                 let compiled = Rc::new(compile(&source.value).map_err(|e| located(source, &e))?);
@@ -206,24 +205,28 @@ fn decode(token: &str) -> Option<Json> {
     })
 }
 
-/// Where the first such `{{ }}` or `{% %}` starts. Raw blocks and comments may be of any length.
-fn overlong_tag(text: &str) -> Option<usize> {
-    let mut from = 0;
+/// The first tag that is past a limit, and that limit. Raw blocks and comments may be of any length.
+fn overlong_chain(text: &str) -> Option<(usize, String)> {
+    let (mut from, mut elifs) = (0, 0);
     loop {
         let start = from + text[from..].find('{')?;
         let rest = &text[start + 1..];
-        let is_raw =
-            rest.starts_with('%') && rest.trim_start_matches(['%', '-', ' ']).starts_with("raw");
+        let is = |word| {
+            rest.starts_with('%') && rest.trim_start_matches(['%', '-', ' ']).starts_with(word)
+        };
         let (closer, limit) = match rest.as_bytes() {
-            _ if is_raw => ("endraw", usize::MAX),
+            _ if is("raw") => ("endraw", usize::MAX),
             [b'{', b'#', ..] => ("#}}", usize::MAX),
             [b'{', ..] => ("}}", MAX_TAG_BYTES),
             [b'%', ..] => ("%}", MAX_TAG_BYTES),
             _ => ("", 0),
         };
         let length = rest.find(closer)?;
+        elifs += usize::from(is("elif"));
         if length > limit {
-            return Some(start);
+            return Some((start, format!("{limit} bytes in one tag")));
+        } else if elifs > MAX_ELIFS {
+            return Some((start, format!("{MAX_ELIFS} `elif` tags")));
         }
         from = start + 1 + length;
     }
@@ -299,12 +302,31 @@ fn token(value: &minijinja::Value) -> Result<String, minijinja::Error> {
     if value.is_safe() || value.is_undefined() {
         return Ok(value.to_string());
     }
-    let json = serde_json::to_vec(value)
-        .map_err(|error| minijinja::Error::new(ErrorKind::BadSerialization, error.to_string()))?;
+    let mut json = Capped(Vec::new());
+    serde_json::to_writer(&mut json, value).map_err(|error| match error.is_io() {
+        true => too_large(),
+        false => minijinja::Error::new(ErrorKind::BadSerialization, error.to_string()),
+    })?;
     let mut token = String::from(OPEN);
-    BASE64_URL_SAFE_NO_PAD.encode_string(json, &mut token);
+    BASE64_URL_SAFE_NO_PAD.encode_string(json.0, &mut token);
     token.write_char(CLOSE)?;
     Ok(token)
+}
+
+/// A value that holds another many times over is small until it is written out.
+struct Capped(Vec<u8>);
+
+impl std::io::Write for Capped {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        if self.0.len() + bytes.len() > MAX_OUTPUT_MIB << 20 {
+            return Err(std::io::ErrorKind::FileTooLarge.into());
+        }
+        self.0.write(bytes)
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
+    }
 }
 
 fn too_large() -> minijinja::Error {

@@ -333,6 +333,14 @@ fn syntax_error(span: &Span, line: &str, complaint: &str) -> Diagnostic {
         error
     } else if complaint.contains("found a tab") {
         error.help("indent with spaces; this line or the next has a tab")
+    } else if let Some(at) = span.file.text[..span.end].rfind(":\u{a0}") {
+        Diagnostic::at(
+            &span.file.span(at + 1..at + 2),
+            "invalid YAML: this is a no-break space",
+        )
+        .help("type a plain space in its place")
+    } else if line.starts_with("```") {
+        error.help("remove the Markdown fence around the file")
     } else if indent.contains(|c| c != ' ') {
         error.help("indent with plain spaces; this line has a tab or another kind of space")
     } else if [": {{", "- {{", "[{{", ", {{"]

@@ -1,6 +1,9 @@
 //! Black-box tests of the `perfdsl` program. They are one binary, so that they link once and share a cluster.
 
+mod files;
 mod karpenter;
+mod limits;
+mod params;
 mod proxy;
 mod soak;
 mod support;

@@ -51,6 +51,12 @@ impl Planner {
         self.problems.reached_from(found, &site.value.span);
         let manifests = manifests?;
         self.check_with(site, &manifests);
+        // A template may rightly yield nothing for some values; a file that reads none never can.
+        if objects.as_ref().is_some_and(|[first, _]| first.is_empty())
+            && manifests.iter().all(|manifest| manifest.names.is_empty())
+        {
+            self.error(&site.value.span, "this holds no object to apply");
+        }
         if let Some([first, second]) = objects.filter(|_| {
             count
                 .as_ref()
