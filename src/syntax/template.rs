@@ -364,6 +364,9 @@ fn located(source: &Text, error: &minijinja::Error) -> Diagnostic {
         (kind, None) => kind.to_string(),
     };
     let diagnostic = Diagnostic::at(&span, format!("in this template: {message}"));
+    if error.detail() == Some("unexpected character") && !span.source().is_ascii() {
+        return diagnostic.help("inside a tag, use straight quotes, plain spaces and ASCII names");
+    }
     if error.kind() == ErrorKind::SyntaxError {
         return diagnostic
             .help("to keep `{{` as it is, put it between `{% raw %}` and `{% endraw %}`");

@@ -32,9 +32,9 @@ fn utf16(text: &str, order: fn(u16) -> [u8; 2]) -> Vec<u8> {
 fn line_ends_and_encodings_change_nothing() {
     let saved = |save: fn(&str) -> Vec<u8>| {
         let case = Case::empty()
-            .bytes("scenario.yaml", save("name: T\nparams: {größe: x}\nphases:\n- phase: 第一\n  steps:\n  - apply: my files/m.yaml\n"))
-            .bytes("my files/m.yaml", save(&format!("{HEAD}data:\n  a: |\n    {{{{ größe }}}}\n    😀\n")))
-            .bytes("my values.yml", save("---\n# Ours\ngröße: Zoë \n"));
+            .bytes("scenario.yaml", save("name: T\nparams: {owner: x}\nphases:\n- phase: 第一\n  steps:\n  - apply: my files/m.yaml\n"))
+            .bytes("my files/m.yaml", save(&format!("{HEAD}data:\n  a: |\n    {{{{ owner }}}}\n    😀\n")))
+            .bytes("my values.yml", save("---\n# Ours\nowner: Zoë \n"));
         objects(&case.args(["--values", "my values.yml"]))[0]["data"].clone()
     };
     let ways: [fn(&str) -> Vec<u8>; 6] = [
@@ -68,6 +68,7 @@ fn a_file_that_cannot_be_read_is_refused_with_the_cause() {
             "put it in quotes",
         ),
         (b"a: 1\n  b: {{ replicas }}", "check the indentation"),
+        ("a: {{ größe }}".as_bytes(), "ASCII names"),
         (b"a: {{ HOME }}", "unknown name `HOME`"),
         (b"a: {{ word | uper }}", "unknown filter `uper`"),
     ] {
