@@ -197,7 +197,7 @@ impl Planner {
             Action::Change(Change {
                 target: Target::Named { kind, name },
                 ..
-            }) => format!("{}/{name}", kind.value),
+            }) => self.secrets.hide(&format!("{}/{name}", kind.value)),
             // A manifest written as text may hold a Secret.
             Action::Apply(_)
                 if value
