@@ -9,7 +9,7 @@ use indexmap::IndexMap;
 
 use super::scope::{Binding, Names, Scope};
 use super::secrets::HIDDEN;
-use super::steps::{Fragment, Level, least_time};
+use super::steps::{Fragment, Identity, Level, Rendering, least_time};
 use super::*;
 use crate::syntax::document::Document;
 use crate::syntax::units::format_duration;
@@ -69,8 +69,8 @@ pub(super) struct Planner {
     pub fragments_open: Vec<PathBuf>,
     pub fragments: HashMap<PathBuf, Rc<Fragment>>,
     pub manifests: HashMap<PathBuf, Rc<Document>>,
-    /// The manifest files that have rendered well, each with the keys of the values that it read.
-    pub rehearsed: HashMap<(*const Document, u64, Vec<u64>), Vec<[serde_json::Value; 2]>>,
+    /// The objects of the manifest files that have rendered well.
+    pub rehearsed: HashMap<Rendering, Vec<Identity>>,
     pub parsed: HashMap<Rc<str>, Rc<expression::Expr>>,
     pub secrets: Secrets,
 }

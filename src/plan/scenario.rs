@@ -271,6 +271,7 @@ pub fn is_part(path: &Path) -> bool {
         let is_json_scenario = file.text.trim_start().starts_with('{')
             && file.text.contains("\"phases\"")
             && file.text.contains("\"name\"");
-        !(is_json_scenario || has("name:") && !has("program:") && !has("apiVersion:"))
+        let is_yaml_scenario = has("name:") && !has("program:") && !has("apiVersion:");
+        !is_json_scenario && !is_yaml_scenario
     })
 }

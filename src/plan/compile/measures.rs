@@ -156,7 +156,7 @@ impl Planner {
             }
             (meaning, rest, Some(function)) => {
                 let mut terms =
-                    vec![self.to_value(meaning, place.source(first), &|| place.span(first))?];
+                    vec![self.value_of(meaning, place.source(first), &|| place.span(first))?];
                 terms.extend(self.values(rest, place)?);
                 self.function(expr, name, function, terms, place)
             }
@@ -224,7 +224,7 @@ impl Planner {
                 self.objects(of, place).and(None)
             }
             other => {
-                let list = self.to_value(other, place.source(of), &|| place.span(of))?;
+                let list = self.value_of(other, place.source(of), &|| place.span(of))?;
                 self.function(expr, name, Function::Over(statistic), vec![list], place)
             }
         }

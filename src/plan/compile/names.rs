@@ -37,7 +37,7 @@ impl Planner {
                 optional: false,
             },
         )?;
-        self.to_value(meaning, name, span)
+        self.value_of(meaning, name, span)
     }
 
     pub fn record_type(&self, name: &str) -> Option<Type> {

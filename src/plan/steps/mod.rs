@@ -15,7 +15,7 @@ use crate::syntax::{Diagnostic, Span, quoted_list};
 
 pub use flow::least_time;
 pub use fragment::Fragment;
-pub use write::MAX_COUNT;
+pub use write::{Identity, MAX_COUNT, Rendering};
 
 const MAX_STEPS: usize = 100_000;
 const MAX_STEPS_OF_ALL_VARIANTS: usize = 250_000;

@@ -24,7 +24,9 @@ const UNPACED_CONCURRENCY: u64 = 16;
 const PACED_CONCURRENCY: u64 = 512;
 
 /// An object's name and namespace.
-type Identity = [serde_json::Value; 2];
+pub type Identity = [serde_json::Value; 2];
+/// A manifest, an `index`, and the keys of the values that the manifest reads.
+pub type Rendering = (*const Document, u64, Vec<u64>);
 
 impl Planner {
     pub(super) fn apply(&mut self, site: Site) -> Option<Action> {

@@ -3,6 +3,8 @@
 //! `{{ }}` renders as an opaque token that holds its value. The output is parsed with the tokens
 //! in it, and only then are they replaced, so no value can change the structure around it.
 
+mod limits;
+
 use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap};
 use std::fmt::{self, Write};
@@ -19,17 +21,11 @@ use minijinja::{
 };
 use serde_json::Value as Json;
 
+use self::limits::{Capped, MAX_CALL_DEPTH, MAX_FUEL, MAX_OUTPUT_MIB, overlong_chain, too_large};
 use super::{Diagnostic, Span, Text, scalar};
 
 pub use minijinja::Value as Context;
 
-/// The engine also charges for the text that it makes, so this bounds memory too.
-const MAX_FUEL: u64 = 2_000_000;
-// The engine recurses along a chain of operators or of `elif`, so a long one would overflow the stack.
-const MAX_TAG_BYTES: usize = 4096;
-const MAX_ELIFS: usize = 500;
-const MAX_CALL_DEPTH: usize = 100;
-const MAX_OUTPUT_MIB: usize = 32;
 /// Private-use characters that bracket a token.
 const OPEN: char = '\u{f8f0}';
 const CLOSE: char = '\u{f8f1}';
@@ -205,33 +201,6 @@ fn decode(token: &str) -> Option<Json> {
     })
 }
 
-/// The first tag that is past a limit, and that limit. Raw blocks and comments may be of any length.
-fn overlong_chain(text: &str) -> Option<(usize, String)> {
-    let (mut from, mut elifs) = (0, 0);
-    loop {
-        let start = from + text[from..].find('{')?;
-        let rest = &text[start + 1..];
-        let is = |word| {
-            rest.starts_with('%') && rest.trim_start_matches(['%', '-', ' ']).starts_with(word)
-        };
-        let (closer, limit) = match rest.as_bytes() {
-            _ if is("raw") => ("endraw", usize::MAX),
-            [b'{', b'#', ..] => ("#}}", usize::MAX),
-            [b'{', ..] => ("}}", MAX_TAG_BYTES),
-            [b'%', ..] => ("%}", MAX_TAG_BYTES),
-            _ => ("", 0),
-        };
-        let length = rest.find(closer)?;
-        elifs += usize::from(is("elif"));
-        if length > limit {
-            return Some((start, format!("{limit} bytes in one tag")));
-        } else if elifs > MAX_ELIFS {
-            return Some((start, format!("{MAX_ELIFS} `elif` tags")));
-        }
-        from = start + 1 + length;
-    }
-}
-
 fn compile(text: &str) -> Result<Compiled, minijinja::Error> {
     let mut environment = Environment::new();
     // `{#` is common in shell scripts (`${#list}`), so a comment needs the longer `{{#`.
@@ -311,27 +280,6 @@ fn token(value: &minijinja::Value) -> Result<String, minijinja::Error> {
     BASE64_URL_SAFE_NO_PAD.encode_string(json.0, &mut token);
     token.write_char(CLOSE)?;
     Ok(token)
-}
-
-/// A value that holds another many times over is small until it is written out.
-struct Capped(Vec<u8>);
-
-impl std::io::Write for Capped {
-    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
-        if self.0.len() + bytes.len() > MAX_OUTPUT_MIB << 20 {
-            return Err(std::io::ErrorKind::FileTooLarge.into());
-        }
-        self.0.write(bytes)
-    }
-
-    fn flush(&mut self) -> std::io::Result<()> {
-        Ok(())
-    }
-}
-
-fn too_large() -> minijinja::Error {
-    let detail = format!("the output is over the limit of {MAX_OUTPUT_MIB} MiB");
-    minijinja::Error::new(ErrorKind::InvalidOperation, detail)
 }
 
 fn located(source: &Text, error: &minijinja::Error) -> Diagnostic {
