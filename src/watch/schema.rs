@@ -25,18 +25,37 @@ pub async fn check_paths(
     let schemas = fetch(client, &kind.group, &kind.version)
         .await
         .unwrap_or_default();
-    let Some(root) = root(&schemas, &kind.group, &kind.version, &kind.kind) else {
+    let root = match root(&schemas, &kind.group, &kind.version, &kind.kind) {
+        Some(published) => Some(published.clone()),
+        None => from_definition(client, kind).await,
+    };
+    let Some(root) = root else {
         tracing::debug!(kind = kind.kind, "no schema to check paths against");
         return Vec::new();
     };
     let mut types = Types::new();
-    let root = reduce(root, &schemas, &mut types);
+    let root = reduce(&root, &schemas, &mut types);
     let problem = |path: &Vec<_>| check(&kind.kind, &root, &types, path).err();
     paths
         .iter()
         .enumerate()
         .filter_map(|(index, path)| Some((index, problem(path)?)))
         .collect()
+}
+
+/// A new custom kind is served before its schema is published, but its definition has that too.
+async fn from_definition(client: &Client, kind: &Kind) -> Option<Json> {
+    let definitions = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
+    let url = format!("{definitions}/{}", kind.resource());
+    let bytes = client.get("get", &url, "application/json").await.ok()?;
+    let definition: Json = serde_json::from_slice(&bytes).ok()?;
+    let mut versions = definition["spec"]["versions"].as_array()?.iter();
+    let version = versions.find(|version| version["name"] == *kind.version)?;
+    let mut schema = version["schema"]["openAPIV3Schema"].clone();
+    for implied in ["apiVersion", "kind", "metadata"] {
+        schema["properties"][implied] = json!({});
+    }
+    Some(schema)
 }
 
 /// The OpenAPI schemas of one API version.
