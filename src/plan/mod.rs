@@ -9,7 +9,7 @@ mod fields;
 pub mod functions;
 pub mod manifest;
 mod model;
-mod operators;
+pub mod operators;
 mod params;
 mod planner;
 pub mod print;

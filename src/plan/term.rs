@@ -79,6 +79,13 @@ pub enum Probe {
     Statistic(Statistic, Series),
     Metric(Metric, Read),
     Restarts(usize),
+    /// The slope per round.
+    RecordTrend(String),
+    /// The slope per hour, of a series or of its rate.
+    SampledTrend {
+        metric: Metric,
+        rate: bool,
+    },
     /// A value that is handed in later, such as an export's `results`.
     Given(&'static str),
 }
@@ -221,7 +228,9 @@ impl Op {
                     Probe::Single(_, term) | Probe::Episodes(term) => vec![term],
                     Probe::Statistic(_, Series::Objects(_, term)) => vec![term],
                     Probe::Statistic(_, Series::Timer(timer)) => vec![&timer.goal],
-                    Probe::Metric(metric, _) => metric.matchers.iter().map(|m| &m.2).collect(),
+                    Probe::Metric(metric, _) | Probe::SampledTrend { metric, .. } => {
+                        metric.matchers.iter().map(|m| &m.2).collect()
+                    }
                     _ => vec![],
                 };
                 own.into_iter()

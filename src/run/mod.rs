@@ -10,6 +10,8 @@ mod pursuit;
 mod recorder;
 mod signals;
 mod steps;
+#[cfg(test)]
+mod tests;
 mod world;
 
 use std::path::{Path, PathBuf};
@@ -145,10 +147,7 @@ impl Job<'_> {
         };
         let sandbox = self.signals.unless_received(start).await?;
         let outcome = match Target::load(Some(sandbox.kubeconfig()), None).await {
-            Ok(Some(target)) => tokio::select! {
-                outcome = self.on_cluster(&target, Some(&sandbox)) => outcome,
-                death = sandbox.died() => Err(Stop::broken(death)),
-            },
+            Ok(Some(target)) => self.on_cluster(&target, Some(&sandbox)).await,
             Ok(None) => Err(Stop::broken("the sandbox has no kubeconfig")),
             Err(error) => Err(error.into()),
         };
@@ -180,7 +179,18 @@ impl Job<'_> {
             }
             run.finally(self.plan.timeout.min(FINALLY_TIMEOUT)).await;
         };
-        let finished = self.signals.unless_repeated(run.observing(work)).await;
+        let death = async {
+            match sandbox {
+                Some(sandbox) => self.recorder.stop(Stop::broken(sandbox.died().await)),
+                None => std::future::pending().await,
+            }
+        };
+        let finished = tokio::select! {
+            biased;
+            () = death => None,
+            finished = self.signals.unless_repeated(run.observing(work)) => finished,
+        };
+        run.end_phase();
         drop(run);
         if sandbox.is_none() {
             let cleaned = match finished {

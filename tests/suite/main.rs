@@ -2,9 +2,11 @@
 
 mod files;
 mod karpenter;
+mod lifecycle;
 mod limits;
 mod params;
 mod proxy;
 mod soak;
 mod support;
 mod validate;
+mod verbs;

@@ -23,7 +23,8 @@ pub const STATISTICS: [(&str, Statistic); 10] = [
 ];
 
 /// Each with its number of arguments.
-pub const MEASURES: [(&str, usize); 9] = [
+pub const MEASURES: [(&str, usize); 10] = [
+    ("trend", 1),
     ("quantile", 2),
     ("time_to", 2),
     ("time_since_phase", 2),
@@ -55,6 +56,10 @@ impl Planner {
                 })?;
                 let series = self.meaning(first, place)?;
                 self.statistic(expr, name, Statistic::Quantile(q), series, first, place)
+            }
+            "trend" => {
+                let series = self.meaning(first, place)?;
+                self.trend(expr, series, place)
             }
             "time_to" | "time_since_phase" => {
                 self.in_phase(name, &span)?;
@@ -230,6 +235,34 @@ impl Planner {
         }
     }
 
+    fn trend(&mut self, expr: &Expr, series: Meaning, place: Place) -> Option<Meaning> {
+        let (metric, rate) = match series {
+            Meaning::Record(name, ty) if ty.is_numeric() => {
+                return place.probe(expr, Probe::RecordTrend(name), ty);
+            }
+            Meaning::Metric(metric) if self.is_sampled(&metric) => (metric, false),
+            Meaning::Rate(metric) if self.is_sampled(&metric) => (metric, true),
+            _ => {
+                let error = place.error(expr, "`trend` needs values in order of time");
+                return self.fail(
+                    error.help("give it a record of numbers, or a series from a source's `sample`"),
+                );
+            }
+        };
+        self.readable(metric.source, true, &|| place.span(expr))?;
+        let ty = if is_in_seconds(&metric) && !rate {
+            Type::Duration
+        } else {
+            Type::Number
+        };
+        place.probe(expr, Probe::SampledTrend { metric, rate }, ty)
+    }
+
+    fn is_sampled(&self, metric: &Metric) -> bool {
+        let sample = self.sources[metric.source].sample.as_ref();
+        sample.is_some_and(|(_, series)| series.contains(&metric.name))
+    }
+
     pub(super) fn window_rate(
         &mut self,
         metric: Metric,
@@ -247,10 +280,7 @@ impl Planner {
         span: &dyn Fn() -> Span,
     ) -> Option<Term> {
         let source = &self.sources[metric.source];
-        let sampled = source
-            .sample
-            .as_ref()
-            .is_some_and(|(_, series)| series.contains(&metric.name));
+        let sampled = self.is_sampled(&metric);
         if matches!(read, Read::OfRate(_)) && !sampled {
             let error = Diagnostic::at(&span(), "a statistic of a rate needs a sampled counter");
             return self.fail(error.help(format!(
@@ -259,13 +289,10 @@ impl Planner {
             )));
         }
         self.readable(metric.source, sampled, span)?;
-        let in_seconds = ["_seconds", "_seconds_total", "_seconds_sum"]
-            .iter()
-            .any(|end| metric.name.ends_with(end));
         let ty = match read {
             Read::Exists => Type::Bool,
             Read::Rate | Read::OfRate(_) | Read::Of(Statistic::Count) => Type::Number,
-            _ if in_seconds => Type::Duration,
+            _ if is_in_seconds(&metric) => Type::Duration,
             _ => Type::Number,
         };
         Some(Term::new(Op::Probe(Probe::Metric(metric, read)), ty, text))
@@ -316,4 +343,10 @@ impl Planner {
             .help("`record` it there, and read the record here"),
         )
     }
+}
+
+fn is_in_seconds(metric: &Metric) -> bool {
+    ["_seconds", "_seconds_total", "_seconds_sum"]
+        .iter()
+        .any(|end| metric.name.ends_with(end))
 }

@@ -47,9 +47,11 @@ impl Run<'_> {
                 let patch =
                     async |target: Ref| match self.session.patch(&target, &body, pacer).await? {
                         None if is_one => Err(missing()),
-                        written => Ok(written
-                            .iter()
-                            .for_each(|written| self.observer.wrote(written))),
+                        None => Ok(()),
+                        Some(written) => {
+                            self.observer.wrote(&written);
+                            Ok(())
+                        }
                     };
                 self.to_each(title, targets, pacer, patch).await
             }

@@ -65,7 +65,9 @@ impl Run<'_> {
         let mut sources = Vec::new();
         for term in terms.clone() {
             term.walk(&mut |part| match &*part.op {
-                Op::Probe(Probe::Metric(metric, _)) => sources.push(metric.source),
+                Op::Probe(Probe::Metric(metric, _) | Probe::SampledTrend { metric, .. }) => {
+                    sources.push(metric.source)
+                }
                 Op::Probe(Probe::Restarts(source)) => sources.push(*source),
                 _ => {}
             });

@@ -6,8 +6,6 @@ mod explain;
 mod goal;
 mod probes;
 mod store;
-#[cfg(test)]
-mod tests;
 mod timer;
 
 use std::cell::RefCell;

@@ -6,10 +6,11 @@ use super::{Store, World};
 use crate::metrics::{Matcher, Read, Selector, Source};
 use crate::plan::eval::{At, Outcome, Probes};
 use crate::plan::functions::over;
+use crate::plan::operators::exact;
 use crate::plan::{
     Fault, Metric, Number, Probe, Series, Set, Term, Timer, Type, Utilization, Value,
 };
-use crate::stats::{Estimate, Statistic};
+use crate::stats::{self, Estimate, Statistic};
 use crate::watch::{Object, parse_quantity};
 
 impl Probes for World {
@@ -87,6 +88,30 @@ impl Probes for World {
                 } else {
                     number(reading.value, term.ty)
                 }
+            }
+            Probe::RecordTrend(name) => {
+                let rounds = self
+                    .recorded(name)?
+                    .iter()
+                    .map(|value| exact(&value.clone()?));
+                let rounds = rounds.collect::<Result<Vec<_>, _>>()?;
+                let points: Vec<_> = (0..)
+                    .map(f64::from)
+                    .zip(rounds.iter().map(|n| n.value))
+                    .collect();
+                Value::Number(Number {
+                    value: slope(&points)?,
+                    ..rounds[0]
+                })
+            }
+            Probe::SampledTrend { metric, rate } => {
+                let points = self
+                    .source(metric.source)?
+                    .points(&selector(metric, at)?, *rate);
+                number(
+                    Estimate::Exact(slope(&points.map_err(no_data)?)? * 3600.0),
+                    term.ty,
+                )
             }
             Probe::Restarts(source) => {
                 Value::number(self.source(*source)?.restarts().map_err(no_data)?.into())
@@ -197,6 +222,10 @@ fn selector(metric: &Metric, at: At) -> Result<Selector, Fault> {
         name: metric.name.clone(),
         matchers: matchers.collect::<Result<_, _>>()?,
     })
+}
+
+fn slope(points: &[(f64, f64)]) -> Result<f64, Fault> {
+    stats::trend(points).ok_or_else(|| Fault::NoData("a trend needs two values or more".into()))
 }
 
 fn number(estimate: Estimate, ty: Type) -> Value {
