@@ -27,16 +27,17 @@ phases:
   - phase: schedule
     steps:
       - use: lib/karpenter/pool.yaml
-      - wait: count(claims) > 0
+      - wait: count(claims) >= 1
       - scrape: karpenter
       # Karpenter times a pass twice: its solver alone, and with the work around it. A pass that finds no pool adds one.
       - check: count(passes) in [2, 3]
         as: the window holds one pass
       - check: sum(passes) / 2 < 1m
         as: the pass met every pod before Karpenter's limit of a minute
-      - wait: count(pods where ready) == replicas
       - record:
-          node_count: count(nodes)
           per_scheduling: sum(passes) / 2
           per_pod: sum(passes) / 2 / replicas
           pods_per_second: replicas * 1s / (sum(passes) / 2)
+      - wait: count(pods where ready) == replicas
+      - record:
+          node_count: count(nodes)

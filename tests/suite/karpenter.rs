@@ -79,7 +79,13 @@ fn marginal_consolidates_reports_and_fails_only_the_given_limit() {
         number(&back, "change_in_node_count"),
         number(&back, "total_nodes") - number(&out, "total_nodes")
     );
-    assert!(number(&back, "rounds") >= 1.0, "{back}");
+    // Karpenter's packing varies, and may leave it no move. Then it must have had time to make one.
+    if back["rounds"] == 0 {
+        assert_eq!(back["change_in_node_count"], 0);
+        assert!(number(&phases[1], "seconds") > 42.0);
+    } else {
+        assert!(number(&back, "total_time") > 15e9, "{back}");
+    }
 
     let latency = exported(&case, "scale_out_latency");
     assert_eq!(
