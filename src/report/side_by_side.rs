@@ -28,10 +28,12 @@ pub fn side_by_side(runs: &[Results]) -> String {
         ),
     ]);
     let mut sections = vec![(String::new(), overall)];
+    // A phase that only leaves pods pending has nothing to compare.
+    let has_figure = |cells: &Cells| cells.values().flatten().any(|cell| cell != "unfinished");
     sections.extend(
         by_phase(runs, fold)
             .into_iter()
-            .filter(|(_, cells)| !cells.is_empty()),
+            .filter(|(_, cells)| has_figure(cells)),
     );
     let labels = labels(runs);
     let mut lines = match runs.len() {
