@@ -113,8 +113,8 @@ pub async fn execute(plan: &Plan, options: &Options<'_>, signals: &Signals) -> O
     }
     recorder.make_whole();
     recorder.conclude();
-    if let Err(stop) = export::write_all(plan, &recorder.results(), &progress).and(recorder.save())
-    {
+    let exported = export::write_all(plan, &recorder.results(), &progress);
+    if let Err(stop) = exported.and(recorder.save()) {
         recorder.stop(stop);
         recorder.conclude();
         // If the results could not be saved, `stop` already says so.
