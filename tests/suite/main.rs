@@ -7,6 +7,7 @@ mod limits;
 mod params;
 mod proxy;
 mod soak;
+mod suites;
 mod support;
 mod validate;
 mod verbs;
