@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use indexmap::IndexMap;
 
-use super::{Bound, Secrets, Set, Term, Timer, Value};
+use super::{Bound, Secrets, Set, Shape, Term, Timer, Value};
 use crate::syntax::{Span, Text};
 use crate::{metrics, sandbox, watch};
 
@@ -148,8 +148,8 @@ pub enum Target {
 
 #[derive(Clone)]
 pub struct Pace {
-    /// Requests a second.
-    pub rate: Option<f64>,
+    /// `None` sends as fast as `concurrency` allows.
+    pub shape: Option<Shape>,
     pub concurrency: usize,
 }
 

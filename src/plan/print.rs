@@ -150,9 +150,9 @@ fn options(action: &Action) -> String {
             .unwrap_or_default()
     };
     let rate = |pace: &Pace| {
-        pace.rate
+        pace.shape
             .as_ref()
-            .map(|rate| format!(", at {rate}/s"))
+            .map(|shape| format!(", at {shape}"))
             .unwrap_or_default()
     };
     match action {

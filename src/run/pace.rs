@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep_until};
 
 use super::Stop;
 use crate::cluster::Gate;
-use crate::plan::Pace;
+use crate::plan::{Pace, Shape};
 use crate::results::Load;
 
 pub struct Pacer {
@@ -20,7 +20,10 @@ pub struct Pacer {
 #[derive(Default)]
 struct State {
     start: Option<Instant>,
+    schedule: Option<Box<dyn Iterator<Item = f64>>>,
     slots_taken: u64,
+    /// Seconds from the first slot to the latest.
+    latest_slot: f64,
     /// The earliest that the next retry or follow-up may go.
     next_extra: Option<Instant>,
     sent: u64,
@@ -35,7 +38,13 @@ impl Pacer {
     pub fn new(pace: &Pace) -> Pacer {
         Pacer {
             pace: pace.clone(),
-            state: RefCell::default(),
+            state: RefCell::new(State {
+                schedule: pace
+                    .shape
+                    .clone()
+                    .map(|shape| Box::new(shape.schedule()) as _),
+                ..State::default()
+            }),
         }
     }
 
@@ -73,19 +82,20 @@ impl Pacer {
             .map_or(slot, |next| next.max(slot));
         self.state.borrow_mut().next_extra = self
             .pace
-            .rate
-            .map(|rate| due + Duration::from_secs_f64(1.0 / rate));
+            .shape
+            .as_ref()
+            .map(|shape| due + Duration::from_secs_f64(1.0 / shape.peak()));
         self.release(due).await
     }
 
     fn slot(&self) -> Instant {
-        let Some(rate) = self.pace.rate else {
+        let mut state = self.state.borrow_mut();
+        let Some(offset) = state.schedule.as_mut().and_then(Iterator::next) else {
             return Instant::now();
         };
-        let mut state = self.state.borrow_mut();
         state.slots_taken += 1;
-        *state.start.get_or_insert_with(Instant::now)
-            + Duration::from_secs_f64((state.slots_taken - 1) as f64 / rate)
+        state.latest_slot = offset;
+        *state.start.get_or_insert_with(Instant::now) + Duration::from_secs_f64(offset)
     }
 
     async fn release(&self, due: Instant) -> Instant {
@@ -113,7 +123,14 @@ impl Pacer {
             step: step.to_owned(),
             requests: state.sent,
             seconds: first.elapsed().as_secs_f64(),
-            rate_asked: self.pace.rate,
+            rate_asked: self.pace.shape.as_ref().and_then(|shape| {
+                let mean = (state.slots_taken - 1) as f64 / state.latest_slot;
+                if *shape == Shape::steady(shape.rate) {
+                    Some(shape.rate)
+                } else {
+                    Some(mean).filter(|mean| mean.is_finite())
+                }
+            }),
             rate_reached: (last > first)
                 .then(|| (state.sent - 1) as f64 / (last - first).as_secs_f64()),
             mean_lateness: state.total_lateness.as_secs_f64() / state.sent as f64,
@@ -134,7 +151,7 @@ mod tests {
 
     async fn load_of(rate: f64, concurrency: usize, reply: Duration) -> Load {
         let pacer = Pacer::new(&Pace {
-            rate: Some(rate),
+            shape: Some(Shape::steady(rate)),
             concurrency,
         });
         let send = |_, _| async move {

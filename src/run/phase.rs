@@ -64,7 +64,7 @@ impl Run<'_> {
             .into_iter()
             .map(|step| match &step.action {
                 Action::Apply(apply) if apply.count.is_some() => apply.pace.concurrency,
-                Action::Change(change) if change.pace.rate.is_some() => change.pace.concurrency,
+                Action::Change(change) if change.pace.shape.is_some() => change.pace.concurrency,
                 Action::Apply(_) | Action::Change(_) => 1,
                 _ => 0,
             });

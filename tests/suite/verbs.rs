@@ -114,6 +114,7 @@ fn counted_apply_patch_and_delete() {
                   slots: sum(pods, int(.metadata.labels.slot))
               - patch: pods where int(.metadata.labels.slot) > 2
                 merge: {metadata: {labels: {mark: 'yes'}}}
+                rate: {from: 0/s, to: 100/s, over: 100ms, steps: 2, burst: 2}
               - check: count(marked) == 4
               - patch: pod/p3
                 json: [{op: remove, path: /metadata/labels/mark}]
@@ -121,7 +122,7 @@ fn counted_apply_patch_and_delete() {
                 strategic: {spec: {containers: [{name: c, image: other}]}}
               - check: count(marked) == 3 and count(pods where 'other' in .spec.containers[*].image) == 1
               - delete: marked
-                rate: 50/s
+                rate: {at: 50/s, poisson: {seed: 1}}
               - check: none(marked where not deleting)
               - delete: pod/p1
               - wait: count(pods) == 2
@@ -138,6 +139,8 @@ fn counted_apply_patch_and_delete() {
         (&json!(6), &json!(20.0))
     );
     assert!(seconds(&phase["loads"][0]) >= 0.24);
+    // Two at once, nothing for 50 ms, then two 10 ms apart.
+    assert!((phase["loads"][1]["rate_asked"].as_f64().unwrap() - 3.0 / 0.07).abs() < 1e-6);
 }
 
 #[test]

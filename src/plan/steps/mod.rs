@@ -4,6 +4,7 @@ mod flow;
 mod fragment;
 mod observe;
 mod outside;
+mod pace;
 mod write;
 
 use super::fields::{Fields, is_split, unknown_key};

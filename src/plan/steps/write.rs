@@ -10,18 +10,14 @@ use crate::plan::scenario::unreadable;
 use crate::plan::scope::Scope;
 use crate::plan::settings::sole_name;
 use crate::plan::{
-    Action, Apply, Bound, Change, Edit, Op, Pace, PatchType, Target, Term, Type, Value, manifest,
+    Action, Apply, Bound, Change, Edit, Op, PatchType, Target, Term, Type, Value, manifest,
 };
 use crate::syntax::document::Document;
-use crate::syntax::template::{Template, is_template};
+use crate::syntax::template::Template;
 use crate::syntax::yaml::Node;
-use crate::syntax::{Diagnostic, File, Span, Text, nearest, scalar, units};
+use crate::syntax::{Diagnostic, File, Span, Text, nearest, scalar};
 
 pub const MAX_COUNT: u64 = 10_000_000;
-const MAX_CONCURRENCY: u64 = 4096;
-const UNPACED_CONCURRENCY: u64 = 16;
-/// With a rate, a slow reply must not delay the next request, so many may be in flight.
-const PACED_CONCURRENCY: u64 = 512;
 
 /// An object's name and namespace.
 pub type Identity = [serde_json::Value; 2];
@@ -279,69 +275,6 @@ impl Planner {
                 })
             }
             _ => self.bad_value(Diagnostic::at(&text.span, "expected `kind/name`")),
-        }
-    }
-
-    fn pace(&mut self, site: Site) -> Option<Pace> {
-        let rate = match site.fields.get("rate") {
-            Some(node) => Some(self.rate(node, site.scope)?),
-            None => None,
-        };
-        let concurrency = match site.fields.get("concurrency") {
-            None if rate.is_some() => PACED_CONCURRENCY,
-            None => UNPACED_CONCURRENCY,
-            Some(node) => match self.static_count(node, site.scope)? {
-                count @ 1..=MAX_CONCURRENCY => count,
-                _ => {
-                    return self.bad_value(Diagnostic::at(
-                        &node.span,
-                        format!("`concurrency` must be from 1 to the limit of {MAX_CONCURRENCY}"),
-                    ));
-                }
-            },
-        };
-        Some(Pace {
-            rate,
-            concurrency: concurrency as usize,
-        })
-    }
-
-    /// Requests a second, from `50/s`, `qps/s`, `"{{ qps }}/s"`, `1/10s` or a parameter that holds one.
-    fn rate(&mut self, node: &Node, scope: &Scope) -> Option<f64> {
-        let mut text = self.problems.keep(node.text())?;
-        if is_template(&text.value) {
-            text.value = self.rendered(&text, scope)?.into();
-        } else if scope.find(&text.value).is_some() {
-            text.value = self
-                .compile(&text, scope)?
-                .value()
-                .map(Value::to_text)
-                .unwrap_or_default()
-                .into();
-        }
-        let malformed = Diagnostic::at(
-            &node.span,
-            format!(
-                "expected a rate above 0, such as `50/s` or `10/m`, found `{}`",
-                text.value
-            ),
-        );
-        let Some((amount, period)) = text.value.rsplit_once('/') else {
-            return self.fail(malformed);
-        };
-        let period = units::parse_duration(period.trim())
-            .or_else(|| units::parse_duration(&format!("1{}", period.trim())));
-        let amount = self.compile(
-            &Text {
-                value: amount.into(),
-                span: text.span.clone(),
-            },
-            scope,
-        )?;
-        let amount = self.known(&amount, &node.span, Value::as_number)?;
-        match period.map(|period| amount.value / period) {
-            Some(rate) if rate.is_finite() && rate >= 1e-6 && !amount.duration => Some(rate),
-            _ => self.bad_value(malformed),
         }
     }
 }
