@@ -6,6 +6,7 @@ mod lifecycle;
 mod limits;
 mod params;
 mod proxy;
+mod reliability;
 mod soak;
 mod suites;
 mod support;

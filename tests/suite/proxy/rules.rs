@@ -9,6 +9,8 @@ pub enum Fault {
     Status(u16),
     /// The same, with a `Retry-After` in seconds.
     RetryAfter(u16, u32),
+    /// Answered with this text, and not forwarded.
+    Reply(&'static str),
     /// Forwarded at once, and answered this much later.
     Delay(Duration),
     /// Forwarded, and then the connection is closed with no reply.

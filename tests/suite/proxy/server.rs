@@ -107,6 +107,7 @@ async fn handle(
     match entry.fault {
         Some(Fault::Status(code)) => return refusal(code, None),
         Some(Fault::RetryAfter(code, seconds)) => return refusal(code, Some(seconds)),
+        Some(Fault::Reply(text)) => return Ok(Response::new(body::whole(text))),
         Some(Fault::Cut) => return Err("cut".into()),
         Some(Fault::Hang) => std::future::pending().await,
         Some(Fault::Body(how)) => orders.send(how)?,
