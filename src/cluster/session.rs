@@ -6,7 +6,7 @@ use serde_json::{Value as Json, json};
 use tokio::time::sleep;
 
 use super::{
-    Client, Error, Kind, Ownership, Prepared, Ref,
+    Client, Error, Kind, Need, Ownership, Prepared, Ref,
     cleanup::{Departed, PATIENCE, Sweep},
     client::lock,
     journal::{Entry, Header, Journal, Place, Scope},
@@ -104,6 +104,19 @@ impl Session {
             client,
             options,
         }
+    }
+
+    /// The rights that the session itself depends on, so that it makes nothing it cannot remove.
+    pub fn needs(&self) -> Vec<Need> {
+        let need = |kind: Kind, verb| Need {
+            verb,
+            namespace: kind.namespaced.then(|| self.options.namespace.clone()),
+            kind,
+        };
+        let lease = ["create", "patch", "list", "delete"].map(|verb| need(lease::kind(), verb));
+        let namespace = ["create", "get", "list", "delete"].map(|verb| need(Kind::namespace(), verb));
+        let namespace = namespace.into_iter().filter(|_| !self.options.namespace_given);
+        namespace.chain(lease).collect()
     }
 
     /// Makes the run's namespace ready for pods, and starts showing that the run lives.

@@ -12,11 +12,11 @@ use crate::plan::{Action, Change, Edit, Plan, Selection, Step, Target, manifest}
 use crate::syntax::Diagnostic;
 use crate::watch::{self, Field, Query};
 
-/// Returns the selections to watch.
-pub async fn check(plan: &Plan, client: &Client, namespace: &str) -> Result<Vec<usize>, Stop> {
+/// Returns the selections to watch. `needs` are rights to check besides the plan's.
+pub async fn check(plan: &Plan, client: &Client, namespace: &str, mut needs: Vec<Need>) -> Result<Vec<usize>, Stop> {
     let objects = objects(plan);
     let known = Known::new(plan, &objects);
-    let (mut watched, mut needs) = (Vec::new(), Vec::new());
+    let mut watched = Vec::new();
     for (index, selection) in plan
         .selections
         .iter()

@@ -32,7 +32,7 @@ pub fn status(code: u16) -> Json {
     })
 }
 
-pub fn whole(content: &Json) -> Body {
+pub fn whole(content: &(impl ToString + ?Sized)) -> Body {
     Full::from(content.to_string())
         .map_err(io::Error::other)
         .boxed_unsync()
