@@ -114,8 +114,11 @@ impl Session {
             kind,
         };
         let lease = ["create", "patch", "list", "delete"].map(|verb| need(lease::kind(), verb));
-        let namespace = ["create", "get", "list", "delete"].map(|verb| need(Kind::namespace(), verb));
-        let namespace = namespace.into_iter().filter(|_| !self.options.namespace_given);
+        let namespace =
+            ["create", "get", "list", "delete"].map(|verb| need(Kind::namespace(), verb));
+        let namespace = namespace
+            .into_iter()
+            .filter(|_| !self.options.namespace_given);
         namespace.chain(lease).collect()
     }
 

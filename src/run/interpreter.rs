@@ -111,8 +111,13 @@ impl<'a> Run<'a> {
 
     pub async fn phases(&self) -> Result<(), Stop> {
         let plan = self.job.plan;
-        *self.awaited_kinds.borrow_mut() =
-            preflight::check(plan, self.client, &self.job.options.info.namespace, self.session.needs()).await?;
+        *self.awaited_kinds.borrow_mut() = preflight::check(
+            plan,
+            self.client,
+            &self.job.options.info.namespace,
+            self.session.needs(),
+        )
+        .await?;
         self.session.open().await?;
         self.watch_new_kinds().await?;
         self.begun.set(true);

@@ -13,7 +13,12 @@ use crate::syntax::Diagnostic;
 use crate::watch::{self, Field, Query};
 
 /// Returns the selections to watch. `needs` are rights to check besides the plan's.
-pub async fn check(plan: &Plan, client: &Client, namespace: &str, mut needs: Vec<Need>) -> Result<Vec<usize>, Stop> {
+pub async fn check(
+    plan: &Plan,
+    client: &Client,
+    namespace: &str,
+    mut needs: Vec<Need>,
+) -> Result<Vec<usize>, Stop> {
     let objects = objects(plan);
     let known = Known::new(plan, &objects);
     let mut watched = Vec::new();

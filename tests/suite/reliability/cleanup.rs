@@ -36,7 +36,10 @@ impl Wide {
     fn start() -> (Wide, Running) {
         let theirs = cluster().namespace();
         let notes = format!("/api/v1/namespaces/{theirs}/configmaps");
-        cluster().create(&notes, json!({"metadata": {"name": "shared"}, "data": {"mode": "theirs"}}));
+        cluster().create(
+            &notes,
+            json!({"metadata": {"name": "shared"}, "data": {"mode": "theirs"}}),
+        );
         let case = case(WIDE).set("theirs", theirs);
         let mut running = case.spawn();
         running.wait_for("linger");
@@ -47,7 +50,9 @@ impl Wide {
     /// Whether the namespace and the ClusterRole exist, and the shared object's value.
     fn state(&self) -> serde_json::Value {
         json!([
-            cluster().get(&format!("/api/v1/namespaces/perfdsl-{}", self.id)).is_some(),
+            cluster()
+                .get(&format!("/api/v1/namespaces/perfdsl-{}", self.id))
+                .is_some(),
             cluster().get(&format!("{ROLES}/{}", self.id)).is_some(),
             cluster().get(&self.shared).unwrap()["data"]["mode"],
         ])
@@ -57,14 +62,23 @@ impl Wide {
 #[test]
 fn after_sigkill_the_phases_are_on_disk_and_cleanup_undoes_everything() {
     let (wide, running) = Wide::start();
-    wide.case.perfdsl(&["cleanup", &wide.id]).exits(3).says("still going on");
+    wide.case
+        .perfdsl(&["cleanup", &wide.id])
+        .exits(3)
+        .says("still going on");
     running.signal(Signal::SIGKILL);
     let result = running.wait().exits(-9).result();
-    assert_eq!((&result["status"], &result["phases"][0]["name"]), (&json!("running"), &json!("make")));
+    assert_eq!(
+        (&result["status"], &result["phases"][0]["name"]),
+        (&json!("running"), &json!("make"))
+    );
     assert_eq!(wide.state(), json!([true, true, "ours"]));
     wide.case.perfdsl(&["cleanup", &wide.id]).exits(0);
     assert_eq!(wide.state(), json!([false, false, "theirs"]));
-    wide.case.perfdsl(&["cleanup", &wide.id]).exits(2).says("has nothing");
+    wide.case
+        .perfdsl(&["cleanup", &wide.id])
+        .exits(2)
+        .says("has nothing");
 }
 
 #[test]
@@ -73,11 +87,17 @@ fn another_machine_leaves_a_live_run_alone_and_cleans_a_killed_one_by_its_label(
     // The Lease names the journal's path, which another machine would lack.
     fs::remove_dir_all(wide.case.path("results")).unwrap();
     let elsewhere = Case::empty().on_cluster();
-    elsewhere.perfdsl(&["cleanup", &wide.id]).exits(3).says("still going on");
+    elsewhere
+        .perfdsl(&["cleanup", &wide.id])
+        .exits(3)
+        .says("still going on");
     running.signal(Signal::SIGKILL);
     running.wait();
     assert_eq!(wide.state(), json!([true, true, "ours"]));
-    elsewhere.perfdsl(&["cleanup", &wide.id]).exits(0).says("not put back");
+    elsewhere
+        .perfdsl(&["cleanup", &wide.id])
+        .exits(0)
+        .says("not put back");
     assert_eq!(wide.state(), json!([false, false, "ours"]));
 }
 
@@ -86,16 +106,37 @@ fn keep_prints_a_command_that_works_and_the_run_is_listed() {
     let stage = Stage::new("{name: Kept, phases: [{phase: make, steps: [apply: note.yaml]}]}")
         .with(|case| case.args(["--keep", "--out", "kept results"]));
     let outcome = stage.run();
-    let id = outcome.exits(0).result()["run_id"].as_str().unwrap().to_owned();
+    let id = outcome.exits(0).result()["run_id"]
+        .as_str()
+        .unwrap()
+        .to_owned();
     assert_eq!(stage.notes().len(), 1);
     let listing = stage.case.perfdsl(&["cleanup"]);
-    let row = listing.exits(0).stdout.lines().find(|line| line.starts_with(&id));
-    assert!(row.is_some_and(|row| row.contains("over") && row.contains("Kept")), "{listing}");
+    let row = listing
+        .exits(0)
+        .stdout
+        .lines()
+        .find(|line| line.starts_with(&id));
+    assert!(
+        row.is_some_and(|row| row.contains("over") && row.contains("Kept")),
+        "{listing}"
+    );
 
-    let arguments = outcome.stderr.lines().find_map(|line| line.split_once("perfdsl cleanup")).unwrap().1;
+    let arguments = outcome
+        .stderr
+        .lines()
+        .find_map(|line| line.split_once("perfdsl cleanup"))
+        .unwrap()
+        .1;
     let mut shell = stage.case.command("sh");
-    shell.args(["-c", &format!("\"$0\" cleanup {arguments}"), env!("CARGO_BIN_EXE_perfdsl")]);
-    Running::start(&mut shell, stage.case.clone()).wait().exits(0);
+    shell.args([
+        "-c",
+        &format!("\"$0\" cleanup {arguments}"),
+        env!("CARGO_BIN_EXE_perfdsl"),
+    ]);
+    Running::start(&mut shell, stage.case.clone())
+        .wait()
+        .exits(0);
     assert!(stage.notes().is_empty());
 }
 
@@ -114,10 +155,15 @@ fn a_second_signal_leaves_at_once_and_prints_the_cleanup_command() {
     let running = paused(&stage.case);
     let (id, held) = (run_id(&running), stage.path("configmaps/held"));
     running.signal(Signal::SIGINT);
-    eventually("the delete", || cluster().get(&held).unwrap()["metadata"]["deletionTimestamp"].is_string());
+    eventually("the delete", || {
+        cluster().get(&held).unwrap()["metadata"]["deletionTimestamp"].is_string()
+    });
     running.signal(Signal::SIGTERM);
     let outcome = running.wait();
-    outcome.exits(130).says(&format!("perfdsl cleanup {id}")).says("cleanup was interrupted");
+    outcome
+        .exits(130)
+        .says(&format!("perfdsl cleanup {id}"))
+        .says("cleanup was interrupted");
     assert_eq!(outcome.result()["status"], "interrupted");
     cluster().patch(&held, json!({"metadata": {"finalizers": null}}));
     stage.case.perfdsl(&["cleanup", &id]).exits(0);
@@ -149,15 +195,22 @@ impl Operated {
         ))
         .with(|case| case.file("definition.json", &format!("{definition:#}")));
         Operated {
-            widget: format!("/apis/{group}/v1/namespaces/{}/widgets/one", stage.namespace),
-            operator: format!("/apis/apps/v1/namespaces/{}/deployments/operator", stage.namespace),
+            widget: format!(
+                "/apis/{group}/v1/namespaces/{}/widgets/one",
+                stage.namespace
+            ),
+            operator: format!(
+                "/apis/apps/v1/namespaces/{}/deployments/operator",
+                stage.namespace
+            ),
             definition: format!("{CRDS}/widgets.{group}"),
             stage,
         }
     }
 
     fn finalize(&self) {
-        let is_going = |path: &str| cluster().get(path).unwrap()["metadata"]["deletionTimestamp"].is_string();
+        let is_going =
+            |path: &str| cluster().get(path).unwrap()["metadata"]["deletionTimestamp"].is_string();
         eventually("the widget's delete", || is_going(&self.widget));
         std::thread::sleep(std::time::Duration::from_secs(1));
         assert!(!is_going(&self.operator) && !is_going(&self.definition));
@@ -165,7 +218,9 @@ impl Operated {
     }
 
     fn is_gone(&self) -> bool {
-        [&self.operator, &self.definition].iter().all(|path| cluster().get(path).is_none())
+        [&self.operator, &self.definition]
+            .iter()
+            .all(|path| cluster().get(path).is_none())
     }
 }
 
@@ -187,7 +242,10 @@ fn a_finalizer_that_never_ends_is_named_and_a_later_cleanup_finishes() {
     resume(&operated.stage.case);
     let outcome = running.wait();
     let left = outcome.exits(3).says("perfdsl cleanup").result()["leftovers"].to_string();
-    assert!(left.contains("one") && left.contains("example.com/drain"), "{left}");
+    assert!(
+        left.contains("one") && left.contains("example.com/drain"),
+        "{left}"
+    );
     outcome.says("example.com/drain");
     operated.finalize();
     operated.stage.case.perfdsl(&["cleanup", &id]).exits(0);

@@ -35,7 +35,10 @@ fn assert_hidden(outcome: &Outcome, secret: &str) {
         for entry in fs::read_dir(folder).into_iter().flatten() {
             match entry.unwrap().path() {
                 path if path.is_dir() => search(&path, text),
-                path => assert!(!fs::read_to_string(&path).unwrap().contains(text), "{path:?} holds `{text}`"),
+                path => assert!(
+                    !fs::read_to_string(&path).unwrap().contains(text),
+                    "{path:?} holds `{text}`"
+                ),
             }
         }
     }
@@ -61,7 +64,13 @@ fn survives_rotation(user: fn(&Path) -> Json, content: fn(&str) -> String) {
     let running = paused(&stage.case);
     fs::write(&file, content("the-second-token")).unwrap();
     stage.proxy.require_token("the-second-token");
-    let refused = || stage.proxy.requests().iter().any(|request| request.fault == Some(Fault::Status(401)));
+    let refused = || {
+        stage
+            .proxy
+            .requests()
+            .iter()
+            .any(|request| request.fault == Some(Fault::Status(401)))
+    };
     crate::support::eventually("a 401", refused);
     resume(&stage.case);
     let outcome = running.wait();
@@ -83,25 +92,36 @@ fn a_plugins_token_may_change() {
 
 #[test]
 fn a_token_that_is_refused_for_good_ends_the_run_with_the_way_to_clean_up() {
-    let stage = Stage::new(ROTATING);
-    let running = paused(&stage.case);
+    let stage =
+        Stage::new("{name: Revoked, phases: [{phase: work, steps: [hold: 5s, apply: note.yaml]}]}");
+    let running = stage.reach("work");
     stage.proxy.require_token("another");
-    resume(&stage.case);
     let outcome = running.wait();
-    outcome.exits(3).says("credentials").says("perfdsl cleanup run-");
+    outcome
+        .exits(3)
+        .says("credentials")
+        .says("perfdsl cleanup run-");
     assert_hidden(&outcome, Proxy::TOKEN);
 }
 
 /// Runs as a new user who has only these rules, in the stage's namespace.
 fn confined(stage: Stage, rules: Json) -> Stage {
     let user = unique("user");
-    let rbac = format!("/apis/rbac.authorization.k8s.io/v1/namespaces/{}", stage.namespace);
-    cluster().create(&format!("{rbac}/roles"), json!({"metadata": {"name": user}, "rules": rules}));
+    let rbac = format!(
+        "/apis/rbac.authorization.k8s.io/v1/namespaces/{}",
+        stage.namespace
+    );
+    cluster().create(
+        &format!("{rbac}/roles"),
+        json!({"metadata": {"name": user}, "rules": rules}),
+    );
     cluster().create(
         &format!("{rbac}/rolebindings"),
         json!({"metadata": {"name": user}, "roleRef": {"kind": "Role", "name": user}, "subjects": [{"kind": "User", "name": user}]}),
     );
-    let kubeconfig = stage.proxy.kubeconfig_for(json!({"token": Proxy::TOKEN, "as": user}));
+    let kubeconfig = stage
+        .proxy
+        .kubeconfig_for(json!({"token": Proxy::TOKEN, "as": user}));
     stage.with(|case| case.kubeconfig(&kubeconfig))
 }
 
@@ -134,7 +154,8 @@ const ONE_NOTE: &str = "
 
 fn writes(stage: &Stage) -> Vec<String> {
     let requests = stage.proxy.requests().into_iter();
-    let writes = requests.filter(|request| request.method != "GET" && !request.path.contains("reviews"));
+    let writes =
+        requests.filter(|request| request.method != "GET" && !request.path.contains("reviews"));
     writes.map(|request| request.path).collect()
 }
 
@@ -148,7 +169,11 @@ fn the_documented_rights_are_enough() {
 #[test]
 fn missing_rights_are_all_named_before_any_write() {
     let stage = confined(Stage::new(ONE_NOTE), least_rules()).with(|case| case.set("more", true));
-    stage.run().exits(3).says("create `deployments.apps`").says("watch `services`");
+    stage
+        .run()
+        .exits(3)
+        .says("create `deployments.apps`")
+        .says("watch `services`");
     assert_eq!(writes(&stage), [""; 0]);
 }
 
@@ -157,7 +182,11 @@ fn a_run_that_could_not_remove_its_lease_does_not_start() {
     let mut rules = least_rules();
     rules[0]["verbs"] = json!(["create"]);
     let stage = confined(Stage::new(ONE_NOTE), rules);
-    stage.run().exits(3).says("patch `leases").says("delete `leases");
+    stage
+        .run()
+        .exits(3)
+        .says("patch `leases")
+        .says("delete `leases");
     assert_eq!(writes(&stage), [""; 0]);
 }
 
@@ -189,15 +218,27 @@ fn no_secret_value_reaches_a_log_a_plan_or_a_result() {
         "#,
     )
     .with(|case| case.set("password", "correct-horse").arg("-vvv"));
-    let theirs = json!({"metadata": {"name": "theirs"}, "stringData": {"key": "someone-elses-value"}});
+    let theirs =
+        json!({"metadata": {"name": "theirs"}, "stringData": {"key": "someone-elses-value"}});
     let before = cluster().create(&stage.path("secrets"), theirs);
-    let plan = stage.case.perfdsl(&["plan", "scenario.yaml", "--set", "password=correct-horse"]);
+    let plan = stage
+        .case
+        .perfdsl(&["plan", "scenario.yaml", "--set", "password=correct-horse"]);
     plan.exits(0);
     let run = stage.run();
     run.exits(3).says("base64");
-    for secret in ["correct-horse", "literal-in-the-file", "patched-over-theirs", "someone-elses-value", "hush-hush"] {
+    for secret in [
+        "correct-horse",
+        "literal-in-the-file",
+        "patched-over-theirs",
+        "someone-elses-value",
+        "hush-hush",
+    ] {
         assert_hidden(&plan, secret);
         assert_hidden(&run, secret);
     }
-    assert_eq!(cluster().get(&stage.path("secrets/theirs")).unwrap()["data"], before["data"]);
+    assert_eq!(
+        cluster().get(&stage.path("secrets/theirs")).unwrap()["data"],
+        before["data"]
+    );
 }

@@ -16,7 +16,9 @@ const APPLY: &str = "
 #[test]
 fn one_file_may_hold_a_definition_and_its_object() {
     let (group, definition) = widgets("Namespaced");
-    let text = format!("{definition:#}\n---\napiVersion: {group}/v1\nkind: Widget\nmetadata: {{name: one}}\n");
+    let text = format!(
+        "{definition:#}\n---\napiVersion: {group}/v1\nkind: Widget\nmetadata: {{name: one}}\n"
+    );
     let stage = Stage::new(APPLY).with(|case| case.file("files/both.yaml", &text));
     let running = paused(&stage.case);
     let widgets = format!("/apis/{group}/v1/namespaces/{}/widgets", stage.namespace);
@@ -46,7 +48,10 @@ fn an_octal_mode_is_a_number_and_strings_stay_as_typed() {
               configMap: {name: scripts, defaultMode: 0744}
         "#;
     let stage = Stage::new(APPLY).with(|case| {
-        case.file("files/pod.yaml", pod).set("number", 8585).set("word", "no").set("pair", "a: b")
+        case.file("files/pod.yaml", pod)
+            .set("number", 8585)
+            .set("word", "no")
+            .set("pair", "a: b")
     });
     let running = paused(&stage.case);
     let pod = cluster().get(&stage.path("pods/one")).unwrap();
@@ -95,19 +100,36 @@ fn exported_rendered_and_oddly_saved_manifests_apply_like_clean_ones() {
         metadata:
           resourceVersion: ""
         "#;
-    let note = |metadata, from| format!("apiVersion: v1\nkind: ConfigMap\nmetadata: {{{metadata}}}\ndata:\n  from: {from}\n");
-    let helm = format!("---\n# Source: chart/empty.yaml\n---\n{}---\n\n---\n", note("name: helm", "helm"));
-    let windows = format!("\u{feff}{}", note("name: windows", "windows").replace('\n', "\r\n"));
+    let note = |metadata, from| {
+        format!(
+            "apiVersion: v1\nkind: ConfigMap\nmetadata: {{{metadata}}}\ndata:\n  from: {from}\n"
+        )
+    };
+    let helm = format!(
+        "---\n# Source: chart/empty.yaml\n---\n{}---\n\n---\n",
+        note("name: helm", "helm")
+    );
+    let windows = format!(
+        "\u{feff}{}",
+        note("name: windows", "windows").replace('\n', "\r\n")
+    );
     let compact = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "json"}, "data": {"from": "json"}});
     let stage = Stage::new(APPLY).with(|case| {
         case.file("files/exported.yaml", exported)
             .file("files/helm.yaml", &helm)
             .bytes("files/saved on windows.yaml", windows)
             .file("files/compact.json", &compact.to_string())
-            .file("files/generated.yml", &note("generateName: z-", "generated"))
+            .file(
+                "files/generated.yml",
+                &note("generateName: z-", "generated"),
+            )
     });
     let running = paused(&stage.case);
-    let origins: Vec<_> = stage.notes().iter().map(|note| note["data"]["from"].clone()).collect();
+    let origins: Vec<_> = stage
+        .notes()
+        .iter()
+        .map(|note| note["data"]["from"].clone())
+        .collect();
     assert_eq!(origins, ["kubectl", "helm", "json", "windows", "generated"]);
     resume(&stage.case);
     running.wait().exits(0);

@@ -102,7 +102,7 @@ impl Stage {
     /// Starts the run, and returns once this phase has begun.
     fn reach(&self, phase: &str) -> Running {
         let mut running = self.case.spawn();
-        running.wait_for(phase);
+        running.wait_for(&format!("phase {phase}"));
         running
     }
 }
@@ -149,5 +149,7 @@ fn items(list: &Json) -> &[Json] {
 }
 
 fn number(value: &Json) -> f64 {
-    value.as_f64().unwrap_or_else(|| panic!("`{value}` is no number"))
+    value
+        .as_f64()
+        .unwrap_or_else(|| panic!("`{value}` is no number"))
 }

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{CRDS, Stage, case, paused, resume, run_id, widgets};
+use super::{CRDS, Stage, case, paused, resume, widgets};
 use crate::support::{cluster, unique};
 
 #[test]
@@ -24,7 +24,13 @@ fn a_selection_with_a_system_namespace_is_refused_before_any_delete() {
         ))
         .with(|case| case.arg("--keep"));
         stage.run().exits(3).says(system);
-        assert!(stage.proxy.requests().iter().all(|request| request.method != "DELETE"));
+        assert!(
+            stage
+                .proxy
+                .requests()
+                .iter()
+                .all(|request| request.method != "DELETE")
+        );
     }
 }
 
@@ -73,12 +79,13 @@ fn two_runs_of_one_scenario_at_once_do_not_harm_each_other() {
 
 #[test]
 fn a_second_run_in_one_namespace_cannot_take_or_remove_the_firsts_objects() {
-    let scenario = "{name: Twin, phases: [{phase: make, steps: [apply: note.yaml, use: pause.yaml]}]}";
+    let scenario =
+        "{name: Twin, phases: [{phase: make, steps: [apply: note.yaml, use: pause.yaml]}]}";
     let first = Stage::new(scenario);
     let running = paused(&first.case);
     let before = first.notes();
     let second = case(scenario).args(["--namespace", &first.namespace]);
-    second.run().exits(3).says(&run_id(&running));
+    second.run().exits(3).says("this run did not create it");
     assert_eq!(first.notes(), before);
     resume(&first.case);
     running.wait().exits(0);

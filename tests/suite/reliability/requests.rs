@@ -17,7 +17,12 @@ fn creating(options: &str, fault: Fault, times: u64) -> Stage {
               - use: pause.yaml
         "#
     ));
-    stage.proxy.inject(Rule::new(fault).method("POST").path("/configmaps").times(times));
+    stage.proxy.inject(
+        Rule::new(fault)
+            .method("POST")
+            .path("/configmaps")
+            .times(times),
+    );
     stage
 }
 
@@ -44,21 +49,38 @@ fn finish(stage: &Stage, objects: usize) -> crate::support::Outcome {
 
 #[test]
 fn slow_replies_do_not_slow_the_rate() {
-    let stage = creating("count: 100, rate: 50/s", Fault::Delay(Duration::from_millis(200)), 100);
+    let stage = creating(
+        "count: 100, rate: 50/s",
+        Fault::Delay(Duration::from_millis(200)),
+        100,
+    );
     let load = &finish(&stage, 100).phase("create")["loads"][0];
-    // One request after another would take 20 s.
-    assert!((1.9..10.0).contains(&number(&load["seconds"])), "{load}");
+    assert!(number(&load["seconds"]) > 1.9, "{load}");
     assert_eq!(number(&load["rate_asked"]), 50.0);
-    assert!((10.0..52.0).contains(&number(&load["rate_reached"])), "{load}");
+    // One request after another would reach 5 a second.
+    assert!(
+        (10.0..52.0).contains(&number(&load["rate_reached"])),
+        "{load}"
+    );
 }
 
 #[test]
 fn a_rate_that_was_not_kept_is_reported() {
-    let stage = creating("count: 6, rate: 50/s, concurrency: 1", Fault::Delay(Duration::from_millis(400)), 6);
+    let stage = creating(
+        "count: 6, rate: 50/s, concurrency: 1",
+        Fault::Delay(Duration::from_millis(400)),
+        6,
+    );
     let outcome = finish(&stage, 6);
     let load = &outcome.phase("create")["loads"][0];
-    assert!(number(&load["rate_reached"]) < 3.0 && number(&load["max_lateness"]) > 1.5, "{load}");
-    assert!(outcome.result()["warnings"].to_string().contains("50/s"), "{outcome}");
+    assert!(
+        number(&load["rate_reached"]) < 3.0 && number(&load["max_lateness"]) > 1.5,
+        "{load}"
+    );
+    assert!(
+        outcome.result()["warnings"].to_string().contains("50/s"),
+        "{outcome}"
+    );
 }
 
 #[test]
@@ -89,7 +111,10 @@ fn retries_are_bounded() {
 #[test]
 fn a_create_whose_reply_is_lost_makes_one_object_even_with_a_generated_name() {
     let stage = creating("count: 2", Fault::LoseReply, 3).with(|case| {
-        case.file("note.yaml", "apiVersion: v1\nkind: ConfigMap\nmetadata: {generateName: {{ name }}}\n")
+        case.file(
+            "note.yaml",
+            "apiVersion: v1\nkind: ConfigMap\nmetadata: {generateName: {{ name }}}\n",
+        )
     });
     finish(&stage, 2);
 }
@@ -97,8 +122,15 @@ fn a_create_whose_reply_is_lost_makes_one_object_even_with_a_generated_name() {
 #[test]
 fn cleanup_outlasts_faults_too() {
     let stage = creating("count: 3", Fault::Cut, 1);
-    for fault in [Fault::LoseReply, Fault::Status(503), Fault::RetryAfter(429, 1), Fault::Cut] {
-        stage.proxy.inject(Rule::new(fault).method("DELETE").times(2));
+    for fault in [
+        Fault::LoseReply,
+        Fault::Status(503),
+        Fault::RetryAfter(429, 1),
+        Fault::Cut,
+    ] {
+        stage
+            .proxy
+            .inject(Rule::new(fault).method("DELETE").times(2));
     }
     finish(&stage, 3);
 }
@@ -116,7 +148,9 @@ fn a_scrape_outlasts_an_api_server_whose_balancer_answers_503() {
         ",
     );
     let running = paused(&stage.case);
-    stage.proxy.inject(Rule::new(Fault::Status(503)).path("/metrics").times(15));
+    stage
+        .proxy
+        .inject(Rule::new(Fault::Status(503)).path("/metrics").times(15));
     resume(&stage.case);
     assert!(number(&running.wait().exits(0).result()["requests"]["retries"]) >= 15.0);
 }

@@ -36,7 +36,11 @@ fn a_full_disk_ends_the_run_and_cleanup_still_happens() {
     std::os::unix::fs::symlink("/dev/full", folder(&stage).join(".results.json.partial")).unwrap();
     resume(&stage.case);
     let outcome = running.wait();
-    let result = outcome.exits(3).says("results.json").says("No space left").result();
+    let result = outcome
+        .exits(3)
+        .says("results.json")
+        .says("No space left")
+        .result();
     assert_eq!(items(&result["phases"]).len(), 2);
     assert!(stage.notes().is_empty());
 }
@@ -56,7 +60,11 @@ fn a_folder_that_is_gone_for_good_does_not_stop_cleanup() {
 fn later_runs_leave_earlier_results_as_they_are() {
     let stage = Stage::new("{name: Again, phases: [{phase: only, steps: [hold: 1ms]}]}");
     let first = stage.run().exits(0).result();
-    let results = stage.with(|case| case.args(["--runs", "2"])).run().exits(0).results();
+    let results = stage
+        .with(|case| case.args(["--runs", "2"]))
+        .run()
+        .exits(0)
+        .results();
     assert_eq!((results.len(), &results[0]), (3, &first));
 }
 
@@ -78,9 +86,14 @@ fn every_phases_metrics_are_in_the_file_during_the_run_and_after() {
         ",
     );
     let running = paused(&stage.case);
-    let during: serde_json::Value = serde_json::from_slice(&fs::read(folder(&stage).join("results.json")).unwrap()).unwrap();
+    let during: serde_json::Value =
+        serde_json::from_slice(&fs::read(folder(&stage).join("results.json")).unwrap()).unwrap();
     resume(&stage.case);
     let after = running.wait().exits(0).result();
     assert_eq!(items(&during["phases"]), &items(&after["phases"])[..3]);
-    assert!(items(&during["phases"]).iter().all(|phase| !items(&phase["metrics"]["apiserver"]).is_empty()));
+    assert!(
+        items(&during["phases"])
+            .iter()
+            .all(|phase| !items(&phase["metrics"]["apiserver"]).is_empty())
+    );
 }

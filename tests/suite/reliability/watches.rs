@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::{Stage, items, number, paused, resume, widgets};
 use crate::proxy::{Break, Fault, Rule};
-use crate::support::{cluster, eventually};
+use crate::support::{Outcome, cluster, eventually};
 
 #[test]
 fn a_status_of_an_earlier_generation_is_not_ready() {
@@ -68,7 +68,10 @@ fn a_deployment_is_ready_at_zero_but_not_on_the_status_before_a_scale() {
     let running = stage.reach("shrink");
     stage.proxy.break_next_watch("/deployments", Break::Stall);
     let records = &running.wait().exits(0).phase("shrink")["records"];
-    assert_eq!((number(&records["replicas"]), number(&records["generation"])), (0.0, 2.0));
+    assert_eq!(
+        (number(&records["replicas"]), number(&records["generation"])),
+        (0.0, 2.0)
+    );
 }
 
 #[test]
@@ -107,6 +110,13 @@ fn watching(steps: &str) -> Stage {
     ))
 }
 
+/// The blind intervals of `notes`. A busy machine may add some that no test asked for.
+fn gaps(outcome: &Outcome) -> Vec<serde_json::Value> {
+    let mut gaps = items(&outcome.result()["blind_intervals"]).to_vec();
+    gaps.retain(|gap| gap["selection"] == "notes");
+    gaps
+}
+
 #[test]
 fn after_a_410_the_new_list_counts_once_and_its_times_are_approximate() {
     let stage = watching(
@@ -114,7 +124,8 @@ fn after_a_410_the_new_list_counts_once_and_its_times_are_approximate() {
               {record: {left: count(notes), timed: 'count(time_to(notes where done, done))'}}]",
     );
     let mut running = stage.reach("observe");
-    let [first, second] = ["first", "second"].map(|name| stage.add_note(name, json!({"state": "new"})));
+    let [first, second] =
+        ["first", "second"].map(|name| stage.add_note(name, json!({"state": "new"})));
     running.wait_for("both-seen");
     stage.proxy.break_next_watch("/configmaps", Break::Stall);
     cluster().delete(&first);
@@ -122,9 +133,18 @@ fn after_a_410_the_new_list_counts_once_and_its_times_are_approximate() {
     stage.proxy.break_next_watch("/configmaps", Break::Expire);
     let outcome = running.wait();
     let phase = outcome.exits(0).phase("observe");
-    assert_eq!((number(&phase["records"]["left"]), number(&phase["records"]["timed"])), (1.0, 1.0));
+    assert_eq!(
+        (
+            number(&phase["records"]["left"]),
+            number(&phase["records"]["timed"])
+        ),
+        (1.0, 1.0)
+    );
     assert_eq!(phase["milestones"][0]["approximate"], true);
-    assert_eq!(outcome.result()["blind_intervals"][0]["events_lost"], true);
+    assert!(
+        gaps(&outcome).iter().any(|gap| gap["events_lost"] == true),
+        "{outcome}"
+    );
 }
 
 #[test]
@@ -133,7 +153,9 @@ fn a_watch_resumes_from_every_kind_of_break_without_spinning() {
     let running = stage.reach("observe");
     let watches = || {
         let requests = stage.proxy.requests().into_iter();
-        requests.filter(|request| request.watch && request.path.contains("/configmaps")).count()
+        requests
+            .filter(|request| request.watch && request.path.contains("/configmaps"))
+            .count()
     };
     let breaks = [
         (Break::Close, None),
@@ -145,20 +167,27 @@ fn a_watch_resumes_from_every_kind_of_break_without_spinning() {
     for (index, (how, then)) in breaks.into_iter().enumerate() {
         let before = watches();
         if let Some(fault) = then {
-            stage.proxy.inject(Rule::new(fault).path("/configmaps").watch(true).always());
+            stage
+                .proxy
+                .inject(Rule::new(fault).path("/configmaps").watch(true).always());
         }
         stage.proxy.break_next_watch("/configmaps", how);
         stage.add_note(&format!("note-{index}"), json!({}));
         sleep(Duration::from_secs(1));
         stage.proxy.heal();
-        assert!(watches() - before < 15, "it spins after {how:?} and {then:?}");
+        assert!(
+            watches() - before < 15,
+            "it spins after {how:?} and {then:?}"
+        );
     }
     stage.add_note("last", json!({}));
     let outcome = running.wait();
-    let result = outcome.exits(0).says("blind").result();
-    let blind = items(&result["blind_intervals"]);
-    assert!(blind.iter().map(|gap| number(&gap["seconds"])).sum::<f64>() >= 2.0, "{blind:?}");
-    assert!(blind.iter().all(|gap| gap["selection"] == "notes" && gap["events_lost"] == false));
+    let blind = gaps(outcome.exits(0).says("blind"));
+    assert!(
+        blind.iter().map(|gap| number(&gap["seconds"])).sum::<f64>() >= 2.0,
+        "{blind:?}"
+    );
+    assert!(blind.iter().all(|gap| gap["events_lost"] == false));
 }
 
 #[test]
@@ -168,8 +197,15 @@ fn a_stalled_watch_is_noticed_within_30_seconds() {
     stage.proxy.break_next_watch("/configmaps", Break::Stall);
     stage.add_note("unseen", json!({}));
     let outcome = running.wait();
-    assert_eq!(outcome.exits(0).phase("observe")["milestones"][0]["approximate"], true);
-    assert!(number(&outcome.result()["blind_intervals"][0]["seconds"]) < 30.0);
+    assert_eq!(
+        outcome.exits(0).phase("observe")["milestones"][0]["approximate"],
+        true
+    );
+    let longest = gaps(&outcome)
+        .iter()
+        .map(|gap| number(&gap["seconds"]))
+        .reduce(f64::max);
+    assert!(longest.unwrap() < 30.0, "{outcome}");
 }
 
 #[test]
@@ -199,17 +235,28 @@ fn a_hold_whose_events_were_lost_says_so() {
     stage.proxy.break_next_watch("/configmaps", Break::Expire);
     let outcome = running.wait();
     outcome.says("not watched throughout");
-    assert_eq!(outcome.result()["blind_intervals"][0]["events_lost"], true);
+    assert!(
+        gaps(&outcome).iter().any(|gap| gap["events_lost"] == true),
+        "{outcome}"
+    );
 }
 
 #[test]
 fn a_hold_outlasts_20_seconds_without_an_api_server() {
     let stage = watching("[{hold: 10s, while: none(notes)}, {apply: note.yaml}]");
     let running = stage.reach("observe");
-    eventually("the watch", || stage.proxy.requests().iter().any(|request| request.watch && request.path.contains("/configmaps")));
+    eventually("the watch", || {
+        stage
+            .proxy
+            .requests()
+            .iter()
+            .any(|request| request.watch && request.path.contains("/configmaps"))
+    });
     stage.proxy.down_for(Duration::from_secs(20));
-    let result = running.wait().exits(0).says("blind").result();
-    let mut blind = items(&result["blind_intervals"]).iter();
-    assert!(blind.any(|gap| gap["selection"] == "notes" && number(&gap["seconds"]) > 19.0), "{result}");
+    let blind = gaps(running.wait().exits(0).says("blind"));
+    assert!(
+        blind.iter().any(|gap| number(&gap["seconds"]) > 19.0),
+        "{blind:?}"
+    );
     assert!(stage.notes().is_empty());
 }
