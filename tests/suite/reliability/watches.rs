@@ -140,7 +140,7 @@ fn after_a_410_the_new_list_counts_once_and_its_times_are_approximate() {
         ),
         (1.0, 1.0)
     );
-    assert_eq!(phase["milestones"][0]["approximate"], true);
+    assert_eq!(phase["milestones"][1]["approximate"], true);
     assert!(
         gaps(&outcome).iter().any(|gap| gap["events_lost"] == true),
         "{outcome}"
@@ -174,11 +174,18 @@ fn a_watch_resumes_from_every_kind_of_break_without_spinning() {
         stage.proxy.break_next_watch("/configmaps", how);
         stage.add_note(&format!("note-{index}"), json!({}));
         sleep(Duration::from_secs(1));
-        stage.proxy.heal();
         assert!(
             watches() - before < 15,
             "it spins after {how:?} and {then:?}"
         );
+        stage.proxy.heal();
+        eventually("a sound watch", || {
+            let requests = stage.proxy.requests();
+            let last = requests
+                .iter()
+                .rfind(|request| request.watch && request.path.contains("/configmaps"));
+            last.is_some_and(|request| request.fault.is_none())
+        });
     }
     stage.add_note("last", json!({}));
     let outcome = running.wait();
