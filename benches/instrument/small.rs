@@ -74,7 +74,7 @@ fn padded(real: &str) -> String {
     let mut text = String::new();
     let lines = (0..).flat_map(|copy| real.lines().map(move |line| (copy, line)));
     for (copy, line) in lines {
-        if line.starts_with("# HELP") && text.len() + real.len() >= SCRAPE_BYTES {
+        if text.len() + real.len() >= SCRAPE_BYTES {
             break;
         }
         let name_at = if line.starts_with('#') {
