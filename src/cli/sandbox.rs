@@ -3,6 +3,8 @@
 use std::process::ExitCode;
 use std::time::Duration;
 
+use super::loading::pair;
+use super::{BROKEN, INVALID, fail};
 use crate::sandbox::{self, AddonRequest, Error, Overrides, Spec};
 
 /// Starts or stops a local cluster that stays up, for kubectl and other tools
@@ -48,12 +50,8 @@ pub async fn run(args: Args) -> ExitCode {
     let Err(error) = outcome else {
         return ExitCode::SUCCESS;
     };
-    eprintln!("error: {error}");
-    ExitCode::from(if matches!(error, Error::Usage(_)) {
-        2
-    } else {
-        3
-    })
+    let is_usage = matches!(error, Error::Usage(_));
+    fail(if is_usage { INVALID } else { BROKEN }, error)
 }
 
 async fn up(name: &str, options: &Up) -> Result<(), Error> {
@@ -119,15 +117,9 @@ impl Up {
     }
 }
 
-fn pair(text: &str) -> Result<(String, String), &'static str> {
-    let (key, value) = text.split_once('=').ok_or("expected PROCESS=FLAG")?;
-    Ok((key.to_owned(), value.to_owned()))
-}
-
 fn duration(text: &str) -> Result<Duration, &'static str> {
-    let parsed = text.parse::<k8s_openapi::jiff::SignedDuration>().ok();
-    parsed
-        .and_then(|signed| signed.try_into().ok())
+    crate::syntax::units::parse_duration(text)
+        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
         .ok_or("expected a duration such as `300ms` or `2s`")
 }
 

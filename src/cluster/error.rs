@@ -127,7 +127,7 @@ pub(super) fn describe(verb: &str, path: &str) -> String {
 }
 
 /// An error and its causes on one line.
-pub(super) fn with_causes(error: &dyn std::error::Error) -> String {
+pub fn with_causes(error: &dyn std::error::Error) -> String {
     let mut text = error.to_string();
     for cause in std::iter::successors(error.source(), |cause| cause.source()) {
         let cause = cause.to_string();

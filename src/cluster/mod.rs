@@ -25,7 +25,7 @@ pub use access::Need;
 pub use cleanup::{Liveness, Trace, traces};
 pub use client::Client;
 pub use edit::Patch;
-pub use error::{Error, without_link};
+pub use error::{Error, with_causes, without_link};
 pub use kind::{Kind, Ref};
 pub use manifest::Prepared;
 pub use ownership::{Ownership, RUN_LABEL};

@@ -7,7 +7,8 @@ use serde_json::Value as Json;
 use tokio::time::Instant;
 
 use super::credentials::Credentials;
-use super::error::{Error, with_causes};
+use super::error::Error;
+use crate::cluster::with_causes;
 
 /// How long one step of the start may take. A loaded machine needs far more than an idle one.
 pub const PATIENCE: Duration = Duration::from_secs(180);

@@ -169,10 +169,9 @@ fn built_in(folder: &'static Dir, name: &str) -> Option<&'static str> {
 
 /// The message for a name that is not among the known ones.
 pub fn unknown(what: &str, name: &str, known: &[&str]) -> String {
-    let nearest = known.iter().min_by_key(|k| strsim::osa_distance(k, name));
-    let advice = match nearest {
-        Some(near) if strsim::osa_distance(near, name) <= 2 => format!("did you mean `{near}`?"),
-        _ => format!("expected one of `{}`", known.join("`, `")),
+    let advice = match crate::syntax::nearest(name, known) {
+        Some(near) => format!("did you mean `{near}`?"),
+        None => format!("expected one of {}", crate::syntax::quoted_list(known)),
     };
     format!("unknown {what} `{name}`; {advice}")
 }

@@ -36,12 +36,3 @@ pub(super) fn at(path: &Path) -> impl FnOnce(io::Error) -> Error {
     let path = path.to_owned();
     |cause| Error::File { path, cause }
 }
-
-/// An error with all its causes, for libraries whose `Display` leaves them out.
-pub(super) fn with_causes(error: &dyn std::error::Error) -> String {
-    let chain = std::iter::successors(Some(error), |error| error.source());
-    chain
-        .map(ToString::to_string)
-        .collect::<Vec<_>>()
-        .join(": ")
-}

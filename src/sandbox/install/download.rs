@@ -10,9 +10,9 @@ use ring::digest;
 
 use super::cache::{Staging, naming};
 use super::with_progress;
+use crate::cluster::with_causes;
 use crate::sandbox::api::http_client;
 use crate::sandbox::definition::Download;
-use crate::sandbox::error::with_causes;
 
 /// This system, as Go names it.
 pub fn os() -> &'static str {
