@@ -485,7 +485,7 @@ fn the_cluster_finds_mistakes_before_anything_is_written() {
         .run()
         .exits(3)
         .says("did you mean `Deployment`");
-    case.validate().exits(0);
+    case.perfdsl(&["validate", "scenario.yaml"]).exits(0);
     case.perfdsl(&["validate", "scenario.yaml", "--cluster", "-n", &namespace])
         .exits(2)
         .says("unknown field");

@@ -184,7 +184,8 @@ fn a_watch_resumes_from_every_kind_of_break_without_spinning() {
             let last = requests
                 .iter()
                 .rfind(|request| request.watch && request.path.contains("/configmaps"));
-            last.is_some_and(|request| request.fault.is_none())
+            // After a long pause, the last request may still be the one that was broken.
+            watches() > before && last.is_some_and(|request| request.fault.is_none())
         });
     }
     stage.add_note("last", json!({}));
