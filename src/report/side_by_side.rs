@@ -135,6 +135,9 @@ fn runs_as_rows(labels: &[String], sections: Vec<(String, Cells)>) -> Vec<String
         }
         tables.push(rows);
     }
+    for rows in &mut tables {
+        rows.retain(|row| row[1..].iter().any(|cell| cell != "-"));
+    }
     let tables: Vec<_> = tables.iter().map(|rows| table(rows, 0)).collect();
     tables.join(&String::new())
 }
