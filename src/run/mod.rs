@@ -6,6 +6,7 @@ mod observer;
 mod pace;
 mod phase;
 pub mod preflight;
+mod pulse;
 mod pursuit;
 mod recorder;
 mod signals;

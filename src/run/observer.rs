@@ -9,6 +9,7 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::{Instant, timeout};
 
 use super::Stop;
+use super::pulse::Pulse;
 use super::world::{Expectation, Store, World};
 use crate::cluster::{self, Kind, Written};
 use crate::watch::{Event, Query, Uid, Watcher};
@@ -41,8 +42,7 @@ pub struct Observer {
     events: RefCell<UnboundedReceiver<Vec<Event>>>,
     changed: Notify,
     catch_ups_asked: RefCell<Vec<u64>>,
-    /// The longest that an event waited between its stamp and being looked at.
-    lag: RefCell<Duration>,
+    pub pulse: Pulse,
 }
 
 impl Observer {
@@ -57,12 +57,16 @@ impl Observer {
             feed,
             events: events.into(),
             changed: Notify::new(),
-            lag: RefCell::default(),
+            pulse: Pulse::new(),
         }
     }
 
     /// Takes in events for as long as it is polled.
     pub async fn pump(&self) {
+        tokio::join!(self.pulse.keep_beating(), self.receive());
+    }
+
+    async fn receive(&self) {
         while let Some(batch) = poll_fn(|context| self.events.borrow_mut().poll_recv(context)).await
         {
             self.take_in(batch);
@@ -70,20 +74,20 @@ impl Observer {
         self.edit()
             .failure
             .get_or_insert("the watches have stopped".into());
-        std::future::pending().await
-    }
-
-    fn take_in(&self, batch: Vec<Event>) {
-        if let Some(first) = batch.first().filter(|event| !event.late) {
-            self.lag.replace_with(|lag| first.at.elapsed().max(*lag));
-        }
-        let mut world = self.world.borrow_mut();
-        batch.into_iter().for_each(|event| world.apply(event));
         self.changed.notify_waiters();
     }
 
-    pub fn take_lag(&self) -> Duration {
-        self.lag.take()
+    fn take_in(&self, batch: Vec<Event>) {
+        self.pulse.beat();
+        if let Some(first) = batch.first().filter(|event| !event.late) {
+            self.pulse.note(first.at.elapsed());
+        }
+        let mut world = self.world.borrow_mut();
+        for mut event in batch {
+            event.late |= self.pulse.doubts(event.at);
+            world.apply(event);
+        }
+        self.changed.notify_waiters();
     }
 
     pub fn world(&self) -> Ref<'_, World> {

@@ -15,7 +15,6 @@ use crate::results::{self, BlindInterval};
 /// Each is tested on every event. Further waits are followed from their own step's start.
 const MAX_FOLLOWED: usize = 256;
 const WARM_CONNECTIONS: usize = 16;
-const NOTABLE_LAG: Duration = Duration::from_secs(1);
 /// How long the end of a phase waits for the pods that it has just made to show.
 const SETTLING: Duration = Duration::from_secs(2);
 
@@ -114,6 +113,8 @@ impl Run<'_> {
         let pod_timers: Vec<_> = self.pod_timers().collect();
         self.job.progress.phase(&phase.name);
         let mut world = self.observer.edit();
+        // A delay between phases is in no figure.
+        self.observer.pulse.take();
         let start = Instant::now();
         world.begin(
             start,
@@ -158,10 +159,11 @@ impl Run<'_> {
         };
         let recorder = self.job.recorder;
         self.report_pods();
-        let lag = self.observer.take_lag();
-        if lag > NOTABLE_LAG {
+        if let Some(lag) = self.observer.pulse.take() {
             let lag = seconds(lag.as_secs_f64());
-            recorder.warn_in_phase(format!("perfdsl fell up to {lag} behind its events; their stamps are right, but steps began late"));
+            recorder.warn_in_phase(format!(
+                "perfdsl fell up to {lag} behind its events, so steps may have begun late"
+            ));
         }
         self.sources
             .iter()

@@ -279,3 +279,31 @@ fn large_pods_churned_again_take_about_the_memory_of_small_ones() {
     let (small, large) = (peak_memory(1, 1), peak_memory(100_000, 2));
     assert!(large < small + 8_000, "{small} KiB, then {large} KiB");
 }
+
+#[test]
+fn a_time_stamped_after_perfdsl_stood_still_is_marked() {
+    let namespace = cluster().namespace();
+    let case = super::case(
+        "
+        name: Suspended
+        objects: {notes: {kind: ConfigMap, name: note}}
+        phases:
+          - phase: waiting
+            steps: [{wait: count(notes) == 1, as: seen}]
+        ",
+    );
+    let mut running = case.args(["-n", &namespace]).spawn();
+    running.wait_for("phase waiting");
+    std::thread::sleep(Duration::from_millis(500));
+    running.signal(nix::sys::signal::Signal::SIGSTOP);
+    let note = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "note"}});
+    cluster().create(&format!("/api/v1/namespaces/{namespace}/configmaps"), note);
+    std::thread::sleep(Duration::from_secs(3));
+    running.signal(nix::sys::signal::Signal::SIGCONT);
+    let outcome = running.wait();
+    outcome.exits(0).says("behind its events");
+    assert_eq!(
+        outcome.phase("waiting")["milestones"][0]["approximate"],
+        true
+    );
+}
