@@ -89,14 +89,16 @@ impl Follower {
     pub async fn run(mut self) {
         let cause = loop {
             let streaming = matches!(self.state, State::Streaming(_));
-            let began = Instant::now();
+            let (began, version) = (Instant::now(), self.ledger.version);
             let outcome = match self.state {
                 State::Listing | State::Unserved => self.list().await,
                 State::Streaming(since) => self.stream(since).await,
             };
             self.ledger.flush();
-            // A stream that breaks at once must not reset the backoff.
-            if streaming && !self.blind && (outcome.is_ok() || began.elapsed() > STEADY) {
+            // A stream that breaks at once must not reset the backoff. One that brought news does:
+            // a busy server drops its watchers often, and each pause would add to our stamps.
+            let was_steady = !self.blind && (outcome.is_ok() || began.elapsed() > STEADY);
+            if streaming && (was_steady || self.ledger.version > version) {
                 (self.failures, self.down_since) = (0, None);
             }
             if let Err(fault) = outcome

@@ -252,5 +252,5 @@ fn soak() {
     assert_eq!((left, &result["leftovers"]), (0, &json!([])));
     case.perfdsl(&["cleanup"])
         .exits(0)
-        .says("no run has left anything");
+        .lacks(result["run_id"].as_str().unwrap());
 }
