@@ -1,14 +1,12 @@
 //! Finds out how far a watch must get to have delivered all that the server has committed.
 
-use std::time::Duration;
-
 use tokio::time::{Instant, sleep, timeout};
 
 use super::json::Document;
 use super::transport::{Arrival, Fault, METADATA_LIST, Page, Remedy, Transport, lines};
 
-/// How long a new stream is given to start on its backlog, which the server holds in memory.
-const BACKLOG_WAIT: Duration = Duration::from_millis(10);
+/// A server that was slow to open a stream is given this many times as long to start its backlog.
+const SLOWNESS: u32 = 4;
 
 /// The selection as a consistent list found it.
 #[derive(Clone, Copy, Default)]
@@ -77,10 +75,12 @@ async fn list(transport: &Transport) -> Result<Goal, Fault> {
 
 /// An object that came and went leaves no trace in a list, but a second stream replays it.
 async fn replay(transport: &Transport, goal: &mut Goal) -> Result<(), Fault> {
+    let asked = Instant::now();
     let mut stream = transport.watch(goal.newest).await?;
+    let wait = transport.timing.replay + asked.elapsed() * SLOWNESS;
     // Expired history is no fault here: an open stream outlives the history that it started from.
     while goal.newest < goal.listed
-        && let Ok(Ok(Arrival::Lines(_, bytes))) = timeout(BACKLOG_WAIT, stream.next()).await
+        && let Ok(Ok(Arrival::Lines(_, bytes))) = timeout(wait, stream.next()).await
     {
         let changes = lines(&bytes).filter_map(Document::parse_event);
         let changes = changes.filter(|(kind, _)| !kind.is("BOOKMARK"));

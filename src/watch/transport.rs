@@ -35,6 +35,8 @@ pub struct Timing {
     pub lag: Duration,
     /// A backlog is over once the stream has been quiet for this long.
     pub settle: Duration,
+    /// The least that a new stream is given to start on its backlog, which has no end marker.
+    pub replay: Duration,
     /// How long a watch may be down before it fails.
     pub give_up: Duration,
 }
@@ -46,6 +48,7 @@ impl Default for Timing {
             grace: Duration::from_secs(10),
             lag: Duration::from_secs(1),
             settle: Duration::from_millis(200),
+            replay: Duration::from_millis(50),
             give_up: Duration::from_secs(300),
         }
     }

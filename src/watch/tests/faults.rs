@@ -108,6 +108,7 @@ fn the_default_deadlines_notice_a_stall_within_30_seconds() {
 #[tokio::test]
 async fn catching_up_on_a_stalled_stream_loses_nothing() {
     let (space, mut observer) = watching(Timing {
+        replay: Duration::from_secs(1),
         lag: Duration::from_secs(1),
         ..Observer::timing()
     })
