@@ -1,6 +1,7 @@
 //! Arguments and exit statuses.
 
 mod cleanup;
+mod compare;
 mod loading;
 mod plan;
 mod run;
@@ -36,6 +37,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Run(run::Args),
+    Compare(compare::Args),
     Validate(validate::Args),
     Plan(plan::Args),
     Cleanup(cleanup::Args),
@@ -74,6 +76,7 @@ pub fn main() -> ExitCode {
     let code = runtime.block_on(async {
         match cli.command {
             Command::Run(args) => run::run(args).await,
+            Command::Compare(args) => compare::run(&args),
             Command::Validate(args) => validate::run(args).await,
             Command::Plan(args) => plan::run(&args),
             Command::Cleanup(args) => cleanup::run(args).await,

@@ -1,5 +1,6 @@
 //! The stored format, `results.json`. Durations are seconds.
 
+mod load;
 mod save;
 
 use indexmap::IndexMap;
@@ -7,6 +8,7 @@ use k8s_openapi::jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub use load::load;
 pub use save::Saver;
 
 pub const FORMAT: u32 = 1;

@@ -1,0 +1,90 @@
+//! `perfdsl run`
+
+mod once;
+mod prepare;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use super::loading::{Values, pair};
+use super::{BROKEN, FAILED, INVALID, Kubeconfig, fail, say};
+use crate::report;
+use crate::results::Status;
+use crate::run::{Outcome, Signals, Stop};
+
+/// Run a scenario on the kubeconfig's cluster, or in a sandbox if there is none
+#[derive(clap::Args)]
+pub struct Args {
+    /// The scenario
+    file: PathBuf,
+    /// Run each variant this many times
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
+    runs: u32,
+    /// Where each run's folder goes
+    #[arg(long, value_name = "DIR", default_value = "results")]
+    out: PathBuf,
+    /// Use a local control plane, even if there is a kubeconfig
+    #[arg(long, conflicts_with_all = ["kubeconfig", "context"])]
+    sandbox: bool,
+    /// Swap one of the sandbox's programs, or give an add-on an input as NAME.KEY=VALUE
+    #[arg(long, value_name = "NAME=VERSION_OR_PATH", value_parser = pair)]
+    addon: Vec<(String, String)>,
+    #[command(flatten)]
+    cluster: Kubeconfig,
+    /// Use this namespace instead of a new one
+    #[arg(long, short, value_name = "NAME", value_parser = namespace)]
+    namespace: Option<String>,
+    /// Leave what the run made in the cluster
+    #[arg(long)]
+    keep: bool,
+    /// Do not ask before loading a remote cluster
+    #[arg(long, short)]
+    yes: bool,
+    #[command(flatten)]
+    values: Values,
+}
+
+pub async fn run(args: Args) -> ExitCode {
+    let (place, loaded) = match args.prepare().await {
+        Ok(prepared) => prepared,
+        Err(code) => return code,
+    };
+    let signals = match Signals::listen() {
+        Ok(signals) => signals,
+        Err(error) => return fail(BROKEN, error),
+    };
+    let (mut runs, mut code) = (Vec::new(), 0);
+    for variant in (0..args.runs).flat_map(|_| &loaded.variants) {
+        let Outcome { results, stop } =
+            match args.run_once(&loaded, variant, &place, &signals).await {
+                Ok(outcome) => outcome,
+                Err(code) => return code,
+            };
+        code = code.max(match (results.status, stop) {
+            (Status::Passed, _) => 0,
+            (Status::Failed, _) => FAILED,
+            (_, Some(Stop::Invalid(_))) if runs.is_empty() => INVALID,
+            _ => BROKEN,
+        });
+        // What one run has left would be measured by the next.
+        let cannot_go_on =
+            signals.received().is_some() || !results.leftovers.is_empty() || code == INVALID;
+        runs.push(results);
+        if cannot_go_on {
+            break;
+        }
+    }
+    if runs.len() > 1 {
+        say(&format!("\n{}", report::side_by_side(&runs)));
+    }
+    ExitCode::from(signals.received().map_or(code, |signal| 128 + signal as u8))
+}
+
+fn namespace(text: &str) -> Result<String, &'static str> {
+    let is_allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
+    let fits = (1..=63).contains(&text.len())
+        && text.chars().all(is_allowed)
+        && text.trim_matches('-') == text;
+    fits.then(|| text.to_owned())
+        .ok_or("a namespace has up to 63 lower-case letters, digits and dashes")
+}

@@ -1,0 +1,130 @@
+//! One run of one variant, from its id and folder to its summary.
+
+use std::io::Write;
+use std::path::Path;
+use std::process::ExitCode;
+
+use k8s_openapi::jiff::Timestamp;
+
+use super::Args;
+use crate::cli::loading::{self, Loaded};
+use crate::cli::{BROKEN, INVALID, fail, say};
+use crate::plan::{RunInfo, Variant};
+use crate::report;
+use crate::run::{self, Options, Outcome, Place, Signals};
+use crate::syntax::Diagnostics;
+
+impl Args {
+    pub(super) async fn run_once(
+        &self,
+        loaded: &Loaded,
+        variant: &Variant,
+        place: &Place,
+        signals: &Signals,
+    ) -> Result<Outcome, ExitCode> {
+        let suffix: String = std::iter::repeat_with(|| fastrand::digit(36))
+            .take(4)
+            .collect();
+        let id = format!(
+            "run-{}-{suffix}",
+            Timestamp::now().strftime("%Y%m%d-%H%M%S")
+        );
+        let names = [Some(&loaded.scenario.name), variant.name.as_ref()];
+        let title = names
+            .into_iter()
+            .flatten()
+            .cloned()
+            .collect::<Vec<_>>()
+            .join(" ");
+        let folder = self.out.join(format!("{}-{id}", file_name(&title)));
+        let unwritable = |error| {
+            fail(
+                BROKEN,
+                format!("cannot make `{}`: {error}", folder.display()),
+            )
+        };
+        let info = RunInfo {
+            namespace: self.namespace.clone().unwrap_or(format!("perfdsl-{id}")),
+            sandbox: matches!(place, Place::Sandbox(_)),
+            folder: std::path::absolute(&folder)
+                .map_err(unwritable)?
+                .display()
+                .to_string(),
+            validating: false,
+            id,
+        };
+        let mut problems = Diagnostics::default();
+        let plan = loaded.plan(variant, &info, &mut problems).ok_or_else(|| {
+            loading::show(&problems);
+            ExitCode::from(INVALID)
+        })?;
+        // `create_dir` fails on an existing folder, so no earlier results are ever overwritten.
+        std::fs::create_dir_all(&self.out)
+            .and_then(|()| std::fs::create_dir(&folder))
+            .map_err(unwritable)?;
+        _ = writeln!(
+            std::io::stderr(),
+            "\n{}: {}",
+            report::clean(&title),
+            info.id
+        );
+        let options = Options {
+            cleanup_command: self.cleanup_command(&info.id, place),
+            info: &info,
+            folder,
+            place,
+            namespace_given: self.namespace.is_some(),
+            keep: self.keep,
+        };
+        let outcome = run::execute(&plan, &options, signals).await;
+        say(&format!(
+            "\n{}\nresults: {}",
+            report::summary(&outcome.results).trim_end(),
+            options.folder.display()
+        ));
+        Ok(outcome)
+    }
+
+    fn cleanup_command(&self, id: &str, place: &Place) -> String {
+        let mut command = format!("perfdsl cleanup {id}");
+        if let Some(path) = &self.cluster.kubeconfig {
+            command += &format!(" --kubeconfig {}", shell_word(&path.to_string_lossy()));
+        }
+        if let Place::Cluster(target) = place
+            && !target.files.is_empty()
+        {
+            command += &format!(" --context {}", shell_word(&target.context));
+        }
+        if self.out != Path::new("results") {
+            command += &format!(" --out {}", shell_word(&self.out.to_string_lossy()));
+        }
+        command
+    }
+}
+
+fn shell_word(text: &str) -> String {
+    let is_plain = text
+        .chars()
+        .all(|c| c.is_alphanumeric() || "-_./:@".contains(c));
+    if is_plain && !text.is_empty() {
+        text.to_owned()
+    } else {
+        format!("'{}'", text.replace('\'', "'\\''"))
+    }
+}
+
+fn file_name(title: &str) -> String {
+    let name: String = title
+        .chars()
+        .map(|c| {
+            if c.is_alphanumeric() || "_=,".contains(c) {
+                c
+            } else {
+                '-'
+            }
+        })
+        .collect();
+    name[..name.floor_char_boundary(150)]
+        .trim_matches('-')
+        .to_owned()
+}
