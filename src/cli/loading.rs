@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use crate::plan::{self, Inputs, Plan, RunInfo, Scenario, Variant};
+use crate::plan::{self, Files, Inputs, Plan, RunInfo, Scenario, Tree, Variant};
 use crate::syntax::{Diagnostic, Diagnostics, File, yaml};
 
 /// The arguments that give a scenario its values.
@@ -83,6 +83,25 @@ impl Loaded {
             }
         }
         plans
+    }
+
+    /// Every file that the chosen variants read, also in steps that will not run.
+    #[allow(dead_code)]
+    pub fn files(&self, run: &RunInfo, problems: &mut Diagnostics) -> Option<Tree> {
+        let mut files = Files::default();
+        for plan in self.rehearse(run, problems) {
+            files.extend(plan.files);
+        }
+        for path in &files.absolute {
+            let message = format!(
+                "`{}` is an absolute path, so a copy of the scenario would not find its file",
+                path.display()
+            );
+            problems
+                .add(Diagnostic::new(message).help("write it relative to the file that names it"));
+        }
+        let tree = files.tree(&self.scenario.root.span.file.path);
+        problems.keep(tree.map_err(|error| Diagnostic::new(error.to_string())))
     }
 }
 

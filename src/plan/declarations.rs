@@ -242,7 +242,11 @@ impl Planner {
         };
         let mut name = self.static_text(name, scope)?;
         if name.ends_with(".yaml") || name.ends_with(".yml") {
-            name = node.span.file.sibling(&name).display().to_string();
+            name = self
+                .files
+                .need(&node.span.file, &name)
+                .display()
+                .to_string();
         }
         let env = env
             .map(|node| self.text_map(node, scope))
@@ -283,7 +287,8 @@ impl Planner {
             .need("to", &mut self.problems)
             .and_then(|node| self.text(node, &scope));
         let written = fields.need("template", &mut self.problems)?;
-        let path = node.span.file.sibling(&self.static_text(written, &scope)?);
+        let name = self.static_text(written, &scope)?;
+        let path = self.files.need(&node.span.file, &name);
         let file = self
             .problems
             .keep(File::read(&path).map_err(|e| unreadable(&path, &e, Some(&written.span))))?;

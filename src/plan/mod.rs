@@ -6,6 +6,7 @@ mod compile;
 mod declarations;
 pub mod eval;
 mod fields;
+mod files;
 pub mod functions;
 pub mod manifest;
 mod model;
@@ -27,6 +28,7 @@ mod value;
 mod variants;
 
 pub use bound::Bound;
+pub use files::{Files, Tree};
 pub use model::*;
 pub use params::Inputs;
 pub use planner::{RunInfo, plan};

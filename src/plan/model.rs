@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use indexmap::IndexMap;
 
-use super::{Bound, Secrets, Set, Shape, Term, Timer, Value};
+use super::{Bound, Files, Secrets, Set, Shape, Term, Timer, Value};
 use crate::syntax::{Span, Text};
 use crate::{metrics, sandbox, watch};
 
@@ -24,6 +24,8 @@ pub struct Plan {
     pub phases: Vec<Step>,
     pub finally: Option<Phase>,
     pub exports: Vec<Export>,
+    /// All that was read for it, also for steps that will not run.
+    pub files: Files,
 }
 
 /// Which objects a selection holds.

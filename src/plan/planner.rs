@@ -19,7 +19,7 @@ use crate::syntax::{Diagnostic, Diagnostics, Span, expression};
 const BUILT_IN_PODS: usize = 0;
 
 /// What `run` holds in expressions and templates.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct RunInfo {
     pub id: String,
     pub namespace: String,
@@ -73,6 +73,7 @@ pub(super) struct Planner {
     pub rehearsed: HashMap<Rendering, Vec<Identity>>,
     pub parsed: HashMap<Rc<str>, Rc<expression::Expr>>,
     pub secrets: Secrets,
+    pub files: Files,
 }
 
 #[derive(Default)]
@@ -123,6 +124,7 @@ impl Planner {
     ) -> Option<Plan> {
         (self.namespace, self.in_sandbox) = (run.namespace.clone(), run.sandbox);
         self.variants = scenario.variants.all.len();
+        self.files = scenario.shared.files.clone();
         let root = &scenario.root;
         let (names, params) = self.parameters(scenario, variant, inputs, run);
         let scope = self.built_in(variant, run).with(names);
@@ -180,6 +182,7 @@ impl Planner {
             phases: phases?,
             finally: finally.filter(|phase| !phase.steps.is_empty()),
             exports,
+            files: std::mem::take(&mut self.files),
         })
     }
 

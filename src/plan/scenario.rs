@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
+use super::Files;
 use super::fields::Fields;
 use super::params::{Inputs, Param};
 use super::variants::Variants;
@@ -55,6 +56,8 @@ pub(super) struct Declarations {
     pub sources: Vec<(Text, Node)>,
     pub requirements: Vec<Node>,
     pub exports: Vec<Node>,
+    /// Those that it includes.
+    pub files: Files,
     /// Where each name is declared, also those whose declaration has a mistake.
     pub places: HashMap<String, Span>,
 }
@@ -159,7 +162,7 @@ impl Declarations {
             let Some(text) = problems.keep(node.text()) else {
                 continue;
             };
-            let path = root.span.file.sibling(&text.value);
+            let path = self.files.need(&root.span.file, &text.value);
             if seen.contains(&identity(&path)) {
                 continue;
             }

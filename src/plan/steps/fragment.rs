@@ -33,9 +33,8 @@ pub struct Fragment {
 impl Planner {
     pub(super) fn use_fragment(&mut self, site: Site) -> Option<Action> {
         let span = &site.value.span;
-        let path = span
-            .file
-            .sibling(&self.static_text(site.value, site.scope)?);
+        let written = self.static_text(site.value, site.scope)?;
+        let path = self.files.need(&span.file, &written);
         let id = identity(&path);
         if self.fragments_open.contains(&id) {
             let error = Diagnostic::at(span, format!("`{}` uses itself", path.display()));

@@ -5,8 +5,8 @@ use crate::plan::fields::Fields;
 use crate::plan::planner::Planner;
 use crate::plan::scope::Binding;
 use crate::plan::sources::TARGET_KEYS;
-use crate::plan::{Action, Endpoint, Exec, Http};
-use crate::syntax::{Diagnostic, scalar};
+use crate::plan::{Action, Endpoint, Exec, Http, Term, Value};
+use crate::syntax::{Diagnostic, File, scalar};
 
 const METHODS: [&str; 7] = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"];
 
@@ -19,10 +19,11 @@ impl Planner {
             return self
                 .fail(error.help("no shell is involved; for one, write `[sh, -c, \"...\"]`"));
         };
-        let arguments = items
+        let arguments: Vec<_> = items
             .iter()
             .filter_map(|item| self.text(item, site.scope))
             .collect();
+        self.note_files(&arguments, &site.value.span.file);
         let env = site.fields.entries("env", &mut self.problems);
         let env = env
             .iter()
@@ -35,6 +36,17 @@ impl Planner {
             folder: site.value.span.file.sibling(""),
             timeout,
         }))
+    }
+
+    /// A program or an argument that names a file by a relative path is a part of the scenario.
+    fn note_files(&mut self, arguments: &[Term], file: &File) {
+        for (place, argument) in arguments.iter().enumerate() {
+            let written = argument.value().map(Value::to_text).unwrap_or_default();
+            let is_on_the_path = place == 0 && !written.contains('/');
+            if !is_on_the_path && !written.starts_with('/') && file.sibling(&written).is_file() {
+                self.files.need(file, &written);
+            }
+        }
     }
 
     pub(super) fn http(&mut self, site: Site) -> Option<Action> {

@@ -175,7 +175,8 @@ impl Planner {
                 Template::parse(&text).map(Document::File)
             }
             Ok(text) => {
-                let path = node.span.file.sibling(&self.rendered(&text, scope)?);
+                let written = self.rendered(&text, scope)?;
+                let path = self.files.follow(&node.span.file, &written);
                 let paths = self.problems.keep(manifest_files(&path, &node.span))?;
                 let each: Vec<_> = paths
                     .iter()
@@ -190,6 +191,7 @@ impl Planner {
 
     fn manifest_file(&mut self, path: &Path, span: &Span, scope: &Scope) -> Option<Bound> {
         if !self.manifests.contains_key(path) {
+            self.files.add(path);
             let file = File::read(path).map_err(|error| unreadable(path, &error, Some(span)));
             let template = self
                 .problems
