@@ -19,6 +19,8 @@ pub struct Plan {
     pub selections: Vec<Selection>,
     /// The selection whose pods' latencies every phase reports.
     pub pods: usize,
+    /// The selection whose nodes every run counts.
+    pub nodes: usize,
     pub sources: Vec<Source>,
     /// Phases, and the loops and groups that hold phases.
     pub phases: Vec<Step>,

@@ -17,6 +17,7 @@ use crate::syntax::{Diagnostic, Diagnostics, Span, expression};
 
 /// The first selection that every plan makes.
 const BUILT_IN_PODS: usize = 0;
+const BUILT_IN_NODES: usize = 1;
 
 /// What `run` holds in expressions and templates.
 #[derive(Clone, Default)]
@@ -132,10 +133,12 @@ impl Planner {
         let early = self.with_definitions(&scenario.shared, &scope, Names::new());
         let sandbox = self.sandbox(root.get("sandbox"), &early);
         let scope = self.declare(&scenario.shared, &scope);
-        let pods = match scope.find("pods") {
+        let selection = |name, built_in| match scope.find(name) {
             Some((Binding::Objects(set), _)) => set.selection,
-            _ => BUILT_IN_PODS,
+            _ => built_in,
         };
+        let pods = selection("pods", BUILT_IN_PODS);
+        let nodes = selection("nodes", BUILT_IN_NODES);
         let timeout = root
             .get("timeout")
             .and_then(|node| self.static_duration(node, &scope));
@@ -178,6 +181,7 @@ impl Planner {
             sandbox,
             selections: std::mem::take(&mut self.selections),
             pods,
+            nodes,
             sources: std::mem::take(&mut self.sources),
             phases: phases?,
             finally: finally.filter(|phase| !phase.steps.is_empty()),

@@ -36,6 +36,8 @@ pub struct Results {
     /// Every value of each record, in order.
     pub series: IndexMap<String, Series>,
     pub sampled: Vec<Sampled>,
+    /// Of `pods` and `nodes`, where they could be watched.
+    pub counts: Vec<Counts>,
     pub requests: Requests,
     pub blind_intervals: Vec<BlindInterval>,
     /// What weakens the figures without failing the run.
@@ -83,6 +85,10 @@ pub struct Phase {
     /// `scheduled` and `ready`, for the pods that appeared in this phase.
     pub pod_latency: IndexMap<String, Latency>,
     pub loads: Vec<Load>,
+    /// The run ended inside this phase.
+    pub cut_short: bool,
+    /// What was not ready at its end, if it was cut short or a check failed.
+    pub stuck: Vec<Stuck>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -109,6 +115,13 @@ pub struct Check {
     pub details: Vec<String>,
 }
 
+impl Check {
+    /// Whether it fails the run.
+    pub fn fails(&self) -> bool {
+        !self.passed && !self.warn
+    }
+}
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Series {
@@ -130,6 +143,29 @@ pub struct Latency {
     pub p95: Option<f64>,
     pub p99: Option<f64>,
     pub max: Option<f64>,
+    /// The finished ones: each bin's upper bound, and how many it holds.
+    pub distribution: Vec<(f64, u64)>,
+}
+
+/// How many objects a selection held over the run.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Counts {
+    pub selection: String,
+    /// For `existing`, `scheduled` and `ready`: seconds into the run, and the count from then on.
+    pub states: IndexMap<String, Vec<(f64, u64)>>,
+    /// The seconds into the run between which the watch delivered nothing.
+    pub blind: Vec<(f64, f64)>,
+}
+
+/// The objects of a selection that are not ready for one reason.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Stuck {
+    pub selection: String,
+    pub why: String,
+    pub count: u64,
+    pub examples: Vec<String>,
 }
 
 /// How well one paced step kept to its rate.

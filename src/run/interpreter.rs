@@ -77,6 +77,7 @@ impl<'a> Run<'a> {
             }));
         }
         run.observer.edit().sources = run.sources.clone();
+        run.begin_counting();
         Ok(run)
     }
 
@@ -120,6 +121,7 @@ impl<'a> Run<'a> {
         .await?;
         self.session.open().await?;
         self.watch_new_kinds().await?;
+        self.watch_unasked_nodes().await;
         self.begun.set(true);
         let start = self.job.recorder.start_clock();
         self.observer.edit().end(start);
@@ -141,7 +143,7 @@ impl<'a> Run<'a> {
         for step in &phase.steps {
             note(self.step(step).await);
         }
-        self.end_phase();
+        self.end_phase_at(Instant::now(), false);
     }
 
     pub async fn steps(&self, steps: &[Step]) -> Result<(), Stop> {

@@ -1,5 +1,6 @@
 //! Carrying out a plan, from an empty folder to results and a clean cluster.
 
+mod counts;
 mod export;
 mod interpreter;
 mod observer;

@@ -51,7 +51,7 @@ impl Run<'_> {
         if self.pod_timers().next().is_some() {
             _ = timeout(SETTLING, self.observer.see_writes(&[self.job.plan.pods])).await;
         }
-        self.end_phase_at(end);
+        self.end_phase_at(end, false);
         self.observer.until(|_| true).await?;
         self.job.recorder.save()
     }
@@ -148,12 +148,12 @@ impl Run<'_> {
             })
     }
 
-    /// Closes the phase under way, if there is one.
+    /// Cuts short the phase under way, if there is one.
     pub fn end_phase(&self) {
-        self.end_phase_at(Instant::now());
+        self.end_phase_at(Instant::now(), true);
     }
 
-    fn end_phase_at(&self, end: Instant) {
+    pub fn end_phase_at(&self, end: Instant, cut_short: bool) {
         let Some(start) = self.phase_start.take() else {
             return;
         };
@@ -172,11 +172,18 @@ impl Run<'_> {
             .for_each(|warning| recorder.warn_in_phase(warning));
         recorder.in_phase(|phase| {
             phase.seconds = (end - start).as_secs_f64();
+            phase.cut_short = cut_short;
+            if cut_short || phase.checks.iter().any(results::Check::fails) {
+                phase.stuck = self.stuck(&self.observer.world());
+            }
             self.job.progress.phase_done(phase);
         });
         let mut world = self.observer.edit();
         world.end(recorder.started());
-        let blind = world.gaps.iter().map(|gap| BlindInterval {
+        let counts = self.counts(&world, end);
+        let gaps = world.gaps.iter();
+        let in_figures = gaps.filter(|gap| !world.stores[gap.selection].optional);
+        let blind = in_figures.map(|gap| BlindInterval {
             selection: world.stores[gap.selection].name.clone(),
             started: recorder.moment(gap.from),
             seconds: gap
@@ -190,6 +197,7 @@ impl Run<'_> {
         recorder.edit(|results| {
             results.seconds = (end - recorder.started()).as_secs_f64();
             results.blind_intervals = blind.collect();
+            results.counts = counts;
             results.sampled = self
                 .sources
                 .iter()

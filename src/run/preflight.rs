@@ -92,7 +92,11 @@ pub async fn check(
         }
     }
     client.require(&needs).await?;
-    if !watched.contains(&plan.pods) && may_watch(&plan.selections[plan.pods], client).await {
+    if !watched.contains(&plan.pods)
+        && watchable(&plan.selections[plan.pods], client)
+            .await
+            .is_some()
+    {
         watched.push(plan.pods);
     }
     Ok(watched)
@@ -160,10 +164,9 @@ pub fn query(selection: &Selection, kind: Kind, ownership: Option<Ownership>) ->
     }
 }
 
-async fn may_watch(selection: &Selection, client: &Client) -> bool {
-    let Ok(kind) = client.resolve(&selection.filter.kind).await else {
-        return false;
-    };
+/// The selection's kind, if the cluster has it and the credentials may watch it.
+pub async fn watchable(selection: &Selection, client: &Client) -> Option<Kind> {
+    let kind = client.resolve(&selection.filter.kind).await.ok()?;
     client
         .require(&need(
             &["list", "watch"],
@@ -171,7 +174,8 @@ async fn may_watch(selection: &Selection, client: &Client) -> bool {
             selection.filter.namespace.as_deref(),
         ))
         .await
-        .is_ok()
+        .ok()?;
+    Some(kind)
 }
 
 fn need(verbs: &[&'static str], kind: &Kind, namespace: Option<&str>) -> Vec<Need> {

@@ -141,7 +141,7 @@ impl Recorder {
             _ if stops.iter().any(|stop| matches!(stop, Stop::Interrupted)) => Status::Interrupted,
             Some(Stop::Failed(_)) => Status::Failed,
             Some(_) => Status::Error,
-            None if checks.any(|check| !check.passed && !check.warn) => Status::Failed,
+            None if checks.any(results::Check::fails) => Status::Failed,
             None => Status::Passed,
         }
     }

@@ -7,6 +7,9 @@ use super::{Statistic, nth, quantile};
 const MOST_EXACT: usize = 200_000;
 /// Each bin is this much wider than the last, so its middle is within 0.5% of all that it holds.
 const GROWTH: f64 = 1.01;
+/// A distribution has 20 bins to a power of ten. The first holds all up to a millisecond.
+const BINS_A_DECADE: f64 = 20.0;
+const SHORTEST: f64 = 1e-3;
 
 /// Durations in seconds: exact up to 200,000 values, then a sketch whose quantiles are within 1%.
 #[derive(Clone, Debug, Default)]
@@ -71,6 +74,24 @@ impl Durations {
         (!result.is_nan()).then_some(result)
     }
 
+    /// The upper bound and the count of each bin that holds any. All runs have the same bounds.
+    pub fn distribution(&self) -> Vec<(f64, u64)> {
+        let exact = self.exact.iter().map(|&seconds| (seconds, 1));
+        let sketched = self.bins.iter().map(|(&bin, &n)| (self.middle(bin), n));
+        let mut bins = BTreeMap::<i32, u64>::new();
+        for (seconds, count) in exact.chain(sketched) {
+            let bin = (seconds.max(SHORTEST) / SHORTEST).log10() * BINS_A_DECADE;
+            *bins.entry(bin.ceil() as i32).or_default() += count;
+        }
+        let bound = |bin| SHORTEST * 10f64.powf(f64::from(bin) / BINS_A_DECADE);
+        let rounded = |(bin, count)| ((bound(bin) * 1e6).round() / 1e6, count);
+        bins.into_iter().map(rounded).collect()
+    }
+
+    fn middle(&self, bin: i32) -> f64 {
+        GROWTH.powf(f64::from(bin) + 0.5).clamp(self.min, self.max)
+    }
+
     fn value_at(&self, rank: u64, exact: &mut [f64]) -> f64 {
         if rank < exact.len() as u64 {
             return nth(exact, rank);
@@ -79,7 +100,7 @@ impl Durations {
         for (&bin, count) in &self.bins {
             seen += count;
             if rank < seen {
-                return GROWTH.powf(f64::from(bin) + 0.5).clamp(self.min, self.max);
+                return self.middle(bin);
             }
         }
         f64::INFINITY

@@ -4,9 +4,11 @@ mod buckets;
 mod durations;
 #[cfg(test)]
 pub mod tests;
+mod thin;
 
 pub use buckets::{Buckets, Located};
 pub use durations::Durations;
+pub use thin::thin;
 
 /// A figure, or what is known of it.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -2,6 +2,7 @@
 //!
 //! It changes only through its methods, one stamped event at a time, and does no I/O.
 
+mod census;
 mod explain;
 mod goal;
 mod probes;
@@ -22,7 +23,8 @@ use crate::watch::{Change, Event};
 use goal::Condition;
 use timer::Timing;
 
-pub use explain::Explanation;
+pub use census::Census;
+pub use explain::{Explanation, SHOWN};
 pub use goal::{Aim, Goal, Verdict};
 pub use store::{Expectation, Store};
 
@@ -136,6 +138,15 @@ impl World {
             },
         );
         match &event.change {
+            Change::Failed(why) if self.stores[selection].optional => {
+                self.gaps.push(Gap {
+                    selection,
+                    from: stamp.at,
+                    to: None,
+                    cause: why.clone(),
+                    events_lost: true,
+                });
+            }
             Change::Failed(why) => {
                 self.failure.get_or_insert(format!(
                     "cannot watch `{}`: {why}",

@@ -6,8 +6,8 @@ use std::collections::{HashMap, HashSet, VecDeque};
 use indexmap::IndexMap;
 use tokio::time::Instant;
 
-use super::Stamp;
 use super::timer::Timing;
+use super::{Census, Stamp};
 use crate::plan::eval::{At, NoRun};
 use crate::plan::{Fault, Term};
 use crate::watch::{Change, Object, Query, Uid};
@@ -45,6 +45,9 @@ pub struct Store {
     pub synced: bool,
     pub last_heard: Option<Instant>,
     pub catch_ups: u64,
+    pub census: Option<Census>,
+    /// No figure depends on it, so its watch may fail.
+    pub optional: bool,
     pub(super) objects: IndexMap<Uid, Entry>,
     pub(super) timings: HashMap<TimerKey, Timing>,
     pub(super) deleted_by_us: HashSet<Uid>,
@@ -97,6 +100,9 @@ impl Store {
             }
             Change::Resumed { .. } => {}
         }
+        if let Some(census) = self.census.as_mut().filter(|_| self.synced) {
+            census.note(stamp.at);
+        }
         self.version = self.version.max(version.unwrap_or(0));
         self.last_heard = Some(stamp.at).filter(|_| !stamp.late);
         self.retire_expectations();
@@ -147,6 +153,9 @@ impl Store {
     }
 
     fn tally(&mut self, object: &Object, step: i64) {
+        if let Some(census) = &mut self.census {
+            census.add(object, step);
+        }
         self.tallies
             .get_mut()
             .values_mut()

@@ -145,6 +145,7 @@ impl Timing {
             p95,
             p99,
             max: of(Statistic::Max),
+            distribution: self.done.distribution(),
         }
     }
 }
