@@ -4,6 +4,7 @@ mod cleanup;
 mod compare;
 mod loading;
 mod plan;
+mod report;
 mod run;
 mod sandbox;
 mod validate;
@@ -40,6 +41,7 @@ enum Command {
     Compare(compare::Args),
     Validate(validate::Args),
     Plan(plan::Args),
+    Report(report::Args),
     Cleanup(cleanup::Args),
     Sandbox(sandbox::Args),
 }
@@ -79,6 +81,7 @@ pub fn main() -> ExitCode {
             Command::Compare(args) => compare::run(&args),
             Command::Validate(args) => validate::run(args).await,
             Command::Plan(args) => plan::run(&args),
+            Command::Report(args) => report::run(&args),
             Command::Cleanup(args) => cleanup::run(args).await,
             Command::Sandbox(args) => sandbox::run(args).await,
         }

@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use serde_json::Value;
 
 use super::text::{clean, number, seconds};
-use crate::results::{Latency, Phase, Results};
+use crate::results::{Check, Latency, Phase, Results, Status};
 use crate::stats::{Statistic, statistic};
 
 /// Past this many phases, those that differ only in their numbers are shown as one.
@@ -53,6 +53,20 @@ impl Figure {
         }
     }
 
+    /// How long these phases took.
+    pub fn lengths(phases: &[&Phase]) -> Figure {
+        Figure::durations(phases.iter().map(|phase| Some(phase.seconds)))
+    }
+
+    /// Of the values that are numbers.
+    pub fn median(&self) -> Option<f64> {
+        statistic(&self.numbers(), Statistic::Quantile(0.5))
+    }
+
+    fn numbers(&self) -> Vec<f64> {
+        self.values.iter().filter_map(Value::as_f64).collect()
+    }
+
     /// The value, or the median of several.
     pub fn typical(&self) -> String {
         self.describe(false)
@@ -64,7 +78,7 @@ impl Figure {
     }
 
     fn describe(&self, with_range: bool) -> String {
-        let numbers: Vec<f64> = self.values.iter().filter_map(Value::as_f64).collect();
+        let numbers = self.numbers();
         let of = |which| statistic(&numbers, which).map(|value| self.quantity(value));
         let mut parts = Vec::new();
         if let Some(median) = of(Statistic::Quantile(0.5)) {
@@ -81,7 +95,8 @@ impl Figure {
         }
         let mut others = IndexMap::<String, usize>::new();
         for value in self.values.iter().filter(|value| !value.is_number()) {
-            *others.entry(plain(value)).or_default() += 1;
+            let text = console::truncate_str(&plain(value, "no data"), 80, "…").into();
+            *others.entry(text).or_default() += 1;
         }
         let alone = parts.is_empty() && others.len() == 1;
         parts.extend(others.iter().take(3).map(|(text, times)| match alone {
@@ -103,13 +118,13 @@ impl Figure {
     }
 }
 
-fn plain(value: &Value) -> String {
-    let text = match value {
-        Value::Null => "no data".into(),
+/// Text without its quotes, and anything else as JSON.
+pub fn plain(value: &Value, null: &str) -> String {
+    match value {
+        Value::Null => null.into(),
         Value::String(text) => clean(text),
         other => clean(&other.to_string()),
-    };
-    console::truncate_str(&text, 80, "…").into()
+    }
 }
 
 /// The time of each milestone in these phases, by name.
@@ -176,4 +191,56 @@ pub fn pods(phases: &[&Phase]) -> IndexMap<String, Pods> {
         .into_iter()
         .map(|(state, all)| (state, summarize(all)))
         .collect()
+}
+
+/// The figures by which runs or rounds are put side by side.
+pub fn headline(results: &Results, phases: &[&Phase]) -> IndexMap<String, Figure> {
+    let mut figures = IndexMap::new();
+    for (name, figure) in milestones(phases) {
+        figures.insert(format!("{name} at"), figure);
+    }
+    for (state, pods) in pods(phases) {
+        let [median, _, tail, _] = pods.percentiles;
+        for (name, figure) in [median, tail] {
+            figures.insert(format!("pods {state} {name}"), figure);
+        }
+    }
+    figures.extend(records(results, phases));
+    figures
+}
+
+/// For each `check` or `warn` step of these phases, every time that it ran.
+pub fn rules<'a>(phases: &[&'a Phase]) -> Vec<Vec<(&'a Phase, &'a Check)>> {
+    let mut by_rule = IndexMap::<_, Vec<_>>::new();
+    for &phase in phases {
+        for check in &phase.checks {
+            let rule = (&check.name, &check.expression, check.warn);
+            by_rule.entry(rule).or_default().push((phase, check));
+        }
+    }
+    by_rule.into_values().collect()
+}
+
+/// In one line, why a run did not pass. Empty if it did.
+pub fn why(results: &Results) -> String {
+    let mut checks = results.phases.iter().flat_map(|phase| &phase.checks);
+    match (&results.error, checks.find(|check| check.fails())) {
+        (Some(error), _) => clean(error.lines().next().unwrap_or_default()),
+        _ if results.status == Status::Running => "the run was killed, or is still going on".into(),
+        (None, Some(check)) => clean(&format!(
+            "expected {}, saw {}",
+            check.expression, check.actual
+        )),
+        (None, None) => String::new(),
+    }
+}
+
+/// The status that stands for all of these runs: `Passed` only if each did.
+pub fn worst(runs: &[Results]) -> Status {
+    use Status::*;
+    let occurs = |status: &Status| runs.iter().any(|run| run.status == *status);
+    let worst = [Error, Failed, Interrupted, Running]
+        .into_iter()
+        .find(occurs);
+    worst.unwrap_or(Passed)
 }

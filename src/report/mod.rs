@@ -1,14 +1,20 @@
 //! Renderings of results.
 
 mod figures;
+mod html;
+mod junit;
 mod progress;
 mod side_by_side;
+mod step_summary;
 mod summary;
 #[cfg(test)]
 mod tests;
 mod text;
 
+pub use html::{SIGNATURE, html};
+pub use junit::junit;
 pub use progress::Progress;
 pub use side_by_side::side_by_side;
+pub use step_summary::{fitted, step_summary};
 pub use summary::summary;
 pub use text::{clean, number, seconds};

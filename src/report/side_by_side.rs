@@ -46,11 +46,14 @@ pub fn side_by_side(runs: &[Results]) -> String {
     lines.join("\n") + "\n"
 }
 
-fn labels(runs: &[Results]) -> Vec<String> {
-    let names: Vec<_> = runs
-        .iter()
-        .map(|run| clean(run.variant.as_ref().unwrap_or(&run.scenario)))
-        .collect();
+/// The name that repeats of one run share.
+pub fn kind(run: &Results) -> String {
+    clean(run.variant.as_ref().unwrap_or(&run.scenario))
+}
+
+/// A name for each run. Repeats are numbered.
+pub fn labels(runs: &[Results]) -> Vec<String> {
+    let names: Vec<_> = runs.iter().map(kind).collect();
     let label = |(index, name): (usize, &String)| {
         let count = |names: &[String]| names.iter().filter(|other| *other == name).count();
         match count(&names) {
@@ -66,23 +69,11 @@ fn by_phase(runs: &[Results], fold: bool) -> IndexMap<String, Cells> {
     for (index, run) in runs.iter().enumerate() {
         for (title, phases) in figures::groups(run, fold) {
             let cells = sections.entry(title).or_default();
-            let mut put = |name: String, figure: &figures::Figure| {
+            for (name, figure) in figures::headline(run, &phases) {
                 let row = cells
                     .entry(name)
                     .or_insert_with(|| vec!["-".into(); runs.len()]);
                 row[index] = figure.typical();
-            };
-            for (name, figure) in figures::milestones(&phases) {
-                put(format!("{name} at"), &figure);
-            }
-            for (state, pods) in figures::pods(&phases) {
-                let [median, _, tail, _] = &pods.percentiles;
-                for (name, figure) in [median, tail] {
-                    put(format!("pods {state} {name}"), figure);
-                }
-            }
-            for (name, figure) in figures::records(run, &phases) {
-                put(name, &figure);
             }
         }
     }

@@ -7,7 +7,7 @@ use super::figures::{self, Figure};
 use super::text::{
     MOST_LINES, capped, check_lines, clean, indented, number, seconds, table, verdict,
 };
-use crate::results::{BlindInterval, Check, Load, Phase, Results};
+use crate::results::{BlindInterval, Load, Phase, Results};
 
 const MOST_GROUPS: usize = 30;
 const MOST_FIGURES: usize = 60;
@@ -34,7 +34,10 @@ pub fn summary(results: &Results) -> String {
     }
     let blind = results.blind_intervals.iter().map(blind_interval);
     sections.extend([
-        titled("series", repeated_records(results)),
+        titled(
+            "series",
+            capped(table(&repeated_records(results), 2), MOST_FIGURES, 2),
+        ),
         titled("warnings", list(&results.warnings)),
         titled("blind intervals", list(&blind.collect::<Vec<_>>())),
         titled("left behind", list(&results.leftovers)),
@@ -48,7 +51,7 @@ pub fn summary(results: &Results) -> String {
     sections.join("\n")
 }
 
-fn name(results: &Results) -> String {
+pub fn name(results: &Results) -> String {
     match &results.variant {
         Some(variant) => clean(&format!("{} / {variant}", results.scenario)),
         None => clean(&results.scenario),
@@ -65,7 +68,7 @@ fn heading(results: &Results) -> Vec<String> {
 }
 
 fn group(results: &Results, title: &str, phases: &[&Phase]) -> Vec<String> {
-    let took = Figure::durations(phases.iter().map(|phase| Some(phase.seconds))).spread();
+    let took = Figure::lengths(phases).spread();
     let mut lines = vec![match phases {
         [only] => format!("{}  {took}", style(clean(&only.name)).bold()),
         _ => format!(
@@ -98,7 +101,7 @@ fn group(results: &Results, title: &str, phases: &[&Phase]) -> Vec<String> {
 }
 
 /// One line a step. Of a step that ran many times, the time when it was latest.
-fn loads(phases: &[&Phase]) -> Vec<String> {
+pub fn loads(phases: &[&Phase]) -> Vec<String> {
     let mut by_step = IndexMap::<&str, Vec<&Load>>::new();
     for load in phases.iter().flat_map(|phase| &phase.loads) {
         by_step.entry(&load.step).or_default().push(load);
@@ -133,15 +136,8 @@ fn loads(phases: &[&Phase]) -> Vec<String> {
 
 /// One line a rule that always passed, and the first failures of each other rule.
 fn checks(phases: &[&Phase]) -> Vec<String> {
-    let mut by_rule = IndexMap::<_, Vec<(&Phase, &Check)>>::new();
-    for phase in phases {
-        for check in &phase.checks {
-            let rule = (&check.name, &check.expression, check.warn);
-            by_rule.entry(rule).or_default().push((phase, check));
-        }
-    }
     let (mut lines, mut passes, mut hidden) = (Vec::new(), 0, 0);
-    for all in by_rule.values() {
+    for all in figures::rules(phases) {
         let times = all.len();
         let failed: Vec<_> = all.iter().filter(|(_, check)| !check.passed).collect();
         if failed.is_empty() {
@@ -172,7 +168,7 @@ fn checks(phases: &[&Phase]) -> Vec<String> {
 }
 
 /// Records taken several times in one phase, of which the phase shows only the last.
-fn repeated_records(results: &Results) -> Vec<String> {
+pub fn repeated_records(results: &Results) -> Vec<Vec<String>> {
     let mut rows = Vec::new();
     for (name, series) in &results.series {
         let phases = results.phases.iter();
@@ -194,10 +190,10 @@ fn repeated_records(results: &Results) -> Vec<String> {
             rows.push(vec![clean(name), figure.spread(), remark]);
         }
     }
-    capped(table(&rows, 2), MOST_FIGURES, 2)
+    rows
 }
 
-fn blind_interval(blind: &BlindInterval) -> String {
+pub fn blind_interval(blind: &BlindInterval) -> String {
     let lost = if blind.events_lost {
         ", events lost"
     } else {
@@ -262,11 +258,20 @@ fn ending(results: &Results) -> Vec<String> {
         name(results),
         seconds(results.seconds)
     );
+    line.extend(tally(results).iter().map(|count| format!(", {count}")));
+    lines.push(line);
+    lines.extend(results.error.iter().flat_map(|error| indented(error, 2)));
+    lines
+}
+
+/// How many checks passed, and how many warnings and the like there are.
+pub fn tally(results: &Results) -> Vec<String> {
+    let mut counts = Vec::new();
     let checks = || results.phases.iter().flat_map(|phase| &phase.checks);
     let total = checks().filter(|check| !check.warn).count();
     if total > 0 {
         let passed = checks().filter(|check| !check.warn && check.passed).count();
-        line += &format!(", {passed} of {total} checks passed");
+        counts.push(format!("{passed} of {total} checks passed"));
     }
     let warned = checks().filter(|check| check.warn && !check.passed).count();
     for (count, what) in [
@@ -275,10 +280,11 @@ fn ending(results: &Results) -> Vec<String> {
         (results.leftovers.len(), "leftover"),
     ] {
         if count > 0 {
-            line += &format!(", {count} {what}{}", if count == 1 { "" } else { "s" });
+            counts.push(format!(
+                "{count} {what}{}",
+                if count == 1 { "" } else { "s" }
+            ));
         }
     }
-    lines.push(line);
-    lines.extend(results.error.iter().flat_map(|error| indented(error, 2)));
-    lines
+    counts
 }

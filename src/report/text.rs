@@ -54,11 +54,26 @@ pub fn clean(text: &str) -> String {
         let reorders = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
         match c {
             '\n' | '\t' => cleaned.push(' '),
-            _ if c.is_control() || reorders => cleaned.extend(c.escape_default()),
+            // The last two are not allowed in XML.
+            _ if c.is_control() || reorders || matches!(c, '\u{fffe}' | '\u{ffff}') => {
+                cleaned.extend(c.escape_default())
+            }
             _ => cleaned.push(c),
         }
     }
     cleaned
+}
+
+/// `text` on one line, where Markdown shows it as it is.
+pub fn markdown(text: &str) -> String {
+    let mut escaped = String::new();
+    for c in clean(text).chars() {
+        if r"\`*_[]<>|~&#!$".contains(c) {
+            escaped.push('\\');
+        }
+        escaped.push(c);
+    }
+    escaped
 }
 
 /// Each line of `text`, cleaned and indented.
@@ -102,16 +117,24 @@ pub fn table(rows: &[Vec<String>], indent: usize) -> Vec<String> {
     rows.iter().map(line).collect()
 }
 
+pub fn status_word(status: Status) -> &'static str {
+    match status {
+        Status::Passed => "passed",
+        Status::Failed => "failed",
+        Status::Error => "error",
+        Status::Interrupted => "interrupted",
+        Status::Running => "unfinished",
+    }
+}
+
 /// A run's verdict, in its colour.
 pub fn verdict(status: Status) -> String {
-    let (word, style) = match status {
-        Status::Passed => ("passed", Style::new().green()),
-        Status::Failed => ("failed", Style::new().red()),
-        Status::Error => ("error", Style::new().red()),
-        Status::Interrupted => ("interrupted", Style::new().yellow()),
-        Status::Running => ("unfinished", Style::new().yellow()),
+    let style = match status {
+        Status::Passed => Style::new().green(),
+        Status::Failed | Status::Error => Style::new().red(),
+        Status::Interrupted | Status::Running => Style::new().yellow(),
     };
-    style.bold().apply_to(word).to_string()
+    style.bold().apply_to(status_word(status)).to_string()
 }
 
 /// A mark, the rule and the actual values, then any details. `base` says which stream it is for.

@@ -88,6 +88,11 @@ impl Durations {
         bins.into_iter().map(rounded).collect()
     }
 
+    /// Where the bin of a [`Durations::distribution`] with this upper bound starts.
+    pub fn bin_start(bound: f64) -> f64 {
+        bound / 10f64.powf(1.0 / BINS_A_DECADE)
+    }
+
     fn middle(&self, bin: i32) -> f64 {
         GROWTH.powf(f64::from(bin) + 0.5).clamp(self.min, self.max)
     }

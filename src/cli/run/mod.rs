@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use super::loading::{Values, pair};
+use super::report::{after_runs, write_junit};
 use super::{BROKEN, FAILED, INVALID, Kubeconfig, fail, say};
 use crate::report;
 use crate::results::Status;
@@ -23,6 +24,9 @@ pub struct Args {
     /// Where each run's folder goes
     #[arg(long, value_name = "DIR", default_value = "results")]
     out: PathBuf,
+    /// Also write JUnit XML for all runs together
+    #[arg(long, value_name = "FILE")]
+    junit: Option<PathBuf>,
     /// Use a local control plane, even if there is a kubeconfig
     #[arg(long, conflicts_with_all = ["kubeconfig", "context"])]
     sandbox: bool,
@@ -45,6 +49,10 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> ExitCode {
+    // However this process ends, the file must not go on showing an earlier pass.
+    if let Err(error) = write_junit(args.junit.as_deref(), &[], false) {
+        return fail(INVALID, error);
+    }
     let (place, loaded) = match args.prepare().await {
         Ok(prepared) => prepared,
         Err(code) => return code,
@@ -76,6 +84,11 @@ pub async fn run(args: Args) -> ExitCode {
     }
     if runs.len() > 1 {
         say(&format!("\n{}", report::side_by_side(&runs)));
+    }
+    after_runs(&args.out, &runs);
+    let complete = runs.len() == args.runs as usize * loaded.variants.len();
+    if let Err(error) = write_junit(args.junit.as_deref(), &runs, complete) {
+        return fail(BROKEN, error);
     }
     ExitCode::from(signals.received().map_or(code, |signal| 128 + signal as u8))
 }

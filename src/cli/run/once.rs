@@ -82,6 +82,7 @@ impl Args {
             report::summary(&outcome.results).trim_end(),
             options.folder.display()
         ));
+        crate::cli::report::after_run(&options.folder, &outcome.results);
         Ok(outcome)
     }
 

@@ -1,0 +1,118 @@
+//! `perfdsl report`, and the reports that other commands write.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use super::{BROKEN, INVALID, fail, say};
+use crate::report;
+use crate::results::{self, Results};
+
+const PAGE: &str = "report.html";
+/// GitHub drops a larger summary whole.
+const STEP_SUMMARY_LIMIT: u64 = 1 << 20;
+
+/// Write one HTML page from stored results
+#[derive(clap::Args)]
+pub struct Args {
+    /// A run's folder, or a folder of runs
+    #[arg(default_value = "results")]
+    dir: PathBuf,
+    /// Where the page goes, instead of DIR/report.html
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+    /// Also write JUnit XML, with a suite for each run
+    #[arg(long, value_name = "FILE")]
+    junit: Option<PathBuf>,
+}
+
+pub fn run(args: &Args) -> ExitCode {
+    let (folders, runs): (Vec<_>, Vec<_>) = match results::load(&args.dir) {
+        Ok(runs) => runs.into_iter().unzip(),
+        Err(error) => return fail(INVALID, error),
+    };
+    let folder = if args.dir.is_dir() {
+        &args.dir
+    } else {
+        &folders[0]
+    };
+    let page = args.html.clone().unwrap_or_else(|| folder.join(PAGE));
+    if args.html.is_none() && is_foreign(&page) {
+        let page = page.display();
+        return fail(
+            INVALID,
+            format!("`{page}` is not a report of perfdsl; choose a file with `--html`"),
+        );
+    }
+    let written = write_junit(args.junit.as_deref(), &runs, true)
+        .and_then(|()| write_page(&page, &report::html(&runs)));
+    written.map_or_else(|error| fail(BROKEN, error), |()| ExitCode::SUCCESS)
+}
+
+fn is_foreign(page: &Path) -> bool {
+    let mut head = Vec::new();
+    let read = File::open(page).and_then(|file| file.take(512).read_to_end(&mut head));
+    read.is_ok_and(|bytes| bytes > 0) && !String::from_utf8_lossy(&head).contains(report::SIGNATURE)
+}
+
+/// Writes a run's own reports. Its results are safe by now, so a failure is only a warning.
+pub fn after_run(folder: &Path, results: &Results) {
+    let runs = std::slice::from_ref(results);
+    // The scenario's own steps and exports may have taken these names.
+    let unused = |name| Some(folder.join(name)).filter(|path| !path.exists());
+    warn(write_junit(unused("junit.xml").as_deref(), runs, true));
+    warn(match unused(PAGE) {
+        Some(page) => write_page(&page, &report::html(runs)),
+        None => Err(format!(
+            "the scenario has written its own `{PAGE}`, which is kept"
+        )),
+    });
+}
+
+/// Writes the page across one command's runs, and the step summary.
+pub fn after_runs(out: &Path, runs: &[Results]) {
+    if let [first, _, ..] = runs {
+        let page = out.join(format!("report-{}.html", first.run_id));
+        warn(write_page(&page, &report::html(runs)));
+    }
+    add_to_step_summary(&report::step_summary(runs));
+}
+
+/// Does nothing without a `path`. See [`report::junit`] for `complete`.
+pub fn write_junit(path: Option<&Path>, runs: &[Results], complete: bool) -> Result<(), String> {
+    path.map_or(Ok(()), |path| write(path, &report::junit(runs, complete)))
+}
+
+pub fn write_page(path: &Path, html: &str) -> Result<(), String> {
+    write(path, html).map(|()| say(&format!("report: {}", path.display())))
+}
+
+fn write(path: &Path, text: &str) -> Result<(), String> {
+    fs::create_dir_all(path.parent().unwrap_or(path))
+        .and_then(|()| fs::write(path, text))
+        .map_err(|error| unwritable(path, &error))
+}
+
+/// Appends as much as fits to the file that GitHub Actions names, if it names one.
+pub fn add_to_step_summary(markdown: &str) {
+    let Some(path) = std::env::var_os("GITHUB_STEP_SUMMARY").filter(|path| !path.is_empty()) else {
+        return;
+    };
+    let append = || {
+        let mut file = File::options().create(true).append(true).open(&path)?;
+        let room = STEP_SUMMARY_LIMIT.saturating_sub(file.metadata()?.len());
+        file.write_all(report::fitted(&format!("\n{markdown}\n"), room as usize).as_bytes())
+    };
+    warn(append().map_err(|error| unwritable(path.as_ref(), &error)));
+}
+
+fn unwritable(path: &Path, error: &io::Error) -> String {
+    format!("cannot write `{}`: {error}", path.display())
+}
+
+pub fn warn(outcome: Result<(), String>) {
+    if let Err(error) = outcome {
+        _ = writeln!(io::stderr(), "warning: {error}");
+    }
+}

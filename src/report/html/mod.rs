@@ -1,0 +1,59 @@
+//! Reports as single HTML files, with no scripts and nothing to fetch.
+//!
+//! The modules here work out texts and places. Only the templates write markup, and they escape
+//! every value.
+
+mod axis;
+mod chart;
+mod latency;
+mod over_time;
+mod phases;
+mod run;
+mod runs;
+mod timeline;
+
+use minijinja::syntax::SyntaxConfig;
+use minijinja::value::Serde;
+use minijinja::{Environment, UndefinedBehavior, escape_formatter};
+use serde_json::{Value, json};
+
+use super::text::clean;
+use crate::results::Results;
+
+/// Every page holds this, which tells it from a user's own file.
+pub const SIGNATURE: &str = r#"<meta name="generator" content="perfdsl">"#;
+
+const TEMPLATES: [(&str, &str); 6] = [
+    ("page.html", include_str!("templates/page.html")),
+    ("style.css", include_str!("templates/style.css")),
+    ("charts.html", include_str!("templates/charts.html")),
+    ("sections.html", include_str!("templates/sections.html")),
+    ("run.html", include_str!("templates/run.html")),
+    ("runs.html", include_str!("templates/runs.html")),
+];
+
+/// The report of one run, or of several side by side.
+pub fn html(runs: &[Results]) -> String {
+    match runs {
+        [only] => render("run.html", &json!({"run": run::view(only)})),
+        _ => render("runs.html", &runs::view(runs)),
+    }
+}
+
+fn render(template: &str, view: &Value) -> String {
+    let page = || {
+        let mut environment = Environment::new();
+        let mut syntax = SyntaxConfig::builder();
+        environment.set_syntax(syntax.trim_blocks(true).lstrip_blocks(true).build()?);
+        environment.set_undefined_behavior(UndefinedBehavior::Strict);
+        environment.set_formatter(|out, state, value| match value.as_str() {
+            Some(text) if !value.is_safe() => escape_formatter(out, state, &clean(text).into()),
+            _ => escape_formatter(out, state, value),
+        });
+        for (name, source) in TEMPLATES {
+            environment.add_template(name, source)?;
+        }
+        environment.get_template(template)?.render(Serde(view))
+    };
+    page().unwrap_or_else(|error| panic!("a built-in template is wrong: {error:#}"))
+}

@@ -1,0 +1,171 @@
+//! Charts of pods, nodes and sampled series on a run's clock.
+
+use indexmap::IndexMap;
+
+use super::axis::{Axis, Unit, extent};
+use super::chart::{COLOURS, Chart, colour};
+use super::timeline::Clock;
+use crate::results::{Counts, Results, Sampled};
+use crate::stats::{Statistic, statistic, thin};
+
+const MOST_CHARTS: usize = 60;
+/// A line keeps the extremes of this many stretches, which is about one for two pixels.
+const STRETCHES: f64 = 500.0;
+/// A pause of this many usual intervals is a gap in a line.
+const GAP: f64 = 2.5;
+
+type Points = Vec<(f64, f64)>;
+
+pub fn as_points(counts: &[(f64, u64)]) -> Points {
+    (counts.iter()).map(|&(at, n)| (at, n as f64)).collect()
+}
+
+pub fn counts(counts: &Counts, clock: &Clock) -> Chart {
+    let all = counts.states.values().flatten();
+    let y = Axis::from_zero(all.map(|point| point.1 as f64), Unit::Count);
+    let mut chart = Chart::new(&counts.selection, clock.axis.clone(), y);
+    chart.bands = clock.bands.clone();
+    for &(from, to) in &counts.blind {
+        chart.bands.push(clock.blind(from, to, &counts.selection));
+        chart.note =
+            "The watch was down where it is marked, so changes show late or not at all.".into();
+    }
+    for (state, points) in &counts.states {
+        let class = state_class(state);
+        chart.steps(class, state, &as_points(points), clock.axis.end());
+        let peak = points.iter().map(|point| point.1).max();
+        chart.key(class, state, format!("peak {}", peak.unwrap_or(0)));
+    }
+    chart
+}
+
+/// The same state has the same look in every chart.
+pub fn state_class(state: &str) -> &'static str {
+    match state {
+        "ready" => "c0",
+        "scheduled" => "c1",
+        _ => "backdrop",
+    }
+}
+
+/// A chart for each sampled name, and how many names were left out.
+pub fn sampled(results: &Results, clock: &Clock) -> (Vec<Chart>, usize) {
+    let mut by_name = IndexMap::<_, Vec<&Sampled>>::new();
+    for series in &results.sampled {
+        let name = (&series.source, &series.name);
+        by_name.entry(name).or_default().push(series);
+    }
+    let charts = by_name.values().take(MOST_CHARTS);
+    (
+        charts.map(|family| family_chart(family, clock)).collect(),
+        by_name.len().saturating_sub(MOST_CHARTS),
+    )
+}
+
+/// The series with the highest peaks get a colour, and the rest are grey.
+fn family_chart(family: &[&Sampled], clock: &Clock) -> Chart {
+    let first = family[0];
+    let is_counter = first.kind == "counter";
+    let unit = match first.name.trim_end_matches("_total") {
+        name if name.ends_with("_bytes") => Unit::Bytes,
+        _ => Unit::Number,
+    };
+    let mut lines = Vec::new();
+    for series in family {
+        let mut pieces = pieces(&series.points, is_counter);
+        for piece in &mut pieces {
+            *piece = thin(piece, clock.axis.end() / STRETCHES);
+        }
+        if !pieces.is_empty() {
+            let range = extent(pieces.iter().flatten().map(|point| point.1));
+            lines.push((labels(series), pieces, range));
+        }
+    }
+    lines.sort_by(|a, b| b.2.1.total_cmp(&a.2.1));
+    let y = Axis::from_zero(lines.iter().flat_map(|line| [line.2.0, line.2.1]), unit);
+    let rate = if is_counter { " per second" } else { "" };
+    let title = format!("{}.{}{rate}", first.source, first.name);
+    let mut chart = Chart::new(title, clock.axis.clone(), y);
+    chart.bands = clock.bands.clone();
+    let (named, rest) = lines.split_at(lines.len().min(COLOURS));
+    for (label, pieces, _) in rest {
+        chart.line("faint", label, pieces);
+    }
+    for (index, (label, pieces, (low, high))) in named.iter().enumerate() {
+        let range = format!("{} to {}", unit.show(*low), unit.show(*high));
+        chart.line(&colour(index), label, pieces);
+        chart.key(&colour(index), label, range);
+    }
+    if !rest.is_empty() {
+        chart.key("faint", &format!("{} more", rest.len()), String::new());
+    }
+    let mut notes = Vec::new();
+    if lines.is_empty() {
+        notes.push("There are too few samples to draw.".into());
+    }
+    if named.iter().any(|line| line.1.len() > 1) {
+        notes.push("A line breaks where samples are missing, or a counter started again.".into());
+    }
+    if let stride @ 2.. = first.stride {
+        notes.push(format!(
+            "One sample in {stride} was kept, so short peaks may be missing."
+        ));
+    }
+    chart.note = notes.join(" ");
+    chart
+}
+
+fn labels(series: &Sampled) -> String {
+    let pairs = series.labels.iter();
+    let pairs: Vec<_> = pairs
+        .map(|(name, value)| format!("{name}={value}"))
+        .collect();
+    pairs.join(", ")
+}
+
+/// The stretches without a gap or, for a counter, a reset. A counter's values become rates.
+fn pieces(points: &[(f64, f64)], is_counter: bool) -> Vec<Points> {
+    let pauses: Vec<_> = points.windows(2).map(|two| two[1].0 - two[0].0).collect();
+    // Steps take samples of their own between the regular ones, so the median is too short.
+    let usual = statistic(&pauses, Statistic::Quantile(0.75)).unwrap_or(0.0);
+    let joined =
+        |a: &(f64, f64), b: &(f64, f64)| b.0 - a.0 <= GAP * usual && (!is_counter || b.1 >= a.1);
+    let pieces = points.chunk_by(joined).map(|piece| match is_counter {
+        true => rates(piece, usual / 2.0),
+        false => piece.to_vec(),
+    });
+    pieces.filter(|piece| !piece.is_empty()).collect()
+}
+
+/// The rate in the middle of each interval. One under `shortest` would be noise, and joins the next.
+fn rates(points: &[(f64, f64)], shortest: f64) -> Points {
+    let (mut rates, mut from) = (Vec::new(), points[0]);
+    for &to in &points[1..] {
+        if to.0 - from.0 > shortest {
+            rates.push(((from.0 + to.0) / 2.0, (to.1 - from.1) / (to.0 - from.0)));
+            from = to;
+        }
+    }
+    rates
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_rate_is_drawn_across_neither_a_reset_nor_a_gap() {
+        let times = [0.0, 2.0, 2.01, 4.0, 6.0, 8.0, 30.0, 32.0];
+        let values = [0.0, 10.0, 15.0, 20.0, 1.0, 3.0, 900.0, 904.0];
+        let points: Points = times.into_iter().zip(values).collect();
+        assert_eq!(
+            pieces(&points, true),
+            [
+                vec![(1.0, 5.0), (3.0, 5.0)],
+                vec![(7.0, 1.0)],
+                vec![(31.0, 2.0)]
+            ]
+        );
+        assert_eq!(pieces(&points, false), [&points[..6], &points[6..]]);
+    }
+}

@@ -1,0 +1,117 @@
+//! JUnit XML: a suite for each run, with a case for its verdict, each milestone and each check.
+
+use std::time::Duration;
+
+use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
+
+use super::figures::{plain, why};
+use super::side_by_side::labels;
+use super::summary::blind_interval;
+use super::text::{clean, status_word};
+use crate::results::{Check, Milestone, Phase, Results, Status};
+
+/// `complete` is false if more runs were meant to follow, which is then an error of its own.
+pub fn junit(runs: &[Results], complete: bool) -> String {
+    let mut report = Report::new("perfdsl");
+    for (results, label) in runs.iter().zip(labels(runs)) {
+        report.add_test_suite(match results.variant {
+            Some(_) => suite(results, &format!("{} / {label}", clean(&results.scenario))),
+            None => suite(results, &label),
+        });
+    }
+    if !complete {
+        let mut status = TestCaseStatus::non_success(NonSuccessKind::Error);
+        status.set_message("perfdsl has not finished every run");
+        let mut suite = TestSuite::new("perfdsl");
+        suite.add_test_case(TestCase::new("all runs", status));
+        report.add_test_suite(suite);
+    }
+    report.to_string().expect("writing to memory succeeds")
+}
+
+fn suite(results: &Results, name: &str) -> TestSuite {
+    let mut suite = TestSuite::new(name);
+    suite.time = time(results.seconds);
+    suite.timestamp = results.started.0.to_string().parse().ok();
+    suite.add_property(("run_id", clean(&results.run_id).as_str()));
+    for (name, value) in &results.params {
+        let name = format!("params.{}", clean(name));
+        suite.add_property((name.as_str(), plain(value, "null").as_str()));
+    }
+    let mut cases = vec![verdict(results)];
+    for phase in &results.phases {
+        cases.extend(phase.milestones.iter().map(|one| milestone(phase, one)));
+        cases.extend(phase.checks.iter().map(|one| check(phase, one)));
+    }
+    for mut case in cases {
+        case.set_classname(name);
+        suite.add_test_case(case);
+    }
+    let blind = results.blind_intervals.iter().map(blind_interval);
+    let caveats: Vec<_> = results.warnings.iter().cloned().chain(blind).collect();
+    if !caveats.is_empty() {
+        suite.set_system_err(lines(&caveats));
+    }
+    suite
+}
+
+/// Whatever else a run lists, this case passes only if the run did.
+fn verdict(results: &Results) -> TestCase {
+    let mut status = match results.status {
+        Status::Passed => TestCaseStatus::success(),
+        Status::Failed => TestCaseStatus::non_success(NonSuccessKind::Failure),
+        _ => TestCaseStatus::non_success(NonSuccessKind::Error),
+    };
+    let stuck = results.phases.iter().filter(|phase| phase.cut_short);
+    let stuck = stuck.flat_map(|phase| &phase.stuck);
+    let stuck = stuck.map(|of| format!("{} of the {}: {}", of.count, of.selection, of.why));
+    let details = results.error.iter().chain(&results.leftovers).cloned();
+    status
+        .set_type(status_word(results.status))
+        .set_message(why(results))
+        .set_description(lines(&Vec::from_iter(details.chain(stuck))));
+    let mut case = TestCase::new("verdict", status);
+    case.time = time(results.seconds);
+    case
+}
+
+fn milestone(phase: &Phase, milestone: &Milestone) -> TestCase {
+    let name = clean(&format!("{}: wait {}", phase.name, milestone.name));
+    let mut case = TestCase::new(name, TestCaseStatus::success());
+    case.time = time(milestone.seconds);
+    if milestone.approximate {
+        case.set_system_out("approximate: the true time is earlier");
+    }
+    case
+}
+
+fn check(phase: &Phase, check: &Check) -> TestCase {
+    let verb = if check.warn { "warn" } else { "check" };
+    let rule = check.name.as_ref().unwrap_or(&check.expression);
+    let name = clean(&format!("{}: {verb} {rule}", phase.name));
+    let mut case = TestCase::new(name, TestCaseStatus::success());
+    let message = clean(&format!(
+        "expected {}, saw {}",
+        check.expression, check.actual
+    ));
+    if check.fails() {
+        case.status = TestCaseStatus::non_success(NonSuccessKind::Failure);
+        case.status
+            .set_message(message)
+            .set_description(lines(&check.details));
+    } else if check.passed {
+        case.set_system_out(clean(&check.actual));
+    } else {
+        case.set_system_err(format!("warning: {message}"));
+    }
+    case
+}
+
+fn time(seconds: f64) -> Option<Duration> {
+    Duration::try_from_secs_f64(seconds).ok()
+}
+
+fn lines(texts: &[String]) -> String {
+    let lines = texts.iter().flat_map(|text| text.lines());
+    lines.map(clean).collect::<Vec<_>>().join("\n")
+}
