@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../grammar/scenario.schema.json
 name: BalancedBaseline
 description: >
   Fill a pool with small and large pods, remove 30% of them, and consolidate for any saving at all. This is what

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../grammar/scenario.schema.json
 name: BalancedChurn
 description: >
   Halve a Deployment, restore it and halve it again, under each policy. A policy that chases every saving removes nodes

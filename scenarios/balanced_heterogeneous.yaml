@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../grammar/scenario.schema.json
 name: BalancedHeterogeneous
 description: >
   Run many small pods on one pool and a few large ones on another, remove 40% of each, and consolidate under each

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../grammar/scenario.schema.json
 name: BalancedMarginal
 description: >
   Fill a pool with small and large pods, remove 30% of them, and let the Balanced policy consolidate. It should approve

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../grammar/scenario.schema.json
 name: HpaBehavior
 description: Change a workload's CPU usage, and check when and how far its HorizontalPodAutoscaler follows.
 

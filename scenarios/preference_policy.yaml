@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../grammar/scenario.schema.json
 name: PreferencePolicy
 description: >
   Provision a node for each of many pods whose preference cannot be met. Under Respect, Karpenter tries the preference

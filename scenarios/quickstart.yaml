@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../grammar/scenario.schema.json
 name: Quickstart
 description: Roll out a Deployment, scale it up, and time its pods.
 

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../grammar/scenario.schema.json
 name: Resize
 description: Resize a steady Deployment once, so that the measured phase holds only the work of the change.
 

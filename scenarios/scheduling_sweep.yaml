@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../grammar/scenario.schema.json
 name: SchedulingSweep
 description: >
   Time one pass of Karpenter's scheduler over more and more pods. The pods are made before their pool, so that a single

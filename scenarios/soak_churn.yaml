@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../grammar/scenario.schema.json
 name: SoakChurn
 description: Scale a Deployment between two sizes many times, to find what builds up in kube-controller-manager.
 

@@ -18,6 +18,7 @@ mod report;
 mod results;
 mod run;
 mod sandbox;
+mod shipped;
 mod stats;
 mod syntax;
 mod tls;

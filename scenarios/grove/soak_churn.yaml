@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../grammar/scenario.schema.json
 name: SoakChurn
 description: Scale a PodCliqueSet between two sizes many times, to find what builds up in Grove's operator.
 

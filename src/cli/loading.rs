@@ -4,10 +4,11 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use crate::plan::{self, Files, Inputs, Plan, RunInfo, Scenario, Tree, Variant};
-use crate::syntax::{Diagnostic, Diagnostics, File, yaml};
+use crate::shipped;
+use crate::syntax::{Diagnostic, Diagnostics, File, nearest, yaml};
 
 /// The arguments that give a scenario its values.
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 #[command(next_help_heading = "Parameters")]
 pub struct Values {
     /// Set a parameter; a list or a map is JSON
@@ -26,17 +27,20 @@ pub struct Loaded {
     pub scenario: Scenario,
     pub inputs: Inputs,
     pub variants: Vec<Variant>,
+    is_shipped: bool,
 }
 
 impl Values {
-    /// `every_variant` disregards the scenario's `variant_env`.
+    /// `path` may also be a shipped scenario's name. `every_variant` disregards the scenario's `variant_env`.
     pub fn load(
         &self,
         path: &Path,
         every_variant: bool,
         problems: &mut Diagnostics,
     ) -> Option<Loaded> {
-        let scenario = Scenario::load(path, problems)?;
+        let found = locate(path, problems)?;
+        let is_shipped = found != path;
+        let scenario = Scenario::load(&found, problems)?;
         let mut inputs = Inputs {
             set: self.set.clone(),
             values: vec![],
@@ -59,6 +63,7 @@ impl Values {
             scenario,
             inputs,
             variants,
+            is_shipped,
         })
     }
 }
@@ -70,7 +75,14 @@ impl Loaded {
         run: &RunInfo,
         problems: &mut Diagnostics,
     ) -> Option<Plan> {
-        plan::plan(&self.scenario, variant, &self.inputs, run, problems)
+        let mut plan = plan::plan(&self.scenario, variant, &self.inputs, run, problems)?;
+        if self.is_shipped {
+            // Beside the scenario is the cache, where nobody would look.
+            plan.exports
+                .iter_mut()
+                .for_each(|export| export.base.clear());
+        }
+        Some(plan)
     }
 
     /// The plans of the variants that have no mistake, for a run that does not exist yet.
@@ -86,7 +98,6 @@ impl Loaded {
     }
 
     /// Every file that the chosen variants read, also in steps that will not run.
-    #[allow(dead_code)]
     pub fn files(&self, run: &RunInfo, problems: &mut Diagnostics) -> Option<Tree> {
         let mut files = Files::default();
         for plan in self.rehearse(run, problems) {
@@ -103,6 +114,39 @@ impl Loaded {
         let tree = files.tree(&self.scenario.root.span.file.path);
         problems.keep(tree.map_err(|error| Diagnostic::new(error.to_string())))
     }
+}
+
+/// The path itself if anything is there, or else the shipped scenario of that name.
+fn locate(path: &Path, problems: &mut Diagnostics) -> Option<PathBuf> {
+    let (typed, names) = (path.to_string_lossy(), shipped::names());
+    if path.symlink_metadata().is_ok() {
+        return Some(path.to_owned());
+    }
+    let own = path.with_added_extension("yaml");
+    if names.contains(&&*typed) {
+        if own.exists() {
+            let message = format!(
+                "`{typed}` is the shipped scenario, not your `{}`",
+                own.display()
+            );
+            problems.add(Diagnostic::new(message).warning());
+        }
+        return problems.keep(shipped::scenario(&typed));
+    }
+    let bare = typed
+        .trim_start_matches("scenarios/")
+        .trim_end_matches(".yaml");
+    let help = match nearest(bare, &names) {
+        _ if own.exists() => format!("did you mean `{}`?", own.display()),
+        Some(near) if near == bare || path.extension().is_none() => {
+            format!("did you mean the shipped `{near}`?")
+        }
+        None if path.extension().is_none() => "`perfdsl list` shows the shipped ones".into(),
+        // Reading it fails, and suggests a file beside it.
+        _ => return Some(path.to_owned()),
+    };
+    let message = format!("cannot read `{typed}`: there is no such file or shipped scenario");
+    problems.keep(Err(Diagnostic::new(message).help(help)))
 }
 
 /// Stands in for a run that has not started.

@@ -2,6 +2,9 @@
 
 mod cleanup;
 mod compare;
+mod help;
+mod init;
+mod list;
 mod loading;
 mod plan;
 mod report;
@@ -44,6 +47,11 @@ enum Command {
     Report(report::Args),
     Cleanup(cleanup::Args),
     Sandbox(sandbox::Args),
+    List(list::Args),
+    Init(init::Args),
+    /// Print the JSON Schema of scenarios, fragments and includes, for editors
+    Schema,
+    Completions(help::Completions),
 }
 
 /// The arguments that choose a cluster.
@@ -65,7 +73,10 @@ impl Kubeconfig {
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) => return help::exit(&error),
+    };
     start_logging(cli.verbose);
     crate::tls::install_provider();
     let runtime = match tokio::runtime::Builder::new_current_thread()
@@ -84,6 +95,13 @@ pub fn main() -> ExitCode {
             Command::Report(args) => report::run(&args),
             Command::Cleanup(args) => cleanup::run(args).await,
             Command::Sandbox(args) => sandbox::run(args).await,
+            Command::List(args) => list::run(&args),
+            Command::Init(args) => init::run(&args),
+            Command::Schema => {
+                say(crate::shipped::SCHEMA);
+                ExitCode::SUCCESS
+            }
+            Command::Completions(args) => help::completions(&args),
         }
     });
     // After a second signal, nothing that is still under way is waited for.
@@ -110,4 +128,15 @@ fn say(text: &str) {
 fn fail(code: u8, error: impl std::fmt::Display) -> ExitCode {
     _ = writeln!(std::io::stderr(), "error: {error}");
     ExitCode::from(code)
+}
+
+fn shell_word(text: &str) -> String {
+    let is_plain = text
+        .chars()
+        .all(|c| c.is_alphanumeric() || "-_./:@".contains(c));
+    if is_plain && !text.is_empty() {
+        text.to_owned()
+    } else {
+        format!("'{}'", text.replace('\'', "'\\''"))
+    }
 }

@@ -9,7 +9,7 @@ use crate::syntax::Diagnostics;
 /// Print a scenario's parameters, unrolled phases and rendered manifests
 #[derive(clap::Args)]
 pub struct Args {
-    /// The scenario
+    /// The scenario: a file, or a name from `perfdsl list`. With it, --help lists its parameters
     file: PathBuf,
     /// Plan for a cluster other than the sandbox, where `run.sandbox` is false
     #[arg(long)]

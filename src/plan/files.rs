@@ -16,7 +16,6 @@ pub struct Files {
 }
 
 /// Files laid out so that, copied to any folder, they still find each other.
-#[allow(dead_code)]
 pub struct Tree {
     pub root: PathBuf,
     /// The scenario itself, from `root`.

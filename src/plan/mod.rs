@@ -15,6 +15,8 @@ mod params;
 mod planner;
 pub mod print;
 mod scenario;
+#[cfg(test)]
+mod schema_tests;
 mod scope;
 mod secrets;
 mod settings;

@@ -3,7 +3,8 @@
 use std::rc::Rc;
 
 use super::fields::Fields;
-use super::{Type, Value, operators};
+use super::secrets::HIDDEN;
+use super::{Type, Value, Variant, operators};
 use crate::syntax::yaml::{Content, Node};
 use crate::syntax::{
     Diagnostic, Diagnostics, Span, Text, document, nearest, quoted_list, scalar, units,
@@ -50,6 +51,7 @@ pub struct Param {
     pub secret: bool,
     kind: Kind,
     env: Option<Rc<str>>,
+    help: Option<Text>,
     min: Option<Value>,
     max: Option<Value>,
     choices: Vec<Value>,
@@ -88,6 +90,7 @@ impl Param {
             env: get("env")
                 .and_then(|node| problems.keep(node.text()))
                 .map(|text| text.value),
+            help: get("help").and_then(|node| node.text().ok()),
             min: None,
             max: None,
             choices: vec![],
@@ -146,6 +149,35 @@ impl Param {
             Kind::Map => Type::Map,
             Kind::Duration => Type::Duration,
         }
+    }
+
+    /// Its name, type, default, variable, allowed values and help, for people.
+    pub fn describe(&self, variants: &[Variant]) -> [String; 6] {
+        let shown = |value: &Value| match value.to_text() {
+            _ if self.secret => HIDDEN.to_owned(),
+            text if text.is_empty() => "\"\"".to_owned(),
+            text => text,
+        };
+        let sets_it = |variant: &Variant| variant.values.contains_key(&*self.name.value);
+        let default = match &self.default {
+            _ if variants.iter().all(sets_it) => "(by variant)".to_owned(),
+            Some(value) if variants.iter().any(sets_it) => shown(value) + " (or by variant)",
+            Some(value) => shown(value),
+            None => "(required)".to_owned(),
+        };
+        let bounds = [(">=", &self.min), ("<=", &self.max)].into_iter();
+        let bounds =
+            bounds.filter_map(|(sign, bound)| Some(format!("{sign} {}", shown(bound.as_ref()?))));
+        let allowed: Vec<_> = bounds.chain(self.choices.iter().map(shown)).collect();
+        let kind = KINDS.iter().find(|(_, kind)| *kind == self.kind);
+        [
+            self.name.value.to_string(),
+            kind.map_or("any", |(name, _)| name).to_owned(),
+            default,
+            self.env.as_deref().unwrap_or_default().to_owned(),
+            allowed.join(", "),
+            self.help.as_ref().map_or("", |text| &text.value).to_owned(),
+        ]
     }
 
     /// A value that passes, for checking a scenario whose required parameter is not given.

@@ -116,6 +116,11 @@ impl Scenario {
         Some(scenario)
     }
 
+    /// Its own, and those of the files that it includes.
+    pub fn params(&self) -> &[Param] {
+        &self.shared.params
+    }
+
     /// Reports each value on the command line that no parameter takes.
     pub fn check_inputs(&self, inputs: &Inputs, problems: &mut Diagnostics) {
         for (name, _) in &inputs.set {
@@ -273,7 +278,9 @@ pub fn is_part(path: &Path) -> bool {
         let has = |key: &str| file.text.lines().any(|line| line.starts_with(key));
         let is_json_scenario = file.text.trim_start().starts_with('{')
             && file.text.contains("\"phases\"")
-            && file.text.contains("\"name\"");
+            && file.text.contains("\"name\"")
+// Results and the schema have both words too, further in.
+&& !serde_json::from_str::<serde_json::Value>(&file.text).is_ok_and(|json| json.get("name").is_none());
         let is_yaml_scenario = has("name:") && !has("program:") && !has("apiVersion:");
         !is_json_scenario && !is_yaml_scenario
     })

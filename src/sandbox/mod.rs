@@ -30,6 +30,7 @@ use indexmap::IndexMap;
 
 pub use detached::{down, up};
 pub use error::Error;
+pub use install::cache_folder;
 pub use spec::{AddonRequest, Overrides, Spec, check, check_overrides, has_process, process_names};
 
 use credentials::Credentials;

@@ -7,6 +7,7 @@ mod limits;
 mod params;
 mod proxy;
 mod reliability;
+mod shipped;
 mod soak;
 mod suites;
 mod support;

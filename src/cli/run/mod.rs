@@ -16,7 +16,7 @@ use crate::run::{Outcome, Signals, Stop};
 /// Run a scenario on the kubeconfig's cluster, or in a sandbox if there is none
 #[derive(clap::Args)]
 pub struct Args {
-    /// The scenario
+    /// The scenario: a file, or a name from `perfdsl list`. With it, --help lists its parameters
     file: PathBuf,
     /// Run each variant this many times
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]

@@ -8,7 +8,7 @@ use k8s_openapi::jiff::Timestamp;
 
 use super::Args;
 use crate::cli::loading::{self, Loaded};
-use crate::cli::{BROKEN, INVALID, fail, say};
+use crate::cli::{BROKEN, INVALID, fail, say, shell_word};
 use crate::plan::{RunInfo, Variant};
 use crate::report;
 use crate::run::{self, Options, Outcome, Place, Signals};
@@ -100,17 +100,6 @@ impl Args {
             command += &format!(" --out {}", shell_word(&self.out.to_string_lossy()));
         }
         command
-    }
-}
-
-fn shell_word(text: &str) -> String {
-    let is_plain = text
-        .chars()
-        .all(|c| c.is_alphanumeric() || "-_./:@".contains(c));
-    if is_plain && !text.is_empty() {
-        text.to_owned()
-    } else {
-        format!("'{}'", text.replace('\'', "'\\''"))
     }
 }
 

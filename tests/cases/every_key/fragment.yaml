@@ -1,0 +1,2 @@
+params: {m: 1}
+steps: []

@@ -1,0 +1,56 @@
+# Every verb and every kind of map, for the tests that hold the schema to the planner. It is never run.
+name: EveryKey
+description: d
+include: [include.yaml]
+params:
+  n: {default: 2, type: int, env: EVERY_KEY_N, min: 0, max: 9, choices: [0, 2], help: h, secret: false}
+  pause: {default: 1s, type: duration}
+  plain: 1
+require: [n < 9]
+variants: {one: {n: 2}}
+matrix: {plain: [1]}
+variant_env: {name: EVERY_KEY_VARIANT, prefix: p}
+timeout: 1h
+sandbox:
+  nodes: 1
+  ready_delay: 1s
+  flags: {etcd: [--a=b], kwok: {a: b}}
+  addons: [{name: karpenter, env: {A: b}}]
+objects:
+  web: {kind: Deployment, name: web, labels: {a: b}, fields: a=b, namespace: x, owned: true}
+define: {twice: n * 2}
+metrics:
+  api: {path: /metrics, when: true, sample: {every: 1s, series: [up]}}
+  by_url: {url: "http://127.0.0.1:1"}
+  by_pod: {pod: {labels: a=b, namespace: x, port: 1, path: /m, lease: l, https: true, auth: true}}
+  by_service: {service: {name: s, port: 1}}
+  etcd: {}
+phases:
+  - phase: p
+    when: true
+    steps:
+      - apply: {apiVersion: v1, kind: ConfigMap, metadata: {generateName: a}}
+        with: {a: b}
+        count: 2
+        rate: {at: 1/s, burst: 1, poisson: {seed: 1}}
+        concurrency: 1
+        foreign: false
+      - {scale: web, to: 1, rate: {from: 0/s, to: 1/s, over: 1s, steps: 2}}
+      - {patch: web, merge: {}, rate: 1/s}
+      - {patch: web, json: []}
+      - {delete: web}
+      - {wait: ready(web), as: a, timeout: 1m, for: 1s, not_before: 1s}
+      - {hold: 1s, while: true}
+      - {scrape: api, since: p}
+      - {record: {r: 1}}
+      - {check: true, as: c}
+      - {warn: true}
+      - {exec: [ls], env: {A: b}, timeout: 1s}
+      - {http: {path: /}, method: PUT, body: b, content_type: t, status: [200]}
+      - {parallel: [{steps: []}]}
+      - {each: [1], as: item, until: false, steps: []}
+      - {use: fragment.yaml, with: {m: 1}}
+  - {repeat: 1, phases: []}
+finally: [{http: /, status: 200}]
+exports:
+  - {template: include.yaml, to: out, when: true, per: run, with: {a: b}}
