@@ -1,0 +1,34 @@
+name: CI
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+
+jobs:
+  test:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 90
+    # Debian, since .ci/run installs chromium with apt, and Ubuntu has it only as a snap.
+    container:
+      image: rust:1.95-trixie
+      # Reaps the processes that the tests orphan on purpose.
+      options: --init
+    env:
+      PERFDSL_CACHE: /tmp/perfdsl-cache
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: actions/cache@v4
+        with:
+          path: |
+            /usr/local/cargo/registry
+            /tmp/perfdsl-cache/programs
+            target
+          key: ci-${{ hashFiles('Cargo.lock', 'fixtures/sandbox/*', 'fixtures/addons/*') }}
+          restore-keys: ci-
+      - run: .ci/run
