@@ -7,6 +7,7 @@
 
 mod cli;
 mod cluster;
+mod compare;
 #[cfg(fuzzing)]
 pub mod fuzzing;
 mod metrics;

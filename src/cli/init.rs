@@ -93,7 +93,7 @@ impl Args {
             ..loading::future_run(true, None)
         };
         let tree = loaded.files(&run, problems)?;
-        Some((loaded.scenario.root, tree))
+        Some((loaded.scenario.root.clone(), tree))
     }
 
     /// Each file to write, the scenario last. The others keep their layout in a folder of their

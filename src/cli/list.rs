@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::rc::Rc;
 
 use super::loading::{self, Values};
 use super::{INVALID, say};
@@ -88,7 +89,7 @@ fn overview() -> Option<()> {
     Some(())
 }
 
-fn load(path: &Path) -> Option<Scenario> {
+fn load(path: &Path) -> Option<Rc<Scenario>> {
     let mut problems = Diagnostics::default();
     let loaded = Values::default().load(path, true, &mut problems);
     loading::show(&problems).then_some(loaded?.scenario)

@@ -2,6 +2,7 @@
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use crate::plan::{self, Files, Inputs, Plan, RunInfo, Scenario, Tree, Variant};
 use crate::shipped;
@@ -23,8 +24,9 @@ pub struct Values {
 }
 
 /// A scenario, with the values and variants chosen for it.
+#[derive(Clone)]
 pub struct Loaded {
-    pub scenario: Scenario,
+    pub scenario: Rc<Scenario>,
     pub inputs: Inputs,
     pub variants: Vec<Variant>,
     is_shipped: bool,
@@ -60,7 +62,7 @@ impl Values {
             pattern => problems.keep(scenario.variants.select(pattern.as_deref()))?,
         };
         Some(Loaded {
-            scenario,
+            scenario: scenario.into(),
             inputs,
             variants,
             is_shipped,

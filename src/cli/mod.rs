@@ -21,12 +21,14 @@ use tracing_subscriber::EnvFilter;
 
 use crate::cluster::{self, Target};
 
-/// A check, wait or hold failed.
+/// A check, wait or hold failed, or a comparison found a regression.
 const FAILED: u8 = 1;
 /// Bad usage or an invalid scenario; nothing was touched.
 const INVALID: u8 = 2;
 /// The run could not be carried out.
 const BROKEN: u8 = 3;
+/// A comparison found no regression, and cannot rule one out.
+const INCONCLUSIVE: u8 = 4;
 
 #[derive(Parser)]
 #[command(version, about, arg_required_else_help = true)]

@@ -8,6 +8,7 @@ pub mod eval;
 mod fields;
 mod files;
 pub mod functions;
+mod gates;
 pub mod manifest;
 mod model;
 pub mod operators;

@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 
 use super::{Bound, Files, Secrets, Set, Shape, Term, Timer, Value};
 use crate::syntax::{Span, Text};
-use crate::{metrics, sandbox, watch};
+use crate::{metrics, results, sandbox, watch};
 
 pub struct Plan {
     pub name: String,
@@ -26,6 +26,7 @@ pub struct Plan {
     pub phases: Vec<Step>,
     pub finally: Option<Phase>,
     pub exports: Vec<Export>,
+    pub gates: Vec<results::Gate>,
     /// All that was read for it, also for steps that will not run.
     pub files: Files,
 }
@@ -111,6 +112,8 @@ pub enum Action {
 
 pub struct Phase {
     pub name: String,
+    /// In a `repeat`, the name of this phase in the first round that has it.
+    pub round_of: Option<String>,
     pub steps: Vec<Step>,
     /// These follow the whole phase, whichever step reads them.
     pub timers: Vec<Timer>,

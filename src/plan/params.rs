@@ -26,7 +26,7 @@ const KINDS: [(&str, Kind); 8] = [
 ];
 
 /// Values from the command line.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Inputs {
     pub set: Vec<(String, String)>,
     pub values: Vec<(Text, Node)>,

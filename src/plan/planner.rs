@@ -171,6 +171,8 @@ impl Planner {
             .iter()
             .filter_map(|node| self.export(node, &scope))
             .collect();
+        let steps = phases.as_deref().unwrap_or_default();
+        let gates = self.gates(root.get("gates"), steps, finally.as_ref(), &scope);
         self.check_unused(&scenario.shared, &root.span.file, &scope);
         Some(Plan {
             name: scenario.name.clone(),
@@ -186,6 +188,7 @@ impl Planner {
             phases: phases?,
             finally: finally.filter(|phase| !phase.steps.is_empty()),
             exports,
+            gates,
             files: std::mem::take(&mut self.files),
         })
     }

@@ -26,6 +26,7 @@ const KEYS: &[&str] = &[
     "include",
     "phases",
     "finally",
+    "gates",
     "exports",
 ];
 const INCLUDED_KEYS: &[&str] = &[

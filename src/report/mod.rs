@@ -17,4 +17,4 @@ pub use progress::Progress;
 pub use side_by_side::side_by_side;
 pub use step_summary::{fitted, step_summary};
 pub use summary::summary;
-pub use text::{clean, number, seconds, table};
+pub use text::{clean, markdown, number, plural, seconds, table};

@@ -280,10 +280,7 @@ pub fn tally(results: &Results) -> Vec<String> {
         (results.leftovers.len(), "leftover"),
     ] {
         if count > 0 {
-            counts.push(format!(
-                "{count} {what}{}",
-                if count == 1 { "" } else { "s" }
-            ));
+            counts.push(super::plural(count, what));
         }
     }
     counts

@@ -32,6 +32,11 @@ pub fn number(value: f64) -> String {
     significant(value, 4)
 }
 
+/// `1 run`, `2 runs`.
+pub fn plural(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
 fn significant(value: f64, digits: i32) -> String {
     if value == 0.0 {
         return "0".into();

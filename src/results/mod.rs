@@ -1,5 +1,6 @@
 //! The stored format, `results.json`. Durations are seconds.
 
+mod gate;
 mod load;
 mod save;
 
@@ -8,6 +9,7 @@ use k8s_openapi::jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub use gate::{Better, Gate, PHASE_TIME, POD_STATES};
 pub use load::load;
 pub use save::Saver;
 
@@ -25,6 +27,7 @@ pub struct Results {
     /// Why the run ended early, if it did.
     pub error: Option<String>,
     pub params: IndexMap<String, Value>,
+    pub gates: Vec<Gate>,
     pub started: Moment,
     pub seconds: f64,
     /// The cluster's address, or `sandbox`.
@@ -71,6 +74,8 @@ impl Serialize for Moment {
 #[serde(default)]
 pub struct Phase {
     pub name: String,
+    /// In a `repeat`, the name of this phase in the first round that has it.
+    pub round_of: Option<String>,
     pub started: Moment,
     pub seconds: f64,
     pub milestones: Vec<Milestone>,

@@ -125,6 +125,7 @@ impl Run<'_> {
         let recorder = self.job.recorder;
         let entry = results::Phase {
             name: phase.name.clone(),
+            round_of: phase.round_of.clone(),
             started: recorder.moment(start),
             ..Default::default()
         };

@@ -38,6 +38,7 @@ impl Recorder {
                 .iter()
                 .map(|(name, value)| (name.clone(), value.to_stored()))
                 .collect(),
+            gates: plan.gates.clone(),
             started: Moment(origin.1),
             namespace: info.namespace.clone(),
             versions: [("perfdsl".into(), env!("CARGO_PKG_VERSION").into())].into(),

@@ -72,6 +72,8 @@ impl Sandbox {
             installed.push(installer.provide(definition).await?);
         }
 
+        let versions = versions(&definitions)?;
+
         let guard = Guard::new(&std::env::temp_dir())?;
         let credentials = Credentials::generate(&guard.folder().join("tls"))?;
         let mut ports = Ports::default();
@@ -98,10 +100,6 @@ impl Sandbox {
             nodes: spec.nodes,
         };
         let processes = startup.run().await?;
-        let versions = definitions
-            .iter()
-            .map(|d| (d.name.clone(), version(d)))
-            .collect();
         Ok(Sandbox {
             processes,
             guard,
@@ -118,7 +116,7 @@ impl Sandbox {
         &self.kubeconfig
     }
 
-    /// Each process's version, or its path if the binary is the user's own.
+    /// Each process's version, or its path and checksum if the binary is the user's own.
     pub fn versions(&self) -> IndexMap<String, String> {
         self.versions.clone()
     }
@@ -163,6 +161,19 @@ fn claim_ports(
         claimed.insert(definition.name.clone(), own.collect::<Result<_, Error>>()?);
     }
     Ok(claimed)
+}
+
+fn versions(definitions: &[Definition]) -> Result<IndexMap<String, String>, Error> {
+    let mut versions = IndexMap::new();
+    for definition in definitions {
+        versions.insert(definition.name.clone(), version(definition));
+        // A new build is often at the same path.
+        if let Some(path) = &definition.program.path {
+            let sum = install::checksum(path).map_err(error::at(path))?;
+            versions.insert(format!("{}.sha256", definition.name), sum);
+        }
+    }
+    Ok(versions)
 }
 
 fn version(definition: &Definition) -> String {

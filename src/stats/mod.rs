@@ -2,6 +2,7 @@
 
 mod buckets;
 mod durations;
+pub mod significance;
 #[cfg(test)]
 pub mod tests;
 mod thin;

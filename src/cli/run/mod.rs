@@ -2,16 +2,17 @@
 
 mod once;
 mod prepare;
+mod versus;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use super::loading::{Values, pair};
+use super::loading::{Loaded, Values, pair};
 use super::report::{after_runs, write_junit};
 use super::{BROKEN, FAILED, INVALID, Kubeconfig, fail, say};
 use crate::report;
 use crate::results::Status;
-use crate::run::{Outcome, Signals, Stop};
+use crate::run::{Outcome, Place, Signals, Stop};
 
 /// Run a scenario on the kubeconfig's cluster, or in a sandbox if there is none
 #[derive(clap::Args)]
@@ -46,6 +47,18 @@ pub struct Args {
     yes: bool,
     #[command(flatten)]
     values: Values,
+    #[command(flatten)]
+    versus: versus::Versus,
+}
+
+/// What to run, and where. An A/B has two.
+struct Side {
+    /// `A` or `B`, if there are two.
+    name: Option<&'static str>,
+    place: Place,
+    loaded: Loaded,
+    /// Where its runs' folders go.
+    out: PathBuf,
 }
 
 pub async fn run(args: Args) -> ExitCode {
@@ -53,8 +66,8 @@ pub async fn run(args: Args) -> ExitCode {
     if let Err(error) = write_junit(args.junit.as_deref(), &[], false) {
         return fail(INVALID, error);
     }
-    let (place, loaded) = match args.prepare().await {
-        Ok(prepared) => prepared,
+    let sides = match args.prepare().await {
+        Ok(sides) => sides,
         Err(code) => return code,
     };
     let signals = match Signals::listen() {
@@ -62,12 +75,14 @@ pub async fn run(args: Args) -> ExitCode {
         Err(error) => return fail(BROKEN, error),
     };
     let (mut runs, mut code) = (Vec::new(), 0);
-    for variant in (0..args.runs).flat_map(|_| &loaded.variants) {
-        let Outcome { results, stop } =
-            match args.run_once(&loaded, variant, &place, &signals).await {
-                Ok(outcome) => outcome,
-                Err(code) => return code,
-            };
+    let variants = (0..args.runs).flat_map(|_| &sides[0].loaded.variants);
+    let turns = variants.flat_map(|variant| sides.iter().map(move |side| (side, variant)));
+    let mut cannot_go_on = false;
+    for (side, variant) in turns {
+        let Outcome { results, stop } = match args.run_once(side, variant, &signals).await {
+            Ok(outcome) => outcome,
+            Err(code) => return code,
+        };
         code = code.max(match (results.status, stop) {
             (Status::Passed, _) => 0,
             (Status::Failed, _) => FAILED,
@@ -75,18 +90,25 @@ pub async fn run(args: Args) -> ExitCode {
             _ => BROKEN,
         });
         // What one run has left would be measured by the next.
-        let cannot_go_on =
+        cannot_go_on =
             signals.received().is_some() || !results.leftovers.is_empty() || code == INVALID;
         runs.push(results);
         if cannot_go_on {
             break;
         }
     }
-    if runs.len() > 1 {
-        say(&format!("\n{}", report::side_by_side(&runs)));
+    if let [a, b] = &sides[..]
+        && runs.len() > 1
+    {
+        let verdict = args.versus.conclude(a, b);
+        code = if cannot_go_on { BROKEN } else { verdict };
+    } else {
+        if runs.len() > 1 {
+            say(&format!("\n{}", report::side_by_side(&runs)));
+        }
+        after_runs(&args.out, &runs);
     }
-    after_runs(&args.out, &runs);
-    let complete = runs.len() == args.runs as usize * loaded.variants.len();
+    let complete = runs.len() == args.runs as usize * sides[0].loaded.variants.len() * sides.len();
     if let Err(error) = write_junit(args.junit.as_deref(), &runs, complete) {
         return fail(BROKEN, error);
     }

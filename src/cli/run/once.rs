@@ -6,8 +6,8 @@ use std::process::ExitCode;
 
 use k8s_openapi::jiff::Timestamp;
 
-use super::Args;
-use crate::cli::loading::{self, Loaded};
+use super::{Args, Side};
+use crate::cli::loading;
 use crate::cli::{BROKEN, INVALID, fail, say, shell_word};
 use crate::plan::{RunInfo, Variant};
 use crate::report;
@@ -17,18 +17,14 @@ use crate::syntax::Diagnostics;
 impl Args {
     pub(super) async fn run_once(
         &self,
-        loaded: &Loaded,
+        side: &Side,
         variant: &Variant,
-        place: &Place,
         signals: &Signals,
     ) -> Result<Outcome, ExitCode> {
-        let suffix: String = std::iter::repeat_with(|| fastrand::digit(36))
-            .take(4)
-            .collect();
-        let id = format!(
-            "run-{}-{suffix}",
-            Timestamp::now().strftime("%Y%m%d-%H%M%S")
-        );
+        let Side {
+            place, loaded, out, ..
+        } = side;
+        let id = format!("run-{}", unique());
         let names = [Some(&loaded.scenario.name), variant.name.as_ref()];
         let title = names
             .into_iter()
@@ -36,7 +32,7 @@ impl Args {
             .cloned()
             .collect::<Vec<_>>()
             .join(" ");
-        let folder = self.out.join(format!("{}-{id}", file_name(&title)));
+        let folder = out.join(format!("{}-{id}", file_name(&title)));
         let unwritable = |error| {
             fail(
                 BROKEN,
@@ -59,12 +55,16 @@ impl Args {
             ExitCode::from(INVALID)
         })?;
         // `create_dir` fails on an existing folder, so no earlier results are ever overwritten.
-        std::fs::create_dir_all(&self.out)
+        std::fs::create_dir_all(out)
             .and_then(|()| std::fs::create_dir(&folder))
             .map_err(unwritable)?;
+        let side = side
+            .name
+            .map(|name| format!(", side {name}"))
+            .unwrap_or_default();
         _ = writeln!(
             std::io::stderr(),
-            "\n{}: {}",
+            "\n{}{side}: {}",
             report::clean(&title),
             info.id
         );
@@ -103,7 +103,15 @@ impl Args {
     }
 }
 
-fn file_name(title: &str) -> String {
+/// The time, and a random suffix.
+pub(super) fn unique() -> String {
+    let suffix: String = std::iter::repeat_with(|| fastrand::digit(36))
+        .take(4)
+        .collect();
+    format!("{}-{suffix}", Timestamp::now().strftime("%Y%m%d-%H%M%S"))
+}
+
+pub(super) fn file_name(title: &str) -> String {
     let name: String = title
         .chars()
         .map(|c| {

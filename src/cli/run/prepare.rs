@@ -3,15 +3,16 @@
 use std::io::{IsTerminal, Write};
 use std::process::ExitCode;
 
-use super::Args;
-use crate::cli::loading::{self, Loaded};
+use super::{Args, Side};
+use crate::cli::loading;
 use crate::cli::{INVALID, fail};
+use crate::plan::Plan;
 use crate::run::Place;
 use crate::sandbox::{self, Overrides};
 use crate::syntax::{Diagnostic, Diagnostics};
 
 impl Args {
-    pub(super) async fn prepare(&self) -> Result<(Place, Loaded), ExitCode> {
+    pub(super) async fn prepare(&self) -> Result<Vec<Side>, ExitCode> {
         let target = if self.sandbox {
             None
         } else {
@@ -25,20 +26,44 @@ impl Args {
         });
         let mut problems = Diagnostics::default();
         let loaded = self.values.load(&self.file, false, &mut problems);
+        let mut sides = Vec::from_iter(loaded.map(|loaded| Side {
+            name: None,
+            place,
+            loaded,
+            out: self.out.clone(),
+        }));
+        if let [a] = &mut sides[..] {
+            let plans = self.rehearse(a, &mut problems);
+            if self.versus.is_asked() {
+                let b = self.second_side(a, &plans, &mut problems);
+                sides.push(b);
+            }
+        }
+        if !loading::show(&problems) || sides.is_empty() {
+            return Err(ExitCode::from(INVALID));
+        }
+        self.confirm(&sides[0].place)
+            .then_some(sides)
+            .ok_or_else(|| fail(INVALID, "not confirmed; nothing was touched"))
+    }
+
+    /// The side's plans, checked against the place where they will run.
+    pub(super) fn rehearse(&self, side: &Side, problems: &mut Diagnostics) -> Vec<Plan> {
         let run = loading::future_run(
-            matches!(place, Place::Sandbox(_)),
+            matches!(side.place, Place::Sandbox(_)),
             self.namespace.as_deref(),
         );
-        let plans = loaded
-            .as_ref()
-            .map(|loaded| loaded.rehearse(&run, &mut problems))
-            .unwrap_or_default();
+        let plans = side.loaded.rehearse(&run, problems);
         let mut refuse =
             |message: &str, help: &str| problems.add(Diagnostic::new(message).help(help));
-        match &place {
+        match &side.place {
             Place::Cluster(_) if !self.addon.is_empty() => {
                 refuse("`--addon` is for the sandbox", "add `--sandbox`")
             }
+            _ if self.keep && self.versus.is_asked() => refuse(
+                "with `--keep`, each side would measure what the other has left",
+                "run one side alone to look at what it makes",
+            ),
             Place::Cluster(_) if self.keep && plans.len() * self.runs as usize > 1 => {
                 refuse(
                     "with `--keep`, each run would measure what the one before has left",
@@ -59,11 +84,7 @@ impl Args {
             }
             Place::Cluster(_) => {}
         }
-        let valid = loading::show(&problems);
-        let loaded = loaded.filter(|_| valid).ok_or(ExitCode::from(INVALID))?;
-        self.confirm(&place)
-            .then_some((place, loaded))
-            .ok_or_else(|| fail(INVALID, "not confirmed; nothing was touched"))
+        plans
     }
 
     /// Prints the target, and asks before loading a remote cluster that `--context` did not name.

@@ -1,6 +1,6 @@
 //! `phase`, `repeat`, `each`, `parallel` and `steps`.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use super::{Level, Site};
@@ -40,6 +40,7 @@ impl Planner {
         let steps = self.steps(steps, Level::Steps, scope);
         let mut phase = Phase {
             name: name.to_owned(),
+            round_of: None,
             steps,
             timers: vec![],
             episodes: vec![],
@@ -79,7 +80,14 @@ impl Planner {
             .and_then(|term| self.known(&term, &site.value.span, Value::as_count))
             .unwrap_or(0);
         let number = |round: u64| Term::constant(Value::number((round + 1) as f64), "");
-        self.rounds(site, count, &number, number(0))
+        let mut action = self.rounds(site, count, &number, number(0))?;
+        if let (Level::Phases, Action::Rounds { rounds, .. }) = (site.level, &mut action) {
+            let mut firsts = HashMap::new();
+            for round in rounds {
+                link_rounds(round, &mut Vec::new(), &mut firsts);
+            }
+        }
+        Some(action)
     }
 
     pub(super) fn each(&mut self, site: Site) -> Option<Action> {
@@ -162,6 +170,34 @@ impl Planner {
         }
         let (until, rounds) = rounds.into_iter().unzip();
         Some(Action::Rounds { until, rounds })
+    }
+}
+
+/// Gives each phase of a round the name of the first that came from the same `place`: the same
+/// text, reached through the same steps and the same item of each inner loop.
+fn link_rounds(
+    steps: &mut [Step],
+    place: &mut Vec<usize>,
+    firsts: &mut HashMap<Vec<usize>, String>,
+) {
+    for step in steps {
+        place.push(step.span.start);
+        match &mut step.action {
+            Action::Phase(phase) => {
+                let own = phase.round_of.as_ref().unwrap_or(&phase.name);
+                phase.round_of = Some(firsts.entry(place.clone()).or_insert(own.clone()).clone());
+            }
+            Action::Group(steps) => link_rounds(steps, place, firsts),
+            Action::Rounds { rounds, .. } => {
+                for (index, round) in rounds.iter_mut().enumerate() {
+                    place.push(index);
+                    link_rounds(round, place, firsts);
+                    place.pop();
+                }
+            }
+            _ => {}
+        }
+        place.pop();
     }
 }
 

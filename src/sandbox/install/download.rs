@@ -1,7 +1,7 @@
 //! Installs what a program's makers publish.
 
 use std::fs::{self, File, Permissions};
-use std::io::{self, Write};
+use std::io::{self, BufRead, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::time::Duration;
@@ -115,6 +115,18 @@ async fn fetch(url: &str, to: &Path) -> Result<String, String> {
         file.write_all(&chunk).map_err(naming(to))?;
     }
     file.sync_all().map_err(naming(to))?;
+    Ok(hex(hash.finish()))
+}
+
+/// A file's SHA-256, as `sha256sum` prints it.
+pub fn checksum(path: &Path) -> io::Result<String> {
+    let mut file = io::BufReader::new(File::open(path)?);
+    let mut hash = digest::Context::new(&digest::SHA256);
+    while let chunk @ [_, ..] = file.fill_buf()? {
+        hash.update(chunk);
+        let length = chunk.len();
+        file.consume(length);
+    }
     Ok(hex(hash.finish()))
 }
 

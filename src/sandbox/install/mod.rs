@@ -13,6 +13,8 @@ use super::definition::Definition;
 use super::spec::variable;
 use cache::Staging;
 
+pub use download::checksum;
+
 /// The cache, and the ways that this machine has to fill it.
 pub struct Installer {
     cache: PathBuf,

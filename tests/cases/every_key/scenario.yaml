@@ -52,5 +52,6 @@ phases:
       - {use: fragment.yaml, with: {m: 1}}
   - {repeat: 1, phases: []}
 finally: [{http: /, status: 200}]
+gates: [{figure: phase time, phase: p, better: lower, when: true}]
 exports:
   - {template: include.yaml, to: out, when: true, per: run, with: {a: b}}

@@ -1,0 +1,106 @@
+//! A finished comparison. Its JSON is this model as it stands. Of each two, A's comes first.
+
+use serde::Serialize;
+
+use super::Rules;
+use super::figures::Reading;
+use crate::results::Better;
+
+pub const SIDES: [&str; 2] = ["A", "B"];
+
+#[derive(Debug, Serialize)]
+pub struct Comparison {
+    pub outcome: Outcome,
+    /// Where each side's runs came from.
+    pub sides: [String; 2],
+    #[serde(flatten)]
+    pub rules: Rules,
+    /// The number of figures that the p-values are corrected for.
+    pub gated: usize,
+    /// The fewest runs a side in which a regression can show.
+    pub runs_needed: usize,
+    /// Each of these rules out a pass.
+    pub doubts: Vec<String>,
+    /// What only one side has.
+    pub unpaired: Vec<String>,
+    pub pairs: Vec<Pair>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    Passed,
+    Regressed,
+    Inconclusive,
+}
+
+/// One variant of one scenario on each side.
+#[derive(Debug, Serialize)]
+pub struct Pair {
+    pub title: String,
+    pub scenario: String,
+    pub variants: [Option<String>; 2],
+    pub differences: Vec<Difference>,
+    /// Runs that did not pass, and gated figures that some runs did not measure exactly.
+    pub notes: Vec<String>,
+    pub figures: Vec<Figure>,
+}
+
+/// A parameter, a version or the target, which was not the same in all runs.
+#[derive(Debug, Serialize)]
+pub struct Difference {
+    /// `parameter`, `version` or `cluster`.
+    pub kind: &'static str,
+    pub name: String,
+    /// The distinct values of each side.
+    pub values: [Vec<String>; 2],
+}
+
+#[derive(Debug, Serialize)]
+pub struct Figure {
+    /// For the rounds of a `repeat`, `*` stands for what varies in their names.
+    pub phase: String,
+    pub name: String,
+    /// The values are seconds.
+    pub duration: bool,
+    pub better: Better,
+    pub samples: [Sample; 2],
+    /// From A's median to B's, as a share of A's. Infinite if that is zero, or either is infinite.
+    pub change: Option<f64>,
+    pub p: Option<f64>,
+    /// After Holm's correction. Like `verdict`, only for a gated figure.
+    pub p_adjusted: Option<f64>,
+    pub verdict: Option<Verdict>,
+}
+
+/// One side's runs of one figure.
+#[derive(Debug, Serialize)]
+pub struct Sample {
+    pub n: usize,
+    pub median: Option<f64>,
+    /// Holds the true median with 95% confidence.
+    pub interval: Option<(f64, f64)>,
+    /// One for each run that has the figure. It is infinite if the run never got there.
+    pub values: Vec<f64>,
+    pub never: usize,
+    /// Runs that lack the figure for another reason, and are not in `n`.
+    pub missing: usize,
+    pub approximate: usize,
+    pub lower_bounds: usize,
+    #[serde(skip)]
+    pub(super) readings: Vec<Reading>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Regressed,
+    Improved,
+    /// Significant, but no larger than the minimum effect.
+    Small,
+    NotSignificant,
+    /// No values could have been significant in so few runs.
+    TooFewRuns,
+    /// The values that are inexact or missing could hide a regression.
+    Uncertain,
+}

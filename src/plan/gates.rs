@@ -1,0 +1,201 @@
+//! `gates`: the figures by which `perfdsl compare` judges a scenario.
+
+use indexmap::{IndexMap, IndexSet};
+use regex::Regex;
+
+use super::fields::Fields;
+use super::planner::Planner;
+use super::scope::Scope;
+use super::{Action, Phase, Plan, Step, Type, flatten};
+use crate::results::{Better, Gate, Latency, PHASE_TIME, POD_STATES};
+use crate::syntax::Diagnostic;
+use crate::syntax::yaml::Node;
+
+const DIRECTIONS: [(&str, Better); 3] = [
+    ("lower", Better::Lower),
+    ("higher", Better::Higher),
+    ("neither", Better::Neither),
+];
+
+/// A phase, with the later rounds that repeat it.
+#[derive(Default)]
+struct Cycle<'a> {
+    names: Vec<&'a str>,
+    /// Each that it may yield, and whether that is a milestone.
+    figures: IndexSet<(String, bool)>,
+}
+
+impl Cycle<'_> {
+    fn has(&self, figure: &str) -> bool {
+        self.figures.iter().any(|(name, _)| name == figure)
+    }
+}
+
+/// By the name of its first round.
+type Cycles<'a> = IndexMap<&'a str, Cycle<'a>>;
+
+fn cycles<'a>(steps: &'a [Step], finally: Option<&'a Phase>) -> Cycles<'a> {
+    let phases = flatten(steps)
+        .into_iter()
+        .filter_map(|step| match &step.action {
+            Action::Phase(phase) => Some(phase),
+            _ => None,
+        });
+    let mut cycles = Cycles::new();
+    for phase in phases.chain(finally) {
+        let cycle = cycles
+            .entry(phase.round_of.as_ref().unwrap_or(&phase.name))
+            .or_default();
+        cycle.names.push(&phase.name);
+        let figures = &mut cycle.figures;
+        for step in flatten(&phase.steps) {
+            match &step.action {
+                Action::Wait(wait) => {
+                    figures.extend(wait.milestone.clone().map(|name| (name, true)))
+                }
+                Action::Record(records) => {
+                    figures.extend(records.iter().map(|(name, _)| (name.clone(), false)))
+                }
+                _ => {}
+            }
+        }
+        let pods = POD_STATES
+            .iter()
+            .flat_map(|state| Latency::default().figures(state));
+        figures.extend(pods.map(|(name, _)| (name, false)));
+        figures.insert((PHASE_TIME.into(), false));
+    }
+    cycles
+}
+
+impl Plan {
+    /// How many gated figures a run can yield. It has fewer if some phase makes no pods or is skipped.
+    pub fn most_gated(&self) -> usize {
+        let gated = |(phase, cycle): (&str, Cycle)| {
+            let figures = cycle.figures.iter();
+            let directions = figures
+                .map(|(name, is_milestone)| Better::of(&self.gates, phase, name, *is_milestone));
+            directions
+                .filter(|better| *better != Better::Neither)
+                .count()
+        };
+        cycles(&self.phases, self.finally.as_ref())
+            .into_iter()
+            .map(gated)
+            .sum()
+    }
+}
+
+impl Planner {
+    pub(super) fn gates(
+        &mut self,
+        list: Option<&Node>,
+        steps: &[Step],
+        finally: Option<&Phase>,
+        scope: &Scope,
+    ) -> Vec<Gate> {
+        // A step with a mistake is not in the plan, so its figures would seem unknown.
+        let is_sound = self.problems.errors() == 0;
+        let Some(items) = list
+            .filter(|_| is_sound)
+            .and_then(|list| self.problems.keep(list.items()))
+        else {
+            return Vec::new();
+        };
+        let cycles = cycles(steps, finally);
+        let gates = items
+            .iter()
+            .filter_map(|node| self.gate(node, &cycles, scope));
+        gates.flatten().collect()
+    }
+
+    /// One for each phase that the entry names.
+    fn gate(&mut self, node: &Node, cycles: &Cycles, scope: &Scope) -> Option<Vec<Gate>> {
+        let fields = Fields::read(
+            node,
+            &["figure", "phase", "better", "when"],
+            &mut self.problems,
+        )?;
+        let better = self.direction(&fields)?;
+        let named = fields.need("figure", &mut self.problems)?;
+        let figure = self.static_text(named, scope)?;
+        self.check_figure(&figure, named, cycles)?;
+        let is_off = fields.get("when").is_some() && !self.flag(fields.get("when"), scope);
+        // Only steps that will not run make it.
+        if is_off || !cycles.values().any(|cycle| cycle.has(&figure)) {
+            return None;
+        }
+        let phases = match fields.get("phase") {
+            Some(node) => self
+                .gated_phases(node, &figure, cycles, scope)?
+                .into_iter()
+                .map(Some)
+                .collect(),
+            None => vec![None],
+        };
+        let gate = |phase| Gate {
+            figure: figure.clone(),
+            phase,
+            better,
+        };
+        Some(phases.into_iter().map(gate).collect())
+    }
+
+    fn direction(&mut self, fields: &Fields) -> Option<Better> {
+        let Some(word) = fields.text("better", &mut self.problems) else {
+            return Some(Better::Lower);
+        };
+        match DIRECTIONS.iter().find(|(name, _)| *name == &*word.value) {
+            Some((_, better)) => Some(*better),
+            None => self.fail(
+                Diagnostic::at(&word.span, format!("unknown direction `{}`", word.value))
+                    .suggest(&word.value, DIRECTIONS.map(|(name, _)| name)),
+            ),
+        }
+    }
+
+    fn check_figure(&mut self, figure: &str, node: &Node, cycles: &Cycles) -> Option<()> {
+        let live = cycles
+            .values()
+            .flat_map(|cycle| &cycle.figures)
+            .map(|(name, _)| name);
+        let known: IndexSet<_> = live
+            .chain(&self.made.milestones)
+            .chain(self.made.records.keys())
+            .collect();
+        let error = match self.made.records.get(figure) {
+            _ if self.made.milestones.contains(figure) => return Some(()),
+            Some(ty) if !ty.fits(Type::Number) && !ty.fits(Type::Duration) => {
+                Diagnostic::at(&node.span, format!("`{figure}` is {ty}, and only a number or a duration can be gated"))
+            }
+            _ if known.iter().any(|name| *name == figure) => return Some(()),
+            _ => Diagnostic::at(&node.span, format!("unknown figure `{figure}`"))
+                .help("name a milestone, a record, `phase time`, or a latency such as `pods ready p99`")
+                .suggest(figure, known),
+        };
+        self.bad_value(error)
+    }
+
+    fn gated_phases(
+        &mut self,
+        node: &Node,
+        figure: &str,
+        cycles: &Cycles,
+        scope: &Scope,
+    ) -> Option<Vec<String>> {
+        let typed = self.static_text(node, scope)?;
+        let pattern = Regex::new(&format!("^{}$", regex::escape(&typed).replace(r"\*", ".*")));
+        let matches = |name: &&str| pattern.as_ref().is_ok_and(|pattern| pattern.is_match(name));
+        let having = || cycles.iter().filter(|(_, cycle)| cycle.has(figure));
+        let chosen = having().filter(|(_, cycle)| cycle.names.iter().any(matches));
+        let chosen: Vec<_> = chosen.map(|(first, _)| first.to_string()).collect();
+        if chosen.is_empty() {
+            let error = Diagnostic::at(
+                &node.span,
+                format!("no phase named `{typed}` yields `{figure}`"),
+            );
+            return self.bad_value(error.suggest(&typed, having().map(|(first, _)| first)));
+        }
+        Some(chosen)
+    }
+}

@@ -1,0 +1,59 @@
+//! The figures by which runs are compared.
+
+use serde::{Deserialize, Serialize};
+
+use super::Latency;
+
+/// The name of a phase's own duration, as a figure.
+pub const PHASE_TIME: &str = "phase time";
+/// The keys of a phase's `pod_latency`.
+pub const POD_STATES: [&str; 2] = ["scheduled", "ready"];
+
+/// One entry of a scenario's `gates`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Gate {
+    pub figure: String,
+    /// A phase, or the first round of a repeated one. `None` is every phase that has the figure.
+    pub phase: Option<String>,
+    pub better: Better,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Better {
+    Lower,
+    Higher,
+    /// The figure is not gated.
+    Neither,
+}
+
+impl Gate {
+    pub fn covers(&self, phase: &str, figure: &str) -> bool {
+        self.figure == figure && self.phase.as_ref().is_none_or(|own| own == phase)
+    }
+}
+
+impl Better {
+    /// The last gate that covers a figure decides. Without one, only a milestone is gated.
+    pub fn of(gates: &[Gate], phase: &str, figure: &str, is_milestone: bool) -> Better {
+        match gates.iter().rfind(|gate| gate.covers(phase, figure)) {
+            Some(gate) => gate.better,
+            None if is_milestone => Better::Lower,
+            None => Better::Neither,
+        }
+    }
+}
+
+impl Latency {
+    /// Its statistics, by their names as figures.
+    pub fn figures(&self, state: &str) -> [(String, Option<f64>); 5] {
+        [
+            ("p50", self.p50),
+            ("p90", self.p90),
+            ("p95", self.p95),
+            ("p99", self.p99),
+            ("max", self.max),
+        ]
+        .map(|(name, value)| (format!("pods {state} {name}"), value))
+    }
+}
