@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../grammar/scenario.schema.json
 name: ScaleOut
 description: Time a small scale-out on Karpenter. It is quick enough to run many times, as a comparison needs.
 
@@ -8,7 +9,9 @@ params:
   batch_idle:
     default: 1s
     type: duration
-    help: Karpenter's BATCH_IDLE_DURATION. Only the sandbox's Karpenter is given it.
+    help: Karpenter's BATCH_IDLE_DURATION, which only the sandbox can set
+require:
+  - run.sandbox or batch_idle == 1s
 
 sandbox:
   nodes: 0
