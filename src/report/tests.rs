@@ -123,3 +123,19 @@ fn many_variants_are_rows() {
     let row = "\nsize=9  500ms  100ms           unfinished      above 2.5s  no data\n";
     assert!(strip_ansi_codes(&text).ends_with(row), "{text}");
 }
+
+#[test]
+fn a_step_summary_is_cut_at_a_line_to_fit_what_is_left() {
+    let runs = vec![run("ü", vec![phase("deploy", false)]); 50];
+    let whole = step_summary(&runs);
+    assert_eq!(fitted(&whole, whole.len()), whole);
+    for room in 0..1000 {
+        let cut = fitted(&whole, room);
+        let kept = cut.split("\nThe rest is left out").next().unwrap();
+        assert!(
+            cut.len() <= room && whole.starts_with(kept.trim_end()),
+            "{cut}"
+        );
+    }
+    assert!(fitted(&whole, 1000).ends_with("1 MiB.\n"));
+}

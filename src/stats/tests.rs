@@ -139,3 +139,16 @@ fn a_trend_ignores_an_outlier() {
     assert_eq!(trend(&points), Some(2.0));
     assert_eq!(trend(&points[..1]), None);
 }
+
+#[test]
+fn a_distribution_counts_each_duration_in_the_bin_that_holds_it() {
+    let mut durations = Durations::default();
+    for seconds in [0.0, 0.001, 0.9, 0.95, 1.01] {
+        durations.add(seconds);
+    }
+    let few = [(0.001, 2), (1.0, 2), (1.122018, 1)];
+    assert_eq!(durations.distribution(), few);
+    (0..200_000).for_each(|_| durations.add(0.95));
+    let sketched = durations.distribution();
+    assert_eq!(sketched[1..], [(1.0, 200_002), few[2]]);
+}

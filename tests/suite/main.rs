@@ -8,6 +8,7 @@ mod limits;
 mod params;
 mod proxy;
 mod reliability;
+mod reports;
 mod shipped;
 mod soak;
 mod suites;

@@ -81,13 +81,19 @@ fn family_chart(family: &[&Sampled], clock: &Clock) -> Chart {
             lines.push((labels(series), pieces, range));
         }
     }
-    lines.sort_by(|a, b| b.2.1.total_cmp(&a.2.1));
+    let peak = |(low, high): (f64, f64)| high.abs().max(low.abs());
+    lines.sort_by(|a, b| peak(b.2).total_cmp(&peak(a.2)).then_with(|| a.0.cmp(&b.0)));
     let y = Axis::from_zero(lines.iter().flat_map(|line| [line.2.0, line.2.1]), unit);
     let rate = if is_counter { " per second" } else { "" };
     let title = format!("{}.{}{rate}", first.source, first.name);
     let mut chart = Chart::new(title, clock.axis.clone(), y);
     chart.bands = clock.bands.clone();
-    let (named, rest) = lines.split_at(lines.len().min(COLOURS));
+    let moved = lines.iter().filter(|line| line.2 != (0.0, 0.0)).count();
+    let (named, rest) = lines.split_at(if lines.len() == 1 {
+        1
+    } else {
+        moved.min(COLOURS)
+    });
     for (label, pieces, _) in rest {
         chart.line("faint", label, pieces);
     }
@@ -97,7 +103,12 @@ fn family_chart(family: &[&Sampled], clock: &Clock) -> Chart {
         chart.key(&colour(index), label, range);
     }
     if !rest.is_empty() {
-        chart.key("faint", &format!("{} more", rest.len()), String::new());
+        let remark = if moved > COLOURS {
+            "with lower peaks"
+        } else {
+            "always 0"
+        };
+        chart.key("faint", &format!("{} series", rest.len()), remark.into());
     }
     let mut notes = Vec::new();
     if lines.is_empty() {

@@ -10,7 +10,7 @@ use super::over_time::state_class;
 use super::timeline::went_wrong;
 use crate::report::figures::{self, Figure};
 use crate::report::summary::loads;
-use crate::results::{Phase, Results};
+use crate::results::{Check, Phase, Results};
 
 /// Past this many groups, only those that went wrong and the last are shown on their own.
 pub const MOST_GROUPS: usize = 40;
@@ -56,17 +56,10 @@ pub fn card(results: &Results, title: &str, phases: &[&Phase]) -> Option<Value> 
             "percentiles": of.percentiles.map(|(name, figure)| (name, figure.typical())),
         }));
     }
-    let rules = figures::rules(phases).into_iter().map(|all| {
-        let failed: Vec<_> = all.iter().filter(|(_, check)| !check.passed).collect();
-        let (phase, check) = failed.first().map_or(all[all.len() - 1], |first| **first);
-        let remark = match (all.len(), failed.len()) {
-            (1, _) if phases.len() == 1 => String::new(),
-            (times, 0) => format!("last of {times}, all passed"),
-            (times, failed) => format!("in {}; {failed} of {times} failed", phase.name),
-        };
-        json!({"check": check, "remark": remark})
-    });
-    let (rules, loads) = (Vec::from_iter(rules), loads(phases));
+    let rules: Vec<_> = (figures::rules(phases).iter())
+        .map(|times| rule(times, phases.len() > 1))
+        .collect();
+    let loads = loads(phases);
     if figures.is_empty() && pods.is_empty() && rules.is_empty() && loads.is_empty() {
         return None;
     }
@@ -81,6 +74,21 @@ pub fn card(results: &Results, title: &str, phases: &[&Phase]) -> Option<Value> 
         "loads": loads,
         "rules": rules,
     }))
+}
+
+/// The first time that a rule failed, or else the last time that it ran.
+pub fn rule(times: &[(&Phase, &Check)], name_phase: bool) -> Value {
+    let failed: Vec<_> = times.iter().filter(|(_, check)| !check.passed).collect();
+    let (phase, check) = failed
+        .first()
+        .map_or(times[times.len() - 1], |first| **first);
+    let remark = match (times.len(), failed.len()) {
+        (1, _) if !name_phase => String::new(),
+        (1, _) => format!("in {}", phase.name),
+        (times, 0) => format!("last of {times}, all passed"),
+        (times, failed) => format!("first in {}; {failed} of {times} failed", phase.name),
+    };
+    json!({"check": check, "remark": remark})
 }
 
 /// Each figure of the phases whose names differ only in numbers, round by round.

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::timeline::{Clock, timeline};
 use super::{over_time, phases};
-use crate::report::figures::plain;
+use crate::report::figures::{self, plain};
 use crate::report::summary::{blind_interval, name, repeated_records, tally};
 use crate::report::text::{seconds, status_word};
 use crate::results::Results;
@@ -69,15 +69,19 @@ pub fn view(results: &Results) -> Value {
     })
 }
 
-/// The first `check` or `warn` steps that did not pass, and how many more there are.
+/// The first `check` or `warn` steps that did not always pass, and how many more there are.
 fn not_passed(results: &Results, warn: bool) -> Value {
-    let mut all = results.phases.iter().flat_map(|phase| {
-        let checks = phase.checks.iter();
-        let checks = checks.filter(move |check| !check.passed && check.warn == warn);
-        checks.map(|check| json!({"check": check, "remark": format!("in {}", phase.name)}))
+    let mut rules = figures::rules(&Vec::from_iter(&results.phases));
+    rules.retain(|times| {
+        times
+            .iter()
+            .any(|(_, check)| !check.passed && check.warn == warn)
     });
-    let first: Vec<_> = all.by_ref().take(MOST_FAILURES).collect();
-    json!({"first": first, "more": all.count()})
+    let first = rules.iter().take(MOST_FAILURES);
+    json!({
+        "first": Vec::from_iter(first.map(|times| phases::rule(times, true))),
+        "more": rules.len().saturating_sub(MOST_FAILURES),
+    })
 }
 
 /// What a report usually has, and these results cannot give.

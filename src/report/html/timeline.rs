@@ -41,7 +41,12 @@ impl Clock {
                 },
                 at: clock.axis.stretch(from, to),
                 hint: format!("{label}: {} to {}", seconds(from), seconds(to)),
-                label,
+                // Only a few would have room, and those would stand out for no reason.
+                label: if figures::is_long(results) {
+                    String::new()
+                } else {
+                    label
+                },
             });
         }
         clock

@@ -5,6 +5,7 @@ mod credentials;
 mod figures;
 mod manifests;
 mod ownership;
+mod reports;
 mod requests;
 mod storage;
 mod watches;
