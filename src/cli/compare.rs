@@ -4,9 +4,10 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use super::{FAILED, INCONCLUSIVE, INVALID, fail, say};
+use super::report::{add_to_step_summary, write};
+use super::{BROKEN, FAILED, INCONCLUSIVE, INVALID, fail, say};
 use crate::compare::{self, Comparison, Outcome, Rules, Side, render};
-use crate::results;
+use crate::{report, results};
 
 /// Tell whether B's stored runs are worse than A's
 #[derive(clap::Args)]
@@ -32,6 +33,9 @@ pub struct Args {
     /// How to print the comparison
     #[arg(long, value_enum, default_value_t = Format::Table)]
     format: Format,
+    /// Also write it as one HTML page
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
 }
 
 /// The arguments that say what a regression is.
@@ -71,6 +75,12 @@ pub fn run(args: &Args) -> ExitCode {
     });
     if let Format::Csv = args.format {
         _ = write!(std::io::stderr(), "{}", render::conclusion(&comparison));
+    }
+    add_to_step_summary(&render::markdown(&comparison));
+    if let Some(page) = &args.html
+        && let Err(error) = write(page, &report::comparison_html(&comparison))
+    {
+        return fail(BROKEN, error);
     }
     ExitCode::from(status(&comparison))
 }

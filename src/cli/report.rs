@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use super::{BROKEN, INVALID, fail, say};
-use crate::report;
+use crate::report::{self, Ending};
 use crate::results::{self, Results};
 
 const PAGE: &str = "report.html";
@@ -28,7 +28,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> ExitCode {
-    let (folders, runs): (Vec<_>, Vec<_>) = match results::load(&args.dir) {
+    let (folders, mut runs): (Vec<_>, Vec<_>) = match results::load(&args.dir) {
         Ok(runs) => runs.into_iter().unzip(),
         Err(error) => return fail(INVALID, error),
     };
@@ -45,7 +45,16 @@ pub fn run(args: &Args) -> ExitCode {
             format!("`{page}` is not a report of perfdsl; choose a file with `--html`"),
         );
     }
-    let written = write_junit(args.junit.as_deref(), &runs, true)
+    // Runs that are kept apart, such as the sides of an A/B, are no repeats of each other.
+    if folders.iter().any(|of| of.parent() != folders[0].parent()) {
+        for (run, of) in runs.iter_mut().zip(&folders) {
+            let set = of.strip_prefix(folder).ok().and_then(Path::parent);
+            if let Some(set) = set.filter(|set| *set != Path::new("")) {
+                report::qualify(run, &set.to_string_lossy());
+            }
+        }
+    }
+    let written = write_junit(args.junit.as_deref(), &runs, Ending::Complete)
         .and_then(|()| write_page(&page, &report::html(&runs)));
     written.map_or_else(|error| fail(BROKEN, error), |()| ExitCode::SUCCESS)
 }
@@ -61,7 +70,11 @@ pub fn after_run(folder: &Path, results: &Results) {
     let runs = std::slice::from_ref(results);
     // The scenario's own steps and exports may have taken these names.
     let unused = |name| Some(folder.join(name)).filter(|path| !path.exists());
-    warn(write_junit(unused("junit.xml").as_deref(), runs, true));
+    warn(write_junit(
+        unused("junit.xml").as_deref(),
+        runs,
+        Ending::Complete,
+    ));
     warn(match unused(PAGE) {
         Some(page) => write_page(&page, &report::html(runs)),
         None => Err(format!(
@@ -79,16 +92,16 @@ pub fn after_runs(out: &Path, runs: &[Results]) {
     add_to_step_summary(&report::step_summary(runs));
 }
 
-/// Does nothing without a `path`. See [`report::junit`] for `complete`.
-pub fn write_junit(path: Option<&Path>, runs: &[Results], complete: bool) -> Result<(), String> {
-    path.map_or(Ok(()), |path| write(path, &report::junit(runs, complete)))
+/// Does nothing without a `path`.
+pub fn write_junit(path: Option<&Path>, runs: &[Results], ending: Ending) -> Result<(), String> {
+    path.map_or(Ok(()), |path| write(path, &report::junit(runs, ending)))
 }
 
 pub fn write_page(path: &Path, html: &str) -> Result<(), String> {
     write(path, html).map(|()| say(&format!("report: {}", path.display())))
 }
 
-fn write(path: &Path, text: &str) -> Result<(), String> {
+pub fn write(path: &Path, text: &str) -> Result<(), String> {
     fs::create_dir_all(path.parent().unwrap_or(path))
         .and_then(|()| fs::write(path, text))
         .map_err(|error| unwritable(path, &error))

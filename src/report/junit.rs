@@ -8,10 +8,19 @@ use super::figures::{plain, why};
 use super::side_by_side::labels;
 use super::summary::blind_interval;
 use super::text::{clean, status_word};
+use crate::compare::{Comparison, Outcome, render};
 use crate::results::{Check, Milestone, Phase, Results, Status};
 
-/// `complete` is false if more runs were meant to follow, which is then an error of its own.
-pub fn junit(runs: &[Results], complete: bool) -> String {
+/// What there is to say of all the runs together.
+#[derive(Clone, Copy)]
+pub enum Ending<'a> {
+    Complete,
+    /// More was meant to follow, which is an error of its own.
+    Incomplete,
+    Compared(&'a Comparison),
+}
+
+pub fn junit(runs: &[Results], ending: Ending) -> String {
     let mut report = Report::new("perfdsl");
     for (results, label) in runs.iter().zip(labels(runs)) {
         report.add_test_suite(match results.variant {
@@ -19,14 +28,36 @@ pub fn junit(runs: &[Results], complete: bool) -> String {
             None => suite(results, &label),
         });
     }
-    if !complete {
-        let mut status = TestCaseStatus::non_success(NonSuccessKind::Error);
-        status.set_message("perfdsl has not finished every run");
+    let overall = match ending {
+        Ending::Complete => None,
+        Ending::Incomplete => {
+            let mut status = TestCaseStatus::non_success(NonSuccessKind::Error);
+            status.set_message("perfdsl has not finished");
+            Some(TestCase::new("all runs", status))
+        }
+        Ending::Compared(comparison) => Some(compared(comparison)),
+    };
+    if let Some(mut case) = overall {
+        case.set_classname("perfdsl");
         let mut suite = TestSuite::new("perfdsl");
-        suite.add_test_case(TestCase::new("all runs", status));
+        suite.add_test_case(case);
         report.add_test_suite(suite);
     }
     report.to_string().expect("writing to memory succeeds")
+}
+
+fn compared(comparison: &Comparison) -> TestCase {
+    let mut status = match comparison.outcome {
+        Outcome::Passed => TestCaseStatus::success(),
+        Outcome::Regressed => TestCaseStatus::non_success(NonSuccessKind::Failure),
+        Outcome::Inconclusive => TestCaseStatus::non_success(NonSuccessKind::Error),
+    };
+    let (word, sentence) = comparison.headline();
+    status
+        .set_type(word)
+        .set_message(sentence)
+        .set_description(render::table(comparison));
+    TestCase::new("comparison", status)
 }
 
 fn suite(results: &Results, name: &str) -> TestSuite {

@@ -11,10 +11,10 @@ mod summary;
 mod tests;
 mod text;
 
-pub use html::{SIGNATURE, html};
-pub use junit::junit;
+pub use html::{SIGNATURE, comparison_html, html};
+pub use junit::{Ending, junit};
 pub use progress::Progress;
-pub use side_by_side::side_by_side;
+pub use side_by_side::{qualify, side_by_side};
 pub use step_summary::{fitted, step_summary};
 pub use summary::summary;
 pub use text::{clean, markdown, number, plural, seconds, table};

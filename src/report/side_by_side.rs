@@ -46,6 +46,14 @@ pub fn side_by_side(runs: &[Results]) -> String {
     lines.join("\n") + "\n"
 }
 
+/// Names a run after the set that it belongs to, such as a side of an A/B. Only for showing it.
+pub fn qualify(run: &mut Results, set: &str) {
+    run.variant = Some(match &run.variant {
+        Some(variant) => format!("{set}: {variant}"),
+        None => set.into(),
+    });
+}
+
 /// The name that repeats of one run share.
 pub fn kind(run: &Results) -> String {
     clean(run.variant.as_ref().unwrap_or(&run.scenario))

@@ -10,7 +10,7 @@ use std::process::ExitCode;
 use super::loading::{Loaded, Values, pair};
 use super::report::{after_runs, write_junit};
 use super::{BROKEN, FAILED, INVALID, Kubeconfig, fail, say};
-use crate::report;
+use crate::report::{self, Ending};
 use crate::results::Status;
 use crate::run::{Outcome, Place, Signals, Stop};
 
@@ -63,7 +63,7 @@ struct Side {
 
 pub async fn run(args: Args) -> ExitCode {
     // However this process ends, the file must not go on showing an earlier pass.
-    if let Err(error) = write_junit(args.junit.as_deref(), &[], false) {
+    if let Err(error) = write_junit(args.junit.as_deref(), &[], Ending::Incomplete) {
         return fail(INVALID, error);
     }
     let sides = match args.prepare().await {
@@ -79,7 +79,7 @@ pub async fn run(args: Args) -> ExitCode {
     let turns = variants.flat_map(|variant| sides.iter().map(move |side| (side, variant)));
     let mut cannot_go_on = false;
     for (side, variant) in turns {
-        let Outcome { results, stop } = match args.run_once(side, variant, &signals).await {
+        let Outcome { mut results, stop } = match args.run_once(side, variant, &signals).await {
             Ok(outcome) => outcome,
             Err(code) => return code,
         };
@@ -92,24 +92,33 @@ pub async fn run(args: Args) -> ExitCode {
         // What one run has left would be measured by the next.
         cannot_go_on =
             signals.received().is_some() || !results.leftovers.is_empty() || code == INVALID;
+        if let Some(name) = side.name {
+            report::qualify(&mut results, name);
+        }
         runs.push(results);
         if cannot_go_on {
             break;
         }
     }
+    let planned = args.runs as usize * sides[0].loaded.variants.len() * sides.len();
+    let mut comparison = None;
     if let [a, b] = &sides[..]
         && runs.len() > 1
     {
-        let verdict = args.versus.conclude(a, b);
-        code = if cannot_go_on { BROKEN } else { verdict };
+        comparison = args.versus.conclude(a, b).filter(|_| !cannot_go_on);
+        code = comparison.as_ref().map_or(BROKEN, super::compare::status);
     } else {
         if runs.len() > 1 {
             say(&format!("\n{}", report::side_by_side(&runs)));
         }
         after_runs(&args.out, &runs);
     }
-    let complete = runs.len() == args.runs as usize * sides[0].loaded.variants.len() * sides.len();
-    if let Err(error) = write_junit(args.junit.as_deref(), &runs, complete) {
+    let ending = match &comparison {
+        Some(comparison) => Ending::Compared(comparison),
+        None if runs.len() == planned && sides.len() == 1 => Ending::Complete,
+        None => Ending::Incomplete,
+    };
+    if let Err(error) = write_junit(args.junit.as_deref(), &runs, ending) {
         return fail(BROKEN, error);
     }
     ExitCode::from(signals.received().map_or(code, |signal| 128 + signal as u8))

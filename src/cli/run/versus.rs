@@ -4,10 +4,11 @@ use super::once::{file_name, unique};
 use super::{Args, Side};
 use crate::cli::compare::{self, Thresholds};
 use crate::cli::loading::pair;
+use crate::cli::report::{add_to_step_summary, warn, write_page};
 use crate::cli::{BROKEN, fail, say};
-use crate::compare::{SIDES, render};
+use crate::compare::{Comparison, SIDES, render};
 use crate::plan::Plan;
-use crate::report::plural;
+use crate::report::{comparison_html, plural};
 use crate::run::Place;
 use crate::sandbox::Overrides;
 use crate::syntax::{Diagnostic, Diagnostics};
@@ -33,16 +34,19 @@ impl Versus {
         !self.vs_set.is_empty() || !self.vs_addon.is_empty()
     }
 
-    /// Compares what the sides have stored, just as `perfdsl compare` will, and gives the exit status.
-    pub(super) fn conclude(&self, a: &Side, b: &Side) -> u8 {
+    /// Compares what the sides have stored, just as `perfdsl compare` will.
+    pub(super) fn conclude(&self, a: &Side, b: &Side) -> Option<Comparison> {
         match compare::of_stored([(&a.out, None), (&b.out, None)], self.thresholds.rules()) {
             Ok(comparison) => {
+                let page = a.out.with_file_name("comparison.html");
+                warn(write_page(&page, &comparison_html(&comparison)));
+                add_to_step_summary(&render::markdown(&comparison));
                 say(&format!("\n{}", render::table(&comparison)));
-                compare::status(&comparison)
+                Some(comparison)
             }
             Err(error) => {
                 fail(BROKEN, format!("cannot compare the sides: {error}"));
-                BROKEN
+                None
             }
         }
     }

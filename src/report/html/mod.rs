@@ -5,6 +5,7 @@
 
 mod axis;
 mod chart;
+mod comparison;
 mod latency;
 mod over_time;
 mod phases;
@@ -18,18 +19,20 @@ use minijinja::{Environment, UndefinedBehavior, escape_formatter};
 use serde_json::{Value, json};
 
 use super::text::clean;
+use crate::compare::Comparison;
 use crate::results::Results;
 
 /// Every page holds this, which tells it from a user's own file.
 pub const SIGNATURE: &str = r#"<meta name="generator" content="perfdsl">"#;
 
-const TEMPLATES: [(&str, &str); 6] = [
+const TEMPLATES: [(&str, &str); 7] = [
     ("page.html", include_str!("templates/page.html")),
     ("style.css", include_str!("templates/style.css")),
     ("charts.html", include_str!("templates/charts.html")),
     ("sections.html", include_str!("templates/sections.html")),
     ("run.html", include_str!("templates/run.html")),
     ("runs.html", include_str!("templates/runs.html")),
+    ("comparison.html", include_str!("templates/comparison.html")),
 ];
 
 /// The report of one run, or of several side by side.
@@ -38,6 +41,10 @@ pub fn html(runs: &[Results]) -> String {
         [only] => render("run.html", &json!({"run": run::view(only)})),
         _ => render("runs.html", &runs::view(runs)),
     }
+}
+
+pub fn comparison_html(comparison: &Comparison) -> String {
+    render("comparison.html", &comparison::view(comparison))
 }
 
 fn render(template: &str, view: &Value) -> String {

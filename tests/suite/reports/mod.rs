@@ -174,6 +174,62 @@ fn variants_get_a_page_of_just_their_runs() {
     );
 }
 
+#[test]
+fn an_ab_writes_its_comparison_and_a_regression_fails_in_junit() {
+    let scenario = json!({
+        "name": HOSTILE,
+        "params": {"cost": 10, "note": "plain"},
+        "gates": [{"figure": "spent"}],
+        "phases": [{"phase": HOSTILE, "steps": [{"record": {"spent": "cost"}}, {"check": "note != ''"}]}],
+    });
+    let case = case(&scenario.to_string())
+        .args([
+            "--runs",
+            "4",
+            "--vs-set",
+            "cost=20",
+            "--vs-set",
+            &format!("note={HOSTILE}"),
+        ])
+        .env("GITHUB_STEP_SUMMARY", "summary.md");
+    let outcome = case.run();
+    let last = outcome.exits(1).stdout.rsplit("report: ").next().unwrap();
+    let written = case.path(last.lines().next().unwrap());
+    let selectors = ["main > :first-child", ".card", ".c0 circle", ".c1 circle"];
+    let page = Page::open(&written, "dark", &selectors);
+    page.is_sound()
+        .shows("main > :first-child", "regressed")
+        .shows(".card", &format!("{HOSTILE} spent +100.0% regressed"));
+    for (side, value, place) in [
+        (".c0 circle", "10", "50.0%"),
+        (".c1 circle", "20", "100.0%"),
+    ] {
+        let dots = &page.all(side)[..4];
+        let is_right = |dot: &Json| dot["text"] == value && dot["attributes"]["cx"] == place;
+        assert!(dots.iter().all(is_right), "{dots:?}");
+    }
+    let read = |name| fs::read_to_string(case.path(name)).unwrap();
+    assert!(read("junit.xml").contains(r#"type="regressed""#));
+
+    let sides = ["a", "b"].map(|side| written.with_file_name(side).display().to_string());
+    let again = case.perfdsl(&[
+        "compare",
+        &sides[0],
+        &sides[1],
+        "--format",
+        "json",
+        "--html",
+        "new/c.html",
+    ]);
+    assert!(serde_json::from_str::<Json>(&again.exits(1).stdout).is_ok());
+    assert!(read("new/c.html").contains("<title>regressed: "));
+    assert_eq!(read("summary.md").matches("\n**regressed**: ").count(), 2);
+    case.perfdsl(&["report", written.parent().unwrap().to_str().unwrap()])
+        .exits(0);
+    let all = fs::read_to_string(written.with_file_name("report.html")).unwrap();
+    assert!(all.contains("<b>a #4</b>") && all.contains("<b>b #1</b>"));
+}
+
 const LINGERING: &str = "
     name: Lingering
     phases:
