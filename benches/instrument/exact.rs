@@ -1,14 +1,16 @@
 //! Each tool's latencies and stamps, against an independent watcher of the same pods.
 
+use std::collections::HashSet;
 use std::path::Path;
 
+use http::Method;
 use serde_json::json;
 
 use crate::child::Folder;
 use crate::sandbox::{PODS, Sandbox};
 use crate::table::{Target, heading, median, row};
 use crate::tools::{self, figure, moment};
-use crate::witness::Witness;
+use crate::witness::{POLL, Witness};
 use crate::{Options, Result};
 
 const ROUNDS: u64 = 10;
@@ -65,7 +67,10 @@ async fn judge(options: &Options, peer: Option<&Path>, rounds: u64) -> Result<Ju
     let sandbox = Sandbox::up(options, &["--ready-delay=300ms"]).await?;
     let witness = Witness::start(&sandbox, PODS).await?;
     let reading = match peer {
-        Some(peer) => kube_burner(peer, &sandbox, rounds).await?,
+        Some(peer) => tokio::select! {
+            reading = kube_burner(peer, &sandbox, rounds) => reading?,
+            Err(error) = announce_starts(&sandbox, &witness) => return Err(error),
+        },
         None => perfdsl(options, &sandbox, rounds).await?,
     };
     if reading.stamps.len() as u64 != rounds {
@@ -105,6 +110,28 @@ async fn perfdsl(options: &Options, sandbox: &Sandbox, rounds: u64) -> Result<Re
             .map(|it| moment(&it["at"]))
             .collect::<Result<_>>()?,
     })
+}
+
+/// kube-burner times a pod only once a kubelet's `Started` event names it, and kwok sends none.
+async fn announce_starts(sandbox: &Sandbox, witness: &Witness) -> Result {
+    const EVENTS: &str = "/api/v1/namespaces/default/events";
+    let mut announced = HashSet::new();
+    loop {
+        for (at, event) in witness.events()? {
+            let pod = &event["object"]["metadata"];
+            let name = pod["name"].as_str().unwrap_or_default();
+            if announced.insert(name.to_owned()) {
+                let started = json!({
+                    "metadata": {"name": format!("{name}.{:x}", (at * 1e9) as u64)},
+                    "involvedObject":
+                        {"kind": "Pod", "namespace": "default", "name": name, "uid": pod["uid"]},
+                    "reason": "Started",
+                });
+                sandbox.send(Method::POST, EVENTS, &started).await?;
+            }
+        }
+        tokio::time::sleep(POLL).await;
+    }
 }
 
 /// A round is a job, and the end of the job stands for its milestone.

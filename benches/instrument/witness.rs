@@ -6,18 +6,19 @@ use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use bytes::Bytes;
 use http_body_util::BodyExt;
+use kube::client::Body;
 use serde_json::Value;
 use tokio::task::JoinHandle;
 
 use crate::Result;
 use crate::sandbox::Sandbox;
 
-const POLL: Duration = Duration::from_millis(50);
+pub const POLL: Duration = Duration::from_millis(50);
 const PATIENCE: Duration = Duration::from_secs(60);
 
 pub struct Witness {
     chunks: Arc<Mutex<Vec<(f64, Bytes)>>>,
-    reader: JoinHandle<()>,
+    reader: JoinHandle<Result>,
 }
 
 /// When each pod was first seen and first seen ready, both in order, and the time between.
@@ -46,17 +47,19 @@ impl Witness {
     /// Follows a collection's changes from now on.
     pub async fn start(sandbox: &Sandbox, path: &str) -> Result<Witness> {
         let list: Value = serde_json::from_str(&sandbox.get(path).await?)?;
-        let version = list["metadata"]["resourceVersion"].as_str();
-        let version = version.ok_or("a list has no version")?;
-        let url = format!("{path}?watch=true&resourceVersion={version}");
-        let request = http::Request::get(url).body(Vec::new().into())?;
-        let mut body = sandbox.client.send(request).await?.into_body();
+        let (client, path) = (sandbox.client.clone(), path.to_owned());
+        let mut body = watch(&client, &path, &list).await?;
         let chunks = Arc::new(Mutex::new(Vec::new()));
         let kept = chunks.clone();
         let reader = tokio::spawn(async move {
-            while let Some(Ok(frame)) = body.frame().await {
-                let chunk = (now(), frame.into_data().unwrap_or_default());
-                kept.lock().unwrap().push(chunk);
+            loop {
+                while let Some(Ok(frame)) = body.frame().await {
+                    let chunk = (now(), frame.into_data().unwrap_or_default());
+                    kept.lock().unwrap().push(chunk);
+                }
+                // A busy server drops its watchers.
+                let last = last_object(&mut kept.lock().unwrap())?;
+                body = watch(&client, &path, last.as_ref().unwrap_or(&list)).await?;
             }
         });
         Ok(Witness { chunks, reader })
@@ -89,7 +92,10 @@ impl Witness {
         Ok(pods(&self.until(all_ready).await?))
     }
 
-    fn events(&self) -> Result<Vec<(f64, Value)>> {
+    pub fn events(&self) -> Result<Vec<(f64, Value)>> {
+        if self.reader.is_finished() {
+            return Err("the independent watcher could not resume its stream".into());
+        }
         let chunks = self.chunks.lock().unwrap().clone();
         let (mut events, mut line) = (Vec::new(), Vec::new());
         for (at, chunk) in chunks {
@@ -109,6 +115,33 @@ impl Drop for Witness {
     fn drop(&mut self) {
         self.reader.abort();
     }
+}
+
+async fn watch(client: &kube::Client, path: &str, after: &Value) -> Result<Body> {
+    let version = after["metadata"]["resourceVersion"].as_str();
+    let version = version.ok_or("there is no version to watch from")?;
+    let url = format!("{path}?watch=true&resourceVersion={version}");
+    let request = http::Request::get(url).body(Vec::new().into())?;
+    Ok(client.send(request).await?.into_body())
+}
+
+/// Drops a line that was cut short, and gives the object of the last whole one.
+fn last_object(chunks: &mut Vec<(f64, Bytes)>) -> Result<Option<Value>> {
+    let is_end = |byte: &u8| *byte == b'\n';
+    while let Some((_, chunk)) = chunks.last_mut() {
+        if let Some(end) = chunk.iter().rposition(is_end) {
+            chunk.truncate(end + 1);
+            break;
+        }
+        chunks.pop();
+    }
+    let backwards = chunks.iter().flat_map(|(_, chunk)| chunk.iter()).rev();
+    let mut line: Vec<_> = (backwards.skip(1).copied())
+        .take_while(|byte| !is_end(byte))
+        .collect();
+    line.reverse();
+    let event = (!line.is_empty()).then(|| serde_json::from_slice::<Value>(&line));
+    Ok(event.transpose()?.map(|mut event| event["object"].take()))
 }
 
 fn pods(events: &[(f64, Value)]) -> Pods {
