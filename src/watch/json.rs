@@ -6,6 +6,8 @@ use std::borrow::Cow;
 
 use serde_json::Value as Json;
 
+use super::skip::{container_end, string_end};
+
 /// The text of one JSON value. The default stands for an absent value.
 #[derive(Clone, Copy, Default)]
 pub struct Raw<'a>(pub &'a [u8]);
@@ -236,52 +238,4 @@ impl<'a> Cursor<'a> {
         };
         Some(Raw(&self.bytes[start..self.at]))
     }
-}
-
-fn container_end(bytes: &[u8], mut at: usize) -> Option<usize> {
-    let mut depth = 1usize;
-    while depth > 0 {
-        let byte = *bytes.get(at)?;
-        at += 1;
-        match byte {
-            b'"' => at = string_end(bytes, at)?,
-            b'{' | b'[' => depth += 1,
-            b'}' | b']' => depth -= 1,
-            _ => {}
-        }
-    }
-    Some(at)
-}
-
-#[inline]
-fn string_end(bytes: &[u8], mut at: usize) -> Option<usize> {
-    loop {
-        at += quote_or_backslash(bytes.get(at..)?)?;
-        if bytes[at] == b'"' {
-            return Some(at + 1);
-        }
-        at += 2;
-    }
-}
-
-/// Most strings are too short to repay a call to `memchr`, so their start is tested a word at a time.
-#[inline]
-fn quote_or_backslash(bytes: &[u8]) -> Option<usize> {
-    const ONES: u64 = u64::MAX / 0xff;
-    let equal = |word: u64, byte: u8| {
-        let difference = word ^ (ONES * u64::from(byte));
-        difference.wrapping_sub(ONES) & !difference & (ONES << 7)
-    };
-    let mut at = 0;
-    while at < 48
-        && let Some(word) = bytes[at..].first_chunk()
-    {
-        let word = u64::from_le_bytes(*word);
-        let hits = equal(word, b'"') | equal(word, b'\\');
-        if hits != 0 {
-            return Some(at + hits.trailing_zeros() as usize / 8);
-        }
-        at += 8;
-    }
-    Some(at + memchr::memchr2(b'"', b'\\', &bytes[at..])?)
 }

@@ -18,6 +18,7 @@ mod readiness;
 mod requests;
 mod schema;
 mod selector;
+mod skip;
 mod status;
 #[cfg(test)]
 mod tests;
