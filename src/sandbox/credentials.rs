@@ -29,7 +29,7 @@ impl Credentials {
         let mut authority = subject("perfdsl-sandbox-ca", &[])?;
         authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         authority.key_usages.push(KeyUsagePurpose::KeyCertSign);
-        let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
+        let authority = CertifiedIssuer::self_signed(authority, new_key()?)?;
         write("ca.crt", &authority.pem())?;
 
         let server = (
@@ -41,7 +41,7 @@ impl Credentials {
         for (stem, mut params, purpose) in [server, client] {
             params.extended_key_usages.push(purpose);
             params.use_authority_key_identifier_extension = true;
-            let key = KeyPair::generate()?;
+            let key = new_key()?;
             write(
                 &format!("{stem}.crt"),
                 &params.signed_by(&key, &authority)?.pem(),
@@ -49,7 +49,7 @@ impl Credentials {
             write(&format!("{stem}.key"), &key.serialize_pem())?;
         }
 
-        let accounts = KeyPair::generate()?;
+        let accounts = new_key()?;
         write("accounts.key", &accounts.serialize_pem())?;
         write("accounts.pub", &accounts.public_key_pem())?;
 
@@ -85,6 +85,11 @@ impl Credentials {
         });
         write_private(path, &format!("{config:#}\n"))
     }
+}
+
+/// P-256, since handshakes and tokens cost several times as much with rcgen's default.
+fn new_key() -> Result<KeyPair, rcgen::Error> {
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)
 }
 
 fn subject(name: &str, hosts: &[&str]) -> Result<CertificateParams, Error> {
