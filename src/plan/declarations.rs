@@ -24,7 +24,6 @@ impl Planner {
         for name in hyphenated {
             if !self.hyphenated.contains(name) {
                 self.hyphenated.push(name.clone());
-                self.parsed.clear();
             }
         }
         let early = self.with_definitions(declared, scope, Names::new());
@@ -206,7 +205,14 @@ impl Planner {
                 .iter()
                 .filter_map(|node| self.addon(node, scope))
                 .collect();
-            for problem in sandbox::check(&spec) {
+            let problems = match &*self.cache.sound_sandbox.borrow() {
+                Some(sound) if *sound == spec => vec![],
+                _ => sandbox::check(&spec),
+            };
+            if problems.is_empty() {
+                self.cache.sound_sandbox.replace(Some(spec.clone()));
+            }
+            for problem in problems {
                 let named = problem
                     .split('`')
                     .nth(1)

@@ -2,6 +2,7 @@
 //! type and unit checked. Nothing here opens a socket.
 
 mod bound;
+mod cache;
 mod compile;
 mod declarations;
 pub mod eval;

@@ -7,13 +7,13 @@ use std::time::Duration;
 
 use indexmap::IndexMap;
 
+use super::cache::Cache;
 use super::scope::{Binding, Names, Scope};
 use super::secrets::HIDDEN;
 use super::steps::{Fragment, Identity, Level, Rendering, least_time};
 use super::*;
-use crate::syntax::document::Document;
 use crate::syntax::units::format_duration;
-use crate::syntax::{Diagnostic, Diagnostics, Span, expression};
+use crate::syntax::{Diagnostic, Diagnostics, Span};
 
 /// The first selection that every plan makes.
 const BUILT_IN_PODS: usize = 0;
@@ -69,10 +69,9 @@ pub(super) struct Planner {
     pub depth: usize,
     pub fragments_open: Vec<PathBuf>,
     pub fragments: HashMap<PathBuf, Rc<Fragment>>,
-    pub manifests: HashMap<PathBuf, Rc<Document>>,
     /// The objects of the manifest files that have rendered well.
     pub rehearsed: HashMap<Rendering, Vec<Identity>>,
-    pub parsed: HashMap<Rc<str>, Rc<expression::Expr>>,
+    pub cache: Rc<Cache>,
     pub secrets: Secrets,
     pub files: Files,
 }
@@ -125,6 +124,7 @@ impl Planner {
     ) -> Option<Plan> {
         (self.namespace, self.in_sandbox) = (run.namespace.clone(), run.sandbox);
         self.variants = scenario.variants.all.len();
+        self.cache = scenario.cache.clone();
         self.files = scenario.shared.files.clone();
         let root = &scenario.root;
         let (names, params) = self.parameters(scenario, variant, inputs, run);

@@ -2,8 +2,10 @@
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use super::Files;
+use super::cache::Cache;
 use super::fields::Fields;
 use super::params::{Inputs, Param};
 use super::variants::Variants;
@@ -46,6 +48,7 @@ pub struct Scenario {
     pub root: Node,
     pub variants: Variants,
     pub(super) shared: Declarations,
+    pub(super) cache: Rc<Cache>,
 }
 
 /// What a file declares by name.
@@ -91,6 +94,7 @@ impl Scenario {
             root,
             variants,
             shared,
+            cache: Rc::default(),
         };
         for (key, _) in scenario
             .variants

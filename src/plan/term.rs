@@ -208,9 +208,12 @@ impl fmt::Debug for Term {
     }
 }
 
-fn key_of(structure: &impl fmt::Debug) -> u64 {
+fn key_of(op: &Op) -> u64 {
     let mut hasher = DefaultHasher::new();
-    format!("{structure:?}").hash(&mut hasher);
+    match op {
+        Op::Const(value) => value.hash(&mut hasher),
+        _ => format!("{op:?}").hash(&mut hasher),
+    }
     hasher.finish()
 }
 

@@ -1,6 +1,7 @@
 //! What expressions evaluate to.
 
 use std::fmt;
+use std::hash::{Hash, Hasher};
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -54,6 +55,20 @@ pub enum Fault {
     NoData(String),
     #[error("{0}")]
     Invalid(String),
+}
+
+impl Hash for Value {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        std::mem::discriminant(self).hash(state);
+        match self {
+            Value::Null => {}
+            Value::Bool(flag) => flag.hash(state),
+            Value::Number(n) => (n.value.to_bits(), n.duration, n.above).hash(state),
+            Value::Quantity(_, text) | Value::Text(text) => text.hash(state),
+            Value::List(items) => items.hash(state),
+            Value::Map(map) => map.as_slice().hash(state),
+        }
+    }
 }
 
 impl Value {

@@ -1,9 +1,11 @@
 //! The data file that describes one process: an add-on, or a part of the control plane.
 
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use include_dir::{Dir, include_dir};
 use indexmap::IndexMap;
+use regex::Regex;
 use serde::Deserialize;
 
 use super::Error;
@@ -153,8 +155,10 @@ impl Definition {
 
 /// Whether the text names one build for good, as a cache key must. A branch does not.
 pub fn is_version(text: &str) -> bool {
-    let pattern = r"^(v?\d+\.\d+[\w.+-]*|[0-9a-f]{7,40})$";
-    regex::Regex::new(pattern).is_ok_and(|regex| regex.is_match(text))
+    static VERSION: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"^(v?\d+\.\d+[\w.+-]*|[0-9a-f]{7,40})$").expect("a valid pattern")
+    });
+    VERSION.is_match(text)
 }
 
 /// The names of the add-ons in the binary.

@@ -1,6 +1,7 @@
 //! What a sandbox should hold, and the checks of that which need no process.
 
 use std::path::PathBuf;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use indexmap::IndexMap;
@@ -10,7 +11,7 @@ use super::definition::{CONTROL_PLANE, Crds, Definition, is_version, unknown};
 use super::launch::{self, Surroundings};
 
 /// A scenario's `sandbox`.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Spec {
     pub nodes: u32,
     pub ready_delay: Duration,
@@ -20,7 +21,7 @@ pub struct Spec {
 }
 
 /// An add-on, by a built-in's name or a file's path.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct AddonRequest {
     pub name: String,
     pub env: IndexMap<String, String>,
@@ -103,7 +104,9 @@ pub(super) fn resolve(spec: &Spec, overrides: &Overrides) -> Result<Vec<Definiti
 }
 
 fn load(spec: &Spec) -> (Vec<Definition>, Vec<Error>) {
-    let mut definitions = Vec::from(CONTROL_PLANE.map(Definition::core));
+    static CORE: LazyLock<Vec<Definition>> =
+        LazyLock::new(|| CONTROL_PLANE.map(Definition::core).into());
+    let mut definitions = CORE.clone();
     let mut mistakes = Vec::new();
     for request in &spec.addons {
         match Definition::addon(&request.name) {

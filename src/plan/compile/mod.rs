@@ -56,7 +56,16 @@ struct Place<'a> {
     optional: bool,
 }
 
-impl Place<'_> {
+impl<'a> Place<'a> {
+    fn top(text: &'a Text, scope: &'a Scope) -> Self {
+        Place {
+            text,
+            scope,
+            subject: Subject::None,
+            optional: false,
+        }
+    }
+
     fn span(&self, expr: &Expr) -> Span {
         self.text.span_of(expr.range.clone())
     }
@@ -100,30 +109,14 @@ impl Place<'_> {
 impl Planner {
     pub fn compile(&mut self, text: &Text, scope: &Scope) -> Option<Term> {
         let expr = self.start(text)?;
-        let term = self.value(
-            &expr,
-            Place {
-                text,
-                scope,
-                subject: Subject::None,
-                optional: false,
-            },
-        )?;
+        let term = self.value(&expr, Place::top(text, scope))?;
         Some(term.written_as(&text.value.split_whitespace().collect::<Vec<_>>().join(" ")))
     }
 
     /// `NAME` or `NAME where P`.
     pub fn compile_set(&mut self, text: &Text, scope: &Scope) -> Option<Set> {
         let expr = self.start(text)?;
-        let set = self.objects(
-            &expr,
-            Place {
-                text,
-                scope,
-                subject: Subject::None,
-                optional: false,
-            },
-        )?;
+        let set = self.objects(&expr, Place::top(text, scope))?;
         self.uses(&set.count());
         Some(set)
     }
@@ -134,15 +127,10 @@ impl Planner {
     }
 
     fn parse(&mut self, text: &Text) -> Option<Rc<Expr>> {
-        if let Some(expr) = self.parsed.get(&text.value) {
-            return Some(expr.clone());
-        }
-        let expr = Rc::new(
-            self.problems
-                .keep(expression::parse(text, &self.hyphenated))?,
-        );
-        self.parsed.insert(text.value.clone(), expr.clone());
-        Some(expr)
+        let key = (text.value.clone(), self.hyphenated.clone());
+        let parse = || expression::parse(text, &self.hyphenated).map(Rc::new);
+        self.problems
+            .keep(self.cache.expressions.get_or(key, parse))
     }
 
     fn meaning(&mut self, expr: &Expr, place: Place) -> Option<Meaning> {

@@ -67,7 +67,9 @@ impl Planner {
 
     fn fragment(&mut self, path: &Path, span: &Span) -> Option<Rc<Fragment>> {
         if !self.fragments.contains_key(path) {
-            let root = self.problems.keep(read_yaml(path, Some(span)))?;
+            let read = || read_yaml(path, Some(span));
+            let root = self.cache.fragments.get_or(path.to_owned(), read);
+            let root = self.problems.keep(root)?;
             let mut declared = Declarations::default();
             declared.add(
                 &Fields::read(&root, KEYS, &mut self.problems)?,

@@ -119,11 +119,7 @@ impl Planner {
         };
         let identities: Vec<_> = objects.iter().map(identity).collect();
         // Only a file's document lives as long as the planner, so that its address stays its own.
-        if self
-            .manifests
-            .values()
-            .any(|file| Rc::ptr_eq(file, &manifest.document))
-        {
+        if matches!(*manifest.document, Document::File(_)) {
             self.rehearsed.insert(key, identities.clone());
         }
         Some(identities)
@@ -190,16 +186,13 @@ impl Planner {
     }
 
     fn manifest_file(&mut self, path: &Path, span: &Span, scope: &Scope) -> Option<Bound> {
-        if !self.manifests.contains_key(path) {
-            self.files.add(path);
-            let file = File::read(path).map_err(|error| unreadable(path, &error, Some(span)));
-            let template = self
-                .problems
-                .keep(file.and_then(|file| Template::parse(&file.whole())))?;
-            self.manifests
-                .insert(path.to_owned(), Rc::new(Document::File(template)));
-        }
-        self.bind(self.manifests[path].clone(), scope)
+        self.files.add(path);
+        let document = self.cache.manifests.get_or(path.to_owned(), || {
+            let file = File::read(path).map_err(|error| unreadable(path, &error, Some(span)))?;
+            Ok(Rc::new(Document::File(Template::parse(&file.whole())?)))
+        });
+        let document = self.problems.keep(document)?;
+        self.bind(document, scope)
     }
 
     pub(super) fn scale(&mut self, site: Site) -> Option<Action> {

@@ -1,0 +1,42 @@
+//! What the variants of one scenario would each read or parse again. Mistakes are not kept, so
+//! that each variant reports its own.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::hash::Hash;
+use std::path::PathBuf;
+use std::rc::Rc;
+
+use crate::sandbox::Spec;
+use crate::syntax::document::Document;
+use crate::syntax::expression::Expr;
+use crate::syntax::yaml::Node;
+
+#[derive(Default)]
+pub struct Cache {
+    pub fragments: Memo<PathBuf, Node>,
+    pub manifests: Memo<PathBuf, Rc<Document>>,
+    /// By their text, and the names with a hyphen that they were parsed with.
+    pub expressions: Memo<(Rc<str>, Vec<String>), Rc<Expr>>,
+    /// The latest sandbox that had no mistake.
+    pub sound_sandbox: RefCell<Option<Spec>>,
+}
+
+pub struct Memo<K, V>(RefCell<HashMap<K, V>>);
+
+impl<K, V> Default for Memo<K, V> {
+    fn default() -> Self {
+        Memo(RefCell::default())
+    }
+}
+
+impl<K: Eq + Hash, V: Clone> Memo<K, V> {
+    pub fn get_or<E>(&self, key: K, make: impl FnOnce() -> Result<V, E>) -> Result<V, E> {
+        if let Some(known) = self.0.borrow().get(&key) {
+            return Ok(known.clone());
+        }
+        let value = make()?;
+        self.0.borrow_mut().insert(key, value.clone());
+        Ok(value)
+    }
+}
