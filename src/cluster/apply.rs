@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 use tokio::time::{Instant, sleep};
 
@@ -21,6 +22,22 @@ pub(super) const APPLY_PATCH: &str = "application/apply-patch+yaml";
 const SETTLE: Duration = Duration::from_secs(120);
 /// How often an object may change under our hands before we give up.
 pub(super) const ROUNDS: u32 = 20;
+
+/// The little of a reply that most creates need. Building all of it costs as much as sending.
+#[derive(Serialize, Deserialize)]
+struct Identified {
+    metadata: Identity,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Identity {
+    name: Json,
+    namespace: Json,
+    uid: Json,
+    resource_version: Json,
+    labels: Json,
+}
 
 impl Session {
     /// Creates the object, or updates it if it is ours or `foreign` allows it. Returns once a
@@ -105,7 +122,10 @@ impl Session {
             Err(_) if attempts.uncertain => {}
             Err(_) => self.end_create(&scope, Answer::Refused),
         }
-        call.parse(&reply?)
+        match prepared.identity_suffices && !prepared.target.kind.is_definition() {
+            true => Ok(json!(call.parse::<Identified>(&reply?)?)),
+            false => call.parse(&reply?),
+        }
     }
 
     fn created(&self, target: &Ref, object: Json) -> Written {

@@ -24,6 +24,8 @@ const SERVER_FIELDS: [&str; 8] = [
 pub struct Prepared {
     pub target: Ref,
     pub(super) body: Json,
+    /// Of the created object, the caller reads only the name, namespace, UID, version and labels.
+    pub identity_suffices: bool,
 }
 
 impl Prepared {
@@ -81,7 +83,11 @@ impl Prepared {
             fields.shift_remove("status");
         }
         let target = Ref::of(&kind, &body["metadata"]);
-        Ok(Self { target, body })
+        Ok(Self {
+            target,
+            body,
+            identity_suffices: false,
+        })
     }
 
     /// The path to POST it to.

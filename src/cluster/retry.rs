@@ -7,6 +7,7 @@ use futures::future::LocalBoxFuture;
 use http::{Method, Request, header};
 use http_body_util::BodyExt;
 use kube::client::Body;
+use serde::de::DeserializeOwned;
 use serde_json::Value as Json;
 use tokio::time::{Instant, sleep, timeout};
 
@@ -123,7 +124,7 @@ impl<'a> Call<'a> {
         }
     }
 
-    pub fn parse(&self, reply: &[u8]) -> Result<Json, Error> {
+    pub fn parse<T: DeserializeOwned>(&self, reply: &[u8]) -> Result<T, Error> {
         serde_json::from_slice(reply).map_err(|cause| self.bad_reply(cause))
     }
 

@@ -68,7 +68,10 @@ impl Run<'_> {
             } else {
                 pacer.extra_turn().await
             };
-            let prepared = self.session.prepare(object).await?;
+            let mut prepared = self.session.prepare(object).await?;
+            // Only a field selector needs more to tell whether a selection will show the object.
+            let mut selections = self.job.plan.selections.iter();
+            prepared.identity_suffices = selections.all(|s| s.filter.fields.is_none());
             self.observer.creating(&prepared.target, due);
             let written = self.session.apply(prepared, foreign, pacer).await?;
             self.observer.wrote(&written);
