@@ -175,6 +175,17 @@ impl Term {
         !self.reads.run && !self.reads.index
     }
 
+    /// Whether, within one step, only the events of a single selection can change it.
+    pub fn follows_one_selection(&self) -> bool {
+        let mut reads_more = false;
+        self.walk(&mut |term| match &*term.op {
+            Op::Probe(Probe::Record(_) | Probe::Milestone(_) | Probe::Episodes(_)) => {}
+            op @ Op::Probe(_) => reads_more |= op.selections().next().is_none(),
+            _ => {}
+        });
+        !reads_more && self.selections().len() <= 1
+    }
+
     pub fn written_as(&self, text: &str) -> Term {
         Term {
             text: text.into(),

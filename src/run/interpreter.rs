@@ -34,6 +34,8 @@ pub struct Run<'a> {
     pub deadline: Cell<Instant>,
     /// When the phase under way started.
     pub phase_start: Cell<Option<Instant>>,
+    /// How many `parallel` steps are under way.
+    pub parallels: Cell<usize>,
     sandbox: Option<&'a Sandbox>,
     begun: Cell<bool>,
 }
@@ -64,6 +66,7 @@ impl<'a> Run<'a> {
             long_windows: super::phase::long_windows(job.plan),
             deadline: Cell::new(Instant::now()),
             phase_start: Cell::new(None),
+            parallels: Cell::new(0),
             sandbox,
             begun: Cell::new(false),
         };
@@ -138,6 +141,8 @@ impl<'a> Run<'a> {
             |outcome: Result<(), Stop>| outcome.unwrap_or_else(|stop| self.job.recorder.stop(stop));
         self.deadline.set(Instant::now() + timeout);
         self.observer.edit().failure = None;
+        // A paced step may have been cut short.
+        self.observer.unneeded_until(Instant::now());
         note(self.prepare_phase(phase).await);
         self.begin_phase(phase);
         for step in &phase.steps {
@@ -167,9 +172,7 @@ impl<'a> Run<'a> {
             match &step.action {
                 Action::Phase(phase) => self.phase(phase).await,
                 Action::Group(steps) => self.steps(steps).await,
-                Action::Parallel(steps) => try_join_all(steps.iter().map(|step| self.step(step)))
-                    .await
-                    .map(drop),
+                Action::Parallel(steps) => self.parallel(steps).await,
                 Action::Rounds { until, rounds } => self.rounds(step, until, rounds).await,
                 // A wait keeps its own time, so that it can say what it saw.
                 Action::Wait(wait) => self
@@ -190,6 +193,13 @@ impl<'a> Run<'a> {
                 Action::Http(http) => self.at_step(step, self.http(http)).await,
             }
         })
+    }
+
+    async fn parallel(&self, steps: &[Step]) -> Result<(), Stop> {
+        self.parallels.update(|count| count + 1);
+        let outcome = try_join_all(steps.iter().map(|step| self.step(step))).await;
+        self.parallels.update(|count| count - 1);
+        outcome.map(drop)
     }
 
     async fn rounds(

@@ -18,12 +18,16 @@ use crate::watch::{Event, Query, Uid, Watcher};
 const WRITE_PATIENCE: Duration = Duration::from_secs(2);
 /// A watch that spoke this recently is taken to be current.
 const RECENT: Duration = Duration::from_secs(1);
+/// The time that the last batch of events is given to come in.
+const LAST_BATCH: Duration = Duration::from_millis(50);
 
 /// The seam between the interpreter's timing logic and the cluster.
 pub trait Feed {
     fn start(&self, selection: usize, query: Query);
     /// One `CaughtUp` follows, once all that had happened by now has been delivered.
     fn catch_up(&self, selection: usize);
+    /// Events may be held back before `until`.
+    fn batch_until(&self, _until: Instant) {}
 }
 
 impl Feed for Watcher {
@@ -33,6 +37,10 @@ impl Feed for Watcher {
 
     fn catch_up(&self, selection: usize) {
         Watcher::catch_up(self, selection);
+    }
+
+    fn batch_until(&self, until: Instant) {
+        Watcher::batch_until(self, until);
     }
 }
 
@@ -192,6 +200,13 @@ impl Observer {
                 .is_none_or(|heard| heard.elapsed() > RECENT)
         });
         self.catch_up(&silent).await
+    }
+
+    /// Says that no step will look at the world before `until`.
+    pub fn unneeded_until(&self, until: Instant) {
+        if !self.world().minds_order() {
+            self.feed.batch_until(until - LAST_BATCH);
+        }
     }
 
     pub fn creating(&self, target: &cluster::Ref, due: Instant) {

@@ -111,6 +111,15 @@ impl Pacer {
         due
     }
 
+    /// A time within which this many requests cannot all have been sent.
+    pub fn least_time(&self, requests: u64) -> Duration {
+        // Any earlier slot is a bound too, and a schedule is walked one slot at a time.
+        const FURTHEST: u64 = 100_000;
+        let schedule = self.pace.shape.iter().flat_map(|s| s.clone().schedule());
+        let last = schedule.take(requests.min(FURTHEST) as usize).last();
+        Duration::from_secs_f64(last.unwrap_or(0.0).min(86_400.0))
+    }
+
     /// How many items have finished.
     pub fn done(&self) -> u64 {
         self.state.borrow().done

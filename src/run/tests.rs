@@ -346,3 +346,28 @@ async fn counts_episodes_and_timers_match_a_recount() {
         }
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn events_are_not_batched_under_a_condition_that_reads_more_than_one_watch() {
+    let minds_order = |condition: &Term| {
+        let stores = vec![Store::new("pods"), Store::new("nodes")];
+        let mut world = super::world::World::new(stores);
+        world.begin(Instant::now(), [condition].into_iter(), [].iter());
+        world.minds_order()
+    };
+    let above = |other| {
+        Term::new(
+            Op::Binary(Operator::AtLeast, ready_pods(), other),
+            Type::Bool,
+            "",
+        )
+    };
+    assert!(!minds_order(&at_least(1.0)));
+    assert!(!minds_order(&above(Set::whole(0).count())));
+    assert!(minds_order(&above(Set::whole(1).count())));
+    assert!(minds_order(&above(Term::new(
+        Op::Probe(Probe::Elapsed),
+        Type::Duration,
+        ""
+    ))));
+}

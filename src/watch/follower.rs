@@ -1,7 +1,9 @@
 //! The state machine of one watch: list, stream, and recover from whatever breaks either.
 
+use std::cell::Cell;
 use std::collections::HashSet;
 use std::future::pending;
+use std::rc::Rc;
 use std::time::Duration;
 
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
@@ -9,11 +11,15 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use super::audit::{Goal, audit};
 use super::ledger::Ledger;
-use super::transport::{Arrival, Fault, Page, Remedy, Task, Transport, WHOLE_OBJECTS, lines};
+use super::transport::{
+    Arrival, Fault, Page, Remedy, Stream, Task, Transport, WHOLE_OBJECTS, lines,
+};
 use super::{Change, Event};
 
-/// A long list gives way this often, so that other watches' stamps wait for under a millisecond.
+/// A long list or a batch gives way this often, so that other watches' stamps wait for under a millisecond.
 const ITEMS_PER_TURN: usize = 32;
+/// How long events gather while nothing waits for them. Waking up costs more than an event does.
+const BATCH: Duration = Duration::from_millis(100);
 /// Under steady load a stream is never quiet, so a backlog also ends after this many settle times.
 const MAX_SETTLES: u32 = 10;
 /// A stream that lasted this long counts as a success, however it ended.
@@ -51,6 +57,7 @@ pub struct Follower {
     state: State,
     calls: UnboundedReceiver<()>,
     catch_up: Option<CatchUp>,
+    batch_until: Rc<Cell<Instant>>,
     /// Calls that the next list will answer.
     owed: usize,
     /// A list has been completed.
@@ -69,6 +76,7 @@ impl Follower {
         transport: Transport,
         calls: UnboundedReceiver<()>,
         queue: UnboundedSender<Vec<Event>>,
+        batch_until: Rc<Cell<Instant>>,
     ) -> Self {
         Follower {
             ledger: Ledger::new(watch, transport.clone(), queue),
@@ -76,6 +84,7 @@ impl Follower {
             state: State::Listing,
             calls,
             catch_up: None,
+            batch_until,
             owed: 0,
             synced: false,
             relisting: false,
@@ -195,7 +204,7 @@ impl Follower {
                         for line in lines(&bytes) {
                             self.ledger.event(at, line).await.map_err(|fault| fault.since(at))?;
                         }
-                        self.ledger.flush();
+                        self.hand_over(&mut stream).await;
                     }
                     Arrival::End(at) => {
                         self.resume();
@@ -208,6 +217,20 @@ impl Follower {
                     false => return Err(self.fell_behind().since(heard)),
                 },
             }
+        }
+    }
+
+    /// Reports what has been read: at once, or while nothing waits for it, in batches.
+    async fn hand_over(&mut self, stream: &mut Stream) {
+        let (now, until) = (Instant::now(), self.batch_until.get());
+        if now >= until || self.blind || self.catch_up.is_some() {
+            self.ledger.flush();
+        } else if stream.is_drained() {
+            self.ledger.flush();
+            stream.gather(until.min(now + BATCH)).await;
+        } else if self.ledger.unreported() >= ITEMS_PER_TURN {
+            self.ledger.flush();
+            tokio::task::yield_now().await;
         }
     }
 

@@ -48,6 +48,11 @@ impl Ledger {
         self.shown.len() + self.hidden.len()
     }
 
+    /// How many changes wait for `flush`.
+    pub fn unreported(&self) -> usize {
+        self.batch.len()
+    }
+
     /// Reports a change at once, after those that are waiting.
     pub fn announce(&mut self, change: Change) {
         self.push(Instant::now(), change);

@@ -168,10 +168,7 @@ impl Transport {
             .await?;
         let (sender, arrivals) = mpsc::channel(READ_AHEAD);
         let reader = Task::spawn(read(body, asked, self.timing, sender));
-        Ok(Stream {
-            arrivals,
-            _reader: reader,
-        })
+        Ok(Stream { arrivals, reader })
     }
 
     async fn get(
@@ -234,7 +231,7 @@ impl<'a> Page<'a> {
 /// An open watch. A task of its own reads it, so that handling one event delays no other's stamp.
 pub struct Stream {
     arrivals: mpsc::Receiver<Result<Arrival, Fault>>,
-    _reader: Task<()>,
+    reader: Task<()>,
 }
 
 pub enum Arrival {
@@ -249,6 +246,17 @@ impl Stream {
     pub async fn next(&mut self) -> Result<Arrival, Fault> {
         let arrival = self.arrivals.recv().await;
         arrival.unwrap_or_else(|| Err(Fault::retry("the stream is closed")))
+    }
+
+    pub fn is_drained(&self) -> bool {
+        self.arrivals.is_empty()
+    }
+
+    /// Lets arrivals pile up. It returns early if the stream ends, as its renewal must not wait.
+    pub async fn gather(&mut self, until: Instant) {
+        if !self.reader.0.is_finished() {
+            _ = timeout_at(until, &mut self.reader.0).await;
+        }
     }
 }
 

@@ -1,7 +1,9 @@
 //! The thread that all watches run on, apart from whatever could delay their stamps.
 
+use std::cell::Cell;
 use std::collections::HashMap;
 use std::panic::AssertUnwindSafe;
+use std::rc::Rc;
 
 use futures::FutureExt;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
@@ -25,6 +27,7 @@ pub enum Error {
 enum Command {
     Start(usize, Box<Query>),
     CatchUp(usize),
+    BatchUntil(Instant),
 }
 
 /// Runs watches until it is dropped.
@@ -70,6 +73,12 @@ impl Watcher {
     pub fn catch_up(&self, watch: usize) {
         self.commands.send(Command::CatchUp(watch)).ok();
     }
+
+    /// Nothing waits for an event before `until`, so they may come in batches. Each is still
+    /// stamped as it arrives.
+    pub fn batch_until(&self, until: Instant) {
+        self.commands.send(Command::BatchUntil(until)).ok();
+    }
 }
 
 fn prepare(client: &Client) -> Result<(tokio::runtime::Runtime, Client), Error> {
@@ -87,6 +96,7 @@ async fn serve(
     queue: UnboundedSender<Vec<Event>>,
 ) {
     let mut followers = HashMap::new();
+    let batch_until = Rc::new(Cell::new(Instant::now()));
     while let Some(command) = commands.recv().await {
         match command {
             Command::Start(watch, query) => {
@@ -96,7 +106,8 @@ async fn serve(
                     query: *query,
                     timing,
                 };
-                let follower = Follower::new(watch, transport, inbox, queue.clone());
+                let follower =
+                    Follower::new(watch, transport, inbox, queue.clone(), batch_until.clone());
                 let queue = queue.clone();
                 let task = Task::spawn(async move {
                     // A watch that fell silent would let a `hold` pass.
@@ -110,6 +121,7 @@ async fn serve(
                 });
                 followers.insert(watch, (calls, task));
             }
+            Command::BatchUntil(until) => batch_until.set(until),
             Command::CatchUp(watch) => {
                 if followers
                     .get(&watch)

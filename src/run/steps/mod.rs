@@ -10,6 +10,8 @@ mod record;
 mod scrape;
 mod wait;
 
+use tokio::time::Instant;
+
 use super::Stop;
 use super::interpreter::Run;
 use super::pace::Pacer;
@@ -32,6 +34,10 @@ impl Run<'_> {
         total: u64,
         work: impl Future<Output = Result<(), Stop>>,
     ) -> Result<(), Stop> {
+        if self.parallels.get() == 0 {
+            self.observer
+                .unneeded_until(Instant::now() + pacer.least_time(total));
+        }
         let outcome = self
             .showing(title, || format!("{}/{total}", pacer.done()), work)
             .await;

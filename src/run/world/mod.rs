@@ -129,6 +129,12 @@ impl World {
             .map(|timing| (timing, store))
     }
 
+    /// Whether a followed condition depends on how one watch's events fall among all else.
+    pub fn minds_order(&self) -> bool {
+        let mut conditions = self.conditions.values();
+        !conditions.all(|condition| condition.term.follows_one_selection())
+    }
+
     pub fn apply(&mut self, event: Event) {
         let (selection, stamp) = (
             event.watch,

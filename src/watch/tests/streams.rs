@@ -250,3 +250,29 @@ async fn an_empty_selection_shows_its_near_misses() {
         ]
     );
 }
+
+#[tokio::test]
+async fn batched_events_all_come_in_order_with_a_stamp_each() {
+    let space = Space::new().await;
+    let mut secrets = Observer::synced(space.query("secrets").await, Observer::timing()).await;
+    let start = tokio::time::Instant::now();
+    (secrets.watcher).batch_until(start + Duration::from_secs(3600));
+    let mut asked = Vec::new();
+    for index in 0..40 {
+        asked.push(tokio::time::Instant::now());
+        space.add(&format!("s{index}")).await;
+    }
+    let mut puts = Vec::new();
+    while puts.len() < asked.len() {
+        for event in secrets.queue.recv().await.unwrap() {
+            if let Change::Put(object) = event.change {
+                puts.push((object.name, event.at));
+            }
+        }
+    }
+    for (index, (name, at)) in puts.iter().enumerate() {
+        assert_eq!(**name, format!("s{index}"));
+        assert!(*at > asked[index]);
+    }
+    assert_eq!(secrets.catch_up().await, ["caught up"]);
+}
