@@ -19,8 +19,8 @@ use crate::syntax::{Diagnostic, File, Span, Text, nearest, scalar};
 
 pub const MAX_COUNT: u64 = 10_000_000;
 
-/// An object's name and namespace.
-pub type Identity = [serde_json::Value; 2];
+/// An object's name, namespace, kind and API version.
+pub type Identity = [serde_json::Value; 4];
 /// A manifest, an `index`, and the keys of the values that the manifest reads.
 pub type Rendering = (*const Document, u64, Vec<u64>);
 
@@ -115,7 +115,13 @@ impl Planner {
             manifest::objects(manifest, At { index, ..at }, span)
         })??;
         let identity = |object: &serde_json::Value| {
-            ["name", "namespace"].map(|key| object["metadata"][key].clone())
+            let places = [
+                "/metadata/name",
+                "/metadata/namespace",
+                "/kind",
+                "/apiVersion",
+            ];
+            places.map(|place| object.pointer(place).cloned().unwrap_or_default())
         };
         let identities: Vec<_> = objects.iter().map(identity).collect();
         // Only a file's document lives as long as the planner, so that its address stays its own.
