@@ -4,7 +4,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use super::report::{add_to_step_summary, write};
+use super::report::{add_to_step_summary, save_page};
 use super::{BROKEN, FAILED, INCONCLUSIVE, INVALID, fail, say};
 use crate::compare::{self, Comparison, Outcome, Rules, Side, render};
 use crate::{report, results};
@@ -78,7 +78,7 @@ pub fn run(args: &Args) -> ExitCode {
     }
     add_to_step_summary(&render::markdown(&comparison));
     if let Some(page) = &args.html
-        && let Err(error) = write(page, &report::comparison_html(&comparison))
+        && let Err(error) = save_page(page, report::comparison_html(&comparison))
     {
         return fail(BROKEN, error);
     }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use super::{BROKEN, INVALID, fail, say};
-use crate::report::{self, Ending};
+use crate::report::{self, Ending, Page};
 use crate::results::{self, Results};
 
 const PAGE: &str = "report.html";
@@ -55,7 +55,7 @@ pub fn run(args: &Args) -> ExitCode {
         }
     }
     let written = write_junit(args.junit.as_deref(), &runs, Ending::Complete)
-        .and_then(|()| write_page(&page, &report::html(&runs)));
+        .and_then(|()| write_page(&page, report::html(&runs)));
     written.map_or_else(|error| fail(BROKEN, error), |()| ExitCode::SUCCESS)
 }
 
@@ -76,7 +76,7 @@ pub fn after_run(folder: &Path, results: &Results) {
         Ending::Complete,
     ));
     warn(match unused(PAGE) {
-        Some(page) => write_page(&page, &report::html(runs)),
+        Some(page) => write_page(&page, report::html(runs)),
         None => Err(format!(
             "the scenario has written its own `{PAGE}`, which is kept"
         )),
@@ -87,7 +87,7 @@ pub fn after_run(folder: &Path, results: &Results) {
 pub fn after_runs(out: &Path, runs: &[Results]) {
     if let [first, _, ..] = runs {
         let page = out.join(format!("report-{}.html", first.run_id));
-        warn(write_page(&page, &report::html(runs)));
+        warn(write_page(&page, report::html(runs)));
     }
     add_to_step_summary(&report::step_summary(runs));
 }
@@ -97,14 +97,19 @@ pub fn write_junit(path: Option<&Path>, runs: &[Results], ending: Ending) -> Res
     path.map_or(Ok(()), |path| write(path, &report::junit(runs, ending)))
 }
 
-pub fn write_page(path: &Path, html: &str) -> Result<(), String> {
-    write(path, html).map(|()| say(&format!("report: {}", path.display())))
+/// Saves it, and prints where.
+pub fn write_page(path: &Path, page: Page) -> Result<(), String> {
+    save_page(path, page).map(|()| say(&format!("report: {}", path.display())))
 }
 
-pub fn write(path: &Path, text: &str) -> Result<(), String> {
+pub fn save_page(path: &Path, page: Page) -> Result<(), String> {
+    write(path, &page.map_err(|error| unwritable(path, error))?)
+}
+
+fn write(path: &Path, text: &str) -> Result<(), String> {
     fs::create_dir_all(path.parent().unwrap_or(path))
         .and_then(|()| fs::write(path, text))
-        .map_err(|error| unwritable(path, &error))
+        .map_err(|error| unwritable(path, error))
 }
 
 /// Appends as much as fits to the file that GitHub Actions names, if it names one.
@@ -117,10 +122,10 @@ pub fn add_to_step_summary(markdown: &str) {
         let room = STEP_SUMMARY_LIMIT.saturating_sub(file.metadata()?.len());
         file.write_all(report::fitted(&format!("\n{markdown}\n"), room as usize).as_bytes())
     };
-    warn(append().map_err(|error| unwritable(path.as_ref(), &error)));
+    warn(append().map_err(|error| unwritable(path.as_ref(), error)));
 }
 
-fn unwritable(path: &Path, error: &io::Error) -> String {
+fn unwritable(path: &Path, error: impl std::fmt::Display) -> String {
     format!("cannot write `{}`: {error}", path.display())
 }
 

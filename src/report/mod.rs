@@ -11,7 +11,7 @@ mod summary;
 mod tests;
 mod text;
 
-pub use html::{SIGNATURE, comparison_html, html};
+pub use html::{Page, SIGNATURE, comparison_html, html};
 pub use junit::{Ending, junit};
 pub use progress::Progress;
 pub use side_by_side::{qualify, side_by_side};

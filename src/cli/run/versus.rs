@@ -39,7 +39,7 @@ impl Versus {
         match compare::of_stored([(&a.out, None), (&b.out, None)], self.thresholds.rules()) {
             Ok(comparison) => {
                 let page = a.out.with_file_name("comparison.html");
-                warn(write_page(&page, &comparison_html(&comparison)));
+                warn(write_page(&page, comparison_html(&comparison)));
                 add_to_step_summary(&render::markdown(&comparison));
                 say(&format!("\n{}", render::table(&comparison)));
                 Some(comparison)

@@ -144,7 +144,13 @@ impl Axis {
     pub fn place(&self, value: f64) -> f64 {
         let scale = |value: f64| if self.logarithmic { value.ln() } else { value };
         let (low, high) = (scale(self.range.0), scale(self.range.1));
-        hundredths(((scale(value) - low) / (high - low)).clamp(0.0, 1.0) * 100.0)
+        let share = ((scale(value) - low) / (high - low)).clamp(0.0, 1.0);
+        // A gauge near the largest float makes the range overflow.
+        if share.is_nan() {
+            0.0
+        } else {
+            hundredths(share * 100.0)
+        }
     }
 
     /// The place and the width of a stretch.
@@ -183,6 +189,8 @@ mod tests {
         assert_eq!(from_zero(150_000.0, Unit::Count), "0 50k 100k 150k");
         assert_eq!(from_zero(-0.3, Unit::Number), "-0.3 -0.2 -0.1 0");
         assert_eq!(from_zero(9e7, Unit::Bytes), "0 32Mi 64Mi 96Mi");
+        let huge = Axis::from_zero([f64::MAX, f64::MIN], Unit::Number);
+        assert!(huge.place(f64::MAX).is_finite());
         let night = Axis::between(0.0, 30_000.0, Unit::Seconds);
         assert_eq!(labels(night), "0s 2h 4h 6h 8h");
         assert_eq!(

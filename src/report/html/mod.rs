@@ -25,6 +25,8 @@ use crate::results::Results;
 /// Every page holds this, which tells it from a user's own file.
 pub const SIGNATURE: &str = r#"<meta name="generator" content="perfdsl">"#;
 
+pub type Page = Result<String, minijinja::Error>;
+
 const TEMPLATES: [(&str, &str); 7] = [
     ("page.html", include_str!("templates/page.html")),
     ("style.css", include_str!("templates/style.css")),
@@ -36,31 +38,28 @@ const TEMPLATES: [(&str, &str); 7] = [
 ];
 
 /// The report of one run, or of several side by side.
-pub fn html(runs: &[Results]) -> String {
+pub fn html(runs: &[Results]) -> Page {
     match runs {
         [only] => render("run.html", &json!({"run": run::view(only)})),
         _ => render("runs.html", &runs::view(runs)),
     }
 }
 
-pub fn comparison_html(comparison: &Comparison) -> String {
+pub fn comparison_html(comparison: &Comparison) -> Page {
     render("comparison.html", &comparison::view(comparison))
 }
 
-fn render(template: &str, view: &Value) -> String {
-    let page = || {
-        let mut environment = Environment::new();
-        let mut syntax = SyntaxConfig::builder();
-        environment.set_syntax(syntax.trim_blocks(true).lstrip_blocks(true).build()?);
-        environment.set_undefined_behavior(UndefinedBehavior::Strict);
-        environment.set_formatter(|out, state, value| match value.as_str() {
-            Some(text) if !value.is_safe() => escape_formatter(out, state, &clean(text).into()),
-            _ => escape_formatter(out, state, value),
-        });
-        for (name, source) in TEMPLATES {
-            environment.add_template(name, source)?;
-        }
-        environment.get_template(template)?.render(Serde(view))
-    };
-    page().unwrap_or_else(|error| panic!("a built-in template is wrong: {error:#}"))
+fn render(template: &str, view: &Value) -> Page {
+    let mut environment = Environment::new();
+    let mut syntax = SyntaxConfig::builder();
+    environment.set_syntax(syntax.trim_blocks(true).lstrip_blocks(true).build()?);
+    environment.set_undefined_behavior(UndefinedBehavior::Strict);
+    environment.set_formatter(|out, state, value| match value.as_str() {
+        Some(text) if !value.is_safe() => escape_formatter(out, state, &clean(text).into()),
+        _ => escape_formatter(out, state, value),
+    });
+    for (name, source) in TEMPLATES {
+        environment.add_template(name, source)?;
+    }
+    environment.get_template(template)?.render(Serde(view))
 }

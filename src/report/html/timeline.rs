@@ -25,8 +25,7 @@ impl Clock {
             bands: vec![],
             start: results.started,
         };
-        let together = results.phases.len().div_ceil(MOST_BANDS).max(1);
-        for (index, phases) in results.phases.chunks(together).enumerate() {
+        for (index, phases) in results.phases.chunks(per_band(results)).enumerate() {
             let (first, last) = (&phases[0], &phases[phases.len() - 1]);
             let (from, to) = (clock.span(first).0, clock.span(last).1);
             let label = match phases.len() {
@@ -71,6 +70,10 @@ impl Clock {
     }
 }
 
+fn per_band(results: &Results) -> usize {
+    results.phases.len().div_ceil(MOST_BANDS).max(1)
+}
+
 pub fn went_wrong(phase: &Phase) -> bool {
     phase.cut_short || phase.checks.iter().any(Check::fails)
 }
@@ -84,7 +87,12 @@ pub fn timeline(results: &Results, clock: &Clock, groups: &[(String, Vec<&Phase>
         let from = clock.since_start(blind.started);
         clock.blind(from, from + blind.seconds, &blind.selection)
     });
-    json!({"axis": clock.axis, "rows": rows, "blind": Vec::from_iter(blind)})
+    json!({
+        "axis": clock.axis,
+        "rows": rows,
+        "blind": Vec::from_iter(blind),
+        "per_band": per_band(results),
+    })
 }
 
 fn row(title: &str, phases: &[&Phase], clock: &Clock) -> Value {
