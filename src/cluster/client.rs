@@ -28,6 +28,10 @@ const CONNECT_DEADLINE: Duration = Duration::from_secs(10);
 const MAX_IN_FLIGHT: usize = 200;
 const USER_AGENT: &str = concat!("perfdsl/", env!("CARGO_PKG_VERSION"));
 
+/// An extension for a request whose reply is meant to take long.
+#[derive(Clone, Copy)]
+pub struct ReplyDeadline(pub Duration);
+
 /// A connection to one cluster. Clones share everything.
 #[derive(Clone)]
 pub struct Client {
@@ -143,12 +147,14 @@ impl Client {
         }
         let (method, uri) = (request.method().clone(), request.uri().clone());
         *lock(&self.shared.counts).by_verb.entry(verb).or_default() += 1;
-        let reply = match timeout(DEADLINE, connections.send(request.map(Body::from))).await {
+        let deadline = request.extensions().get::<ReplyDeadline>();
+        let deadline = deadline.map_or(DEADLINE, |asked| asked.0);
+        let reply = match timeout(deadline, connections.send(request.map(Body::from))).await {
             Ok(Ok(reply)) => Ok(reply),
             Ok(Err(kube::Error::Service(cause))) => Err(with_causes(&*cause)),
             Ok(Err(kube::Error::HyperError(cause))) => Err(with_causes(&cause)),
             Ok(Err(cause)) => Err(with_causes(&cause)),
-            Err(_) => Err(format!("nothing came in {DEADLINE:?}")),
+            Err(_) => Err(format!("nothing came in {deadline:?}")),
         };
         let status = reply.as_ref().ok().map(|reply| reply.status().as_u16());
         tracing::trace!(%method, %uri, status, "request");

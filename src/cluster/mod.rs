@@ -23,7 +23,7 @@ mod undo;
 
 pub use access::Need;
 pub use cleanup::{Liveness, Trace, traces};
-pub use client::Client;
+pub use client::{Client, ReplyDeadline};
 pub use edit::Patch;
 pub use error::{Error, with_causes, without_link};
 pub use kind::{Kind, Ref};

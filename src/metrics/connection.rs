@@ -10,15 +10,17 @@ use http_body_util::BodyExt;
 use hyper::body::Body;
 use reqwest::{Url, redirect};
 use tokio::sync::OnceCell;
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::pods::{Instance, Pod, Service, encoded};
 use super::{Error, forward};
-use crate::cluster::Client;
+use crate::cluster::{Client, ReplyDeadline};
 use crate::sandbox::Endpoint;
 
 const MOST_MEBIBYTES: usize = 64;
 const REQUEST_DEADLINE: Duration = Duration::from_secs(60);
+/// Between the attempts of a `get`.
+const PAUSES: [Duration; 2] = [Duration::from_millis(250), Duration::from_secs(1)];
 const EXPOSITION: &str = "text/plain;version=0.0.4;escaping=allow-utf-8,*/*;q=0.1";
 
 /// Where a source is.
@@ -93,7 +95,7 @@ impl Connection {
                 .body(body),
             None => request.body(Vec::new()),
         };
-        let reply = self.send(request, REQUEST_DEADLINE).await?;
+        let reply = self.send(request, "", REQUEST_DEADLINE).await?;
         Ok((reply.status, reply.body))
     }
 
@@ -102,26 +104,78 @@ impl Connection {
         let request = Request::builder()
             .header(header::ACCEPT, EXPOSITION)
             .body(Vec::new());
-        let reply = self.send(request, deadline).await?;
-        if reply.status == 200 {
-            return Ok(reply);
+        let reply = self.send(request, "", deadline).await?;
+        match reply.status {
+            200 => Ok(reply),
+            _ => Err(self.refusal(&reply)),
         }
+    }
+
+    /// Gets `tail`, a path and query below the target's. A token follows no redirect.
+    pub(super) async fn get(
+        &self,
+        tail: &str,
+        token: Option<&str>,
+        deadline: Duration,
+        may_retry: bool,
+    ) -> Result<Reply, Error> {
+        let mut pauses = PAUSES.iter().filter(|_| may_retry);
+        loop {
+            let mut request = Request::builder().extension(ReplyDeadline(deadline));
+            if let Some(token) = token {
+                request = request.header(header::AUTHORIZATION, forward::bearer(token)?);
+            }
+            let outcome = self.send(request.body(Vec::new()), tail, deadline).await;
+            let may_pass = match &outcome {
+                Ok(reply) => reply.status != 200 && self.refusal(reply).may_pass(),
+                Err(error) => error.is_absence(),
+            };
+            match pauses.next().filter(|_| may_pass) {
+                Some(pause) => sleep(*pause).await,
+                None => return outcome,
+            }
+            self.count_retry();
+        }
+    }
+
+    /// Asks the pod that `other` asked last, for as long as that runs.
+    pub fn choose_like(&self, other: &Connection) {
+        if let (
+            Route::Pod(.., ours) | Route::Service(.., ours),
+            Route::Pod(.., theirs) | Route::Service(.., theirs),
+        ) = (&*self.0, &*other.0)
+        {
+            let uid = theirs
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .clone();
+            *ours.lock().unwrap_or_else(PoisonError::into_inner) = uid;
+        }
+    }
+
+    /// Whether the API server has no part in it.
+    pub(super) fn is_direct(&self) -> bool {
+        matches!(&*self.0, Route::Direct(..))
+    }
+
+    /// What a reply of another status than 200 means.
+    pub(super) fn refusal(&self, reply: &Reply) -> Error {
         // Only the API server's own words are passed on: another server might echo the request.
         let json: serde_json::Value = serde_json::from_slice(&reply.body).unwrap_or_default();
         let message = json["message"]
             .as_str()
             .filter(|_| json["kind"] == "Status");
         let (place, status) = (self.place(), reply.status);
-        let is_proxied = !matches!(&*self.0, Route::Direct(..));
+        let is_proxied = !self.is_direct();
         let detail = match message {
             Some(message) if is_proxied && status == 404 && json["details"]["name"].is_string() => {
-                return Err(Error::Absent(format!("{place}: {message}")));
+                return Error::Absent(format!("{place}: {message}"));
             }
             Some(message) if is_proxied && message.starts_with("error trying to reach") => {
-                return Err(Error::NoReply {
+                return Error::NoReply {
                     place,
                     cause: message.into(),
-                });
+                };
             }
             _ if matches!(status, 401 | 403)
                 && self.lacks_auth()
@@ -132,11 +186,11 @@ impl Connection {
             Some(message) => format!(": {message}"),
             None => String::new(),
         };
-        Err(Error::Status {
+        Error::Status {
             place,
             status,
             detail,
-        })
+        }
     }
 
     /// Whether one address may stand for several replicas.
@@ -173,7 +227,7 @@ impl Connection {
     }
 
     /// The target for messages, without a URL's password or query.
-    fn place(&self) -> String {
+    pub(super) fn place(&self) -> String {
         match &*self.0 {
             Route::Direct(endpoint, _) => match Url::parse(&endpoint.url) {
                 Ok(url) if url.has_host() => {
@@ -197,6 +251,7 @@ impl Connection {
     async fn send(
         &self,
         request: http::Result<Request<Vec<u8>>>,
+        tail: &str,
         limit: Duration,
     ) -> Result<Reply, Error> {
         let place = self.place();
@@ -204,17 +259,21 @@ impl Connection {
             .map_err(|cause| Error::Target(format!("cannot make a request to {place}: {cause}")))?;
         let exchange = async {
             match &*self.0 {
-                Route::Direct(endpoint, http) => direct(endpoint, http, request, &place).await,
+                Route::Direct(endpoint, http) => {
+                    direct(endpoint, tail, http, request, &place).await
+                }
                 Route::Path(client, path) => {
-                    through_server(client, aimed(request, path, &place)?, &place).await
+                    through_server(client, aimed(request, &joined(path, tail), &place)?, &place)
+                        .await
                 }
                 Route::Pod(client, pod, chosen) => {
-                    to_pod(client, pod, chosen, request, &place).await
+                    to_pod(client, pod, tail, chosen, request, &place).await
                 }
                 Route::Service(client, service, chosen) => {
                     to_pod(
                         client,
                         &service.pods(client).await?,
+                        tail,
                         chosen,
                         request,
                         &place,
@@ -232,6 +291,21 @@ fn rooted(path: &str) -> String {
     format!("/{}", path.trim_start_matches('/'))
 }
 
+/// `base` with the path of `tail` after its own, and the queries of both.
+fn joined(base: &str, tail: &str) -> String {
+    if tail.is_empty() {
+        return base.into();
+    }
+    let base = base.split('#').next().unwrap_or(base);
+    let (path, query) = base.split_once('?').unwrap_or((base, ""));
+    let link = match query {
+        "" => "",
+        _ if tail.contains('?') => "&",
+        _ => "?",
+    };
+    format!("{}{tail}{link}{query}", path.trim_end_matches('/'))
+}
+
 fn aimed(
     mut request: Request<Vec<u8>>,
     path: &str,
@@ -246,6 +320,7 @@ fn aimed(
 async fn to_pod(
     client: &Client,
     pod: &Pod,
+    tail: &str,
     chosen: &Chosen,
     request: Request<Vec<u8>>,
     place: &str,
@@ -254,7 +329,7 @@ async fn to_pod(
     let previous = chosen().clone();
     let instance = pod.resolve(client, previous.as_deref()).await?;
     *chosen() = Some(instance.uid.clone());
-    let path = rooted(&pod.path);
+    let path = joined(&rooted(&pod.path), tail);
     let reply = if pod.auth {
         forward::send(client, pod, &instance, aimed(request, &path, place)?, place).await?
     } else {
@@ -292,18 +367,20 @@ async fn through_server(
 
 async fn direct(
     endpoint: &Endpoint,
+    tail: &str,
     http: &OnceCell<reqwest::Client>,
     request: Request<Vec<u8>>,
     place: &str,
 ) -> Result<Reply, Error> {
-    let url = Url::parse(&endpoint.url)
+    let url = Url::parse(&joined(&endpoint.url, tail))
         .ok()
         .filter(|url| matches!(url.scheme(), "http" | "https"));
     let url = url.ok_or_else(|| {
         Error::Target("`url` must be an address that starts with `http://` or `https://`".into())
     })?;
+    let may_redirect = !request.headers().contains_key(header::AUTHORIZATION);
     let http = http
-        .get_or_try_init(async || http_client(endpoint, &url))
+        .get_or_try_init(async || http_client(endpoint, &url, may_redirect))
         .await;
     let http = http
         .map_err(|cause| Error::Target(format!("cannot set up a client for {place}: {cause}")))?;
@@ -326,11 +403,15 @@ async fn direct(
     })
 }
 
-fn http_client(endpoint: &Endpoint, url: &Url) -> reqwest::Result<reqwest::Client> {
+fn http_client(
+    endpoint: &Endpoint,
+    url: &Url,
+    may_redirect: bool,
+) -> reqwest::Result<reqwest::Client> {
     crate::tls::install_provider();
     let origin = url.origin();
     let within_origin = redirect::Policy::custom(move |attempt| {
-        match attempt.url().origin() == origin && attempt.previous().len() <= 5 {
+        match may_redirect && attempt.url().origin() == origin && attempt.previous().len() <= 5 {
             true => attempt.follow(),
             false => attempt.stop(),
         }

@@ -30,6 +30,8 @@ pub enum Error {
     TooLarge { place: String, mebibytes: usize },
     #[error("line {line} of the reply {problem}")]
     Exposition { line: usize, problem: String },
+    #[error("Prometheus says: {0}")]
+    Query(String),
     #[error("it has no window that opened with phase `{0}`")]
     NotOpened(String),
 }

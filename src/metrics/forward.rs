@@ -26,6 +26,14 @@ impl Drop for Tunnel {
     }
 }
 
+/// The value of an `Authorization` header.
+pub fn bearer(token: &str) -> Result<HeaderValue, Error> {
+    let mut bearer = HeaderValue::try_from(format!("Bearer {token}"))
+        .map_err(|_| Error::Target("the token is not one line of plain text".into()))?;
+    bearer.set_sensitive(true);
+    Ok(bearer)
+}
+
 /// Sends `request` to `instance` with the client's token.
 pub async fn send(
     client: &Client,
@@ -34,15 +42,14 @@ pub async fn send(
     mut request: Request<Vec<u8>>,
     place: &str,
 ) -> Result<Reply, Error> {
-    let token = client.bearer_token().await?;
-    let bearer = token.and_then(|token| HeaderValue::try_from(format!("Bearer {token}")).ok());
-    let mut bearer = bearer.ok_or_else(|| {
+    let token = client.bearer_token().await?.ok_or_else(|| {
         Error::Target(
             "`auth` needs credentials that are a token, and the kubeconfig's are not".into(),
         )
     })?;
-    bearer.set_sensitive(true);
-    request.headers_mut().insert(header::AUTHORIZATION, bearer);
+    request
+        .headers_mut()
+        .insert(header::AUTHORIZATION, bearer(&token)?);
     let pods = Api::<v1::Pod>::namespaced(client.kube(), &pod.namespace);
     let opened = pods.portforward(&instance.name, &[instance.port]).await;
     let mut tunnel = Tunnel(opened.map_err(|error| match error.to_string() {

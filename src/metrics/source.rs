@@ -18,6 +18,7 @@ use super::scraper::{Scraper, Taken, off_thread};
 use super::window::{Continuity, Window};
 use super::{Connection, Error, Read, Reading, Selector, exposition};
 use crate::results::{self, Reduced, Sampled};
+use crate::stats::{self, Course};
 
 /// How long a scrape is retried, since a controller may be restarting.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -280,18 +281,34 @@ impl Source {
         }
     }
 
-    /// A sampled series, or with `rate` its rate per interval, as seconds into the span and values.
-    pub fn points(&self, selector: &Selector, rate: bool) -> Result<Vec<(f64, f64)>, String> {
+    /// A sampled series, or with `rate` its rate per interval, by seconds into the span.
+    pub fn course(&self, selector: &Selector, rate: bool) -> Result<Course, String> {
         let span = self.sampled_span(selector)?;
-        let points = self
-            .scraper
-            .history()
-            .samples
-            .points(selector, rate, span)?;
-        let numbers = points.into_iter().filter(|point| !point.1.is_nan());
-        Ok(numbers
-            .map(|(at, value)| ((at - span.0).as_secs_f64(), value))
-            .collect())
+        let knows_restarts = self.restarts_in_run().is_some();
+        let samples = &self.scraper.history().samples;
+        let mut points = samples.points(selector, rate, span)?;
+        points.retain(|point| !point.1.is_nan());
+        let restarts = samples.restarts_at(points.iter().map(|point| point.0), span);
+        let seconds = |at: Instant| (at - span.0).as_secs_f64();
+        Ok(Course {
+            points: points
+                .iter()
+                .map(|&(at, value)| (seconds(at), value))
+                .collect(),
+            end: seconds(span.1),
+            restarts: knows_restarts.then(|| stats::changes(&restarts)),
+        })
+    }
+
+    /// How often another process has answered so far. `None` if that would not show.
+    pub fn restarts_in_run(&self) -> Option<u32> {
+        let history = self.scraper.history();
+        let is_known = history.process.as_ref().is_some_and(Process::is_known);
+        is_known.then_some(history.restarts)
+    }
+
+    pub fn connection(&self) -> &Connection {
+        &self.scraper.connection
     }
 
     fn sampled_span(&self, selector: &Selector) -> Result<Span, String> {
@@ -314,9 +331,8 @@ impl Source {
             Some(window) => window.restarts,
             None if self.scraper.is_sampled() => {
                 self.require_fresh()?;
-                let history = self.scraper.history();
-                let is_known = history.process.as_ref().is_some_and(Process::is_known);
-                is_known.then(|| history.restarts - state.restarts_before_phase)
+                self.restarts_in_run()
+                    .map(|restarts| restarts - state.restarts_before_phase)
             }
             None => return Err(self.no_window()),
         };

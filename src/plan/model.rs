@@ -58,6 +58,10 @@ pub struct Source {
     pub sample: Option<(Duration, Vec<String>)>,
     /// False if its `when` is.
     pub enabled: bool,
+    /// Where its profiles are.
+    pub pprof: Endpoint,
+    /// It is a Prometheus server, which is queried with this token and never scraped.
+    pub prometheus: Option<metrics::promql::Token>,
 }
 
 #[derive(Clone, Debug)]
@@ -108,6 +112,7 @@ pub enum Action {
     Check(Check),
     Exec(Exec),
     Http(Http),
+    Profile(Profile),
 }
 
 pub struct Phase {
@@ -193,6 +198,12 @@ pub struct Http {
     pub content_type: Option<String>,
     /// Empty accepts any 2xx.
     pub statuses: Vec<u16>,
+}
+
+pub struct Profile {
+    pub source: usize,
+    pub kinds: Vec<&'static str>,
+    pub cpu_length: Duration,
 }
 
 impl Plan {

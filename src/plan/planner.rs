@@ -45,6 +45,8 @@ pub(super) struct Planner {
     pub sources: Vec<Source>,
     /// The sandbox's processes, whether or not this run has a sandbox.
     pub processes: Vec<String>,
+    /// Those of them that a step profiles.
+    pub profiled: HashSet<String>,
     pub in_sandbox: bool,
     pub hyphenated: Vec<String>,
     pub made: Made,
@@ -60,6 +62,8 @@ pub(super) struct Planner {
     pub may_look_ahead: bool,
     /// `until` is tested before the steps of its round have scraped anything.
     pub in_until: bool,
+    /// This step asks Prometheus before it evaluates.
+    pub may_query: bool,
     pub variants: usize,
     pub steps_made: usize,
     pub over_limit: bool,
@@ -131,7 +135,7 @@ impl Planner {
         let scope = self.built_in(variant, run).with(names);
         // The sandbox comes first, because its processes are sources.
         let early = self.with_definitions(&scenario.shared, &scope, Names::new());
-        let sandbox = self.sandbox(root.get("sandbox"), &early);
+        let mut sandbox = self.sandbox(root.get("sandbox"), &early);
         let scope = self.declare(&scenario.shared, &scope);
         let selection = |name, built_in| match scope.find(name) {
             Some((Binding::Objects(set), _)) => set.selection,
@@ -174,6 +178,7 @@ impl Planner {
         let steps = phases.as_deref().unwrap_or_default();
         let gates = self.gates(root.get("gates"), steps, finally.as_ref(), &scope);
         self.check_unused(&scenario.shared, &root.span.file, &scope);
+        sandbox.profiled = std::mem::take(&mut self.profiled);
         Some(Plan {
             name: scenario.name.clone(),
             variant: variant.name.clone(),

@@ -180,6 +180,7 @@ fn options(action: &Action) -> String {
             .skip(1)
             .map(|term| format!(" {}", shown(term)))
             .collect(),
+        Action::Profile(profile) => format!(", kinds [{}]", profile.kinds.join(", ")),
         Action::Rounds { until, .. } => option("until", until.iter().flatten().last()),
         _ => String::new(),
     }

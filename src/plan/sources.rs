@@ -17,9 +17,12 @@ const MIN_SAMPLE_INTERVAL: Duration = Duration::from_millis(50);
 
 impl Planner {
     pub fn source(&mut self, name: &Text, node: &Node, scope: &Scope) -> Option<Source> {
+        if let Some(place) = node.get("prometheus") {
+            return self.prometheus(name, node, place, scope);
+        }
         let fields = Fields::read(
             node,
-            &[&TARGET_KEYS[..], &["sample", "when"]].concat(),
+            &[&TARGET_KEYS[..], &["prometheus", "sample", "pprof", "when"]].concat(),
             &mut self.problems,
         )?;
         let enabled = fields.get("when").is_none() || self.flag(fields.get("when"), scope);
@@ -64,14 +67,16 @@ impl Planner {
         }
         Some(Source {
             name: name.value.to_string(),
+            pprof: self.pprof(fields.get("pprof"), &endpoint, scope)?,
             endpoint,
             sample,
             enabled,
+            prometheus: None,
         })
     }
 
     /// `controller_manager` and `kube-controller-manager` both name that process.
-    fn process_named(&self, name: &str) -> Option<String> {
+    pub fn process_named(&self, name: &str) -> Option<String> {
         let name = name.replace('_', "-");
         let is_it = |process: &&String| {
             [&**process, process.trim_start_matches("kube-")]

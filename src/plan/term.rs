@@ -79,13 +79,10 @@ pub enum Probe {
     Statistic(Statistic, Series),
     Metric(Metric, Read),
     Restarts(usize),
-    /// The slope per round.
-    RecordTrend(String),
-    /// The slope per hour, of a series or of its rate.
-    SampledTrend {
-        metric: Metric,
-        rate: bool,
-    },
+    Query(Query, Statistic),
+    Trend(Timeline),
+    /// Whether the slope is surely above the term.
+    Growing(Timeline, Term),
     /// A value that is handed in later, such as an export's `results`.
     Given(&'static str),
 }
@@ -117,6 +114,26 @@ pub struct Metric {
     pub source: usize,
     pub name: String,
     pub matchers: Vec<(String, MatchOp, Term)>,
+}
+
+/// `promql`, from the start of the phase `since` to the step that reads it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Query {
+    pub source: usize,
+    pub text: String,
+    pub since: String,
+}
+
+/// Values in order of time.
+#[derive(Clone, Debug)]
+pub enum Timeline {
+    Record(String),
+    /// A sampled series, or its rate.
+    Sampled {
+        metric: Metric,
+        rate: bool,
+    },
+    Query(Query),
 }
 
 /// The numbers are field slots.
@@ -242,12 +259,12 @@ impl Op {
                     Probe::Single(_, term) | Probe::Episodes(term) => vec![term],
                     Probe::Statistic(_, Series::Objects(_, term)) => vec![term],
                     Probe::Statistic(_, Series::Timer(timer)) => vec![&timer.goal],
-                    Probe::Metric(metric, _) | Probe::SampledTrend { metric, .. } => {
-                        metric.matchers.iter().map(|m| &m.2).collect()
-                    }
+                    Probe::Growing(_, by) => vec![by],
                     _ => vec![],
                 };
+                let matchers = probe.metric().into_iter().flat_map(|m| &m.matchers);
                 own.into_iter()
+                    .chain(matchers.map(|matcher| &matcher.2))
                     .chain(probe.set().and_then(|set| set.filter.as_ref()))
                     .collect()
             }
@@ -266,6 +283,29 @@ impl Op {
 }
 
 impl Probe {
+    pub fn metric(&self) -> Option<&Metric> {
+        match (self, self.timeline()) {
+            (Probe::Metric(metric, _), _) | (_, Some(Timeline::Sampled { metric, .. })) => {
+                Some(metric)
+            }
+            _ => None,
+        }
+    }
+
+    pub fn query(&self) -> Option<&Query> {
+        match (self, self.timeline()) {
+            (Probe::Query(query, _), _) | (_, Some(Timeline::Query(query))) => Some(query),
+            _ => None,
+        }
+    }
+
+    fn timeline(&self) -> Option<&Timeline> {
+        match self {
+            Probe::Trend(timeline) | Probe::Growing(timeline, _) => Some(timeline),
+            _ => None,
+        }
+    }
+
     pub fn set(&self) -> Option<&Set> {
         match self {
             Probe::Count(set) | Probe::None(set) | Probe::All { matching: set, .. } => Some(set),
@@ -273,6 +313,24 @@ impl Probe {
             Probe::Statistic(_, Series::Objects(set, _)) => Some(set),
             Probe::Statistic(_, Series::Timer(timer)) => Some(&timer.set),
             _ => None,
+        }
+    }
+}
+
+impl Metric {
+    pub fn is_in_seconds(&self) -> bool {
+        ["_seconds", "_seconds_total", "_seconds_sum"]
+            .iter()
+            .any(|end| self.name.ends_with(end))
+    }
+}
+
+impl Timeline {
+    /// What its slope is counted by.
+    pub fn per(&self) -> &'static str {
+        match self {
+            Timeline::Record(_) => "a round",
+            _ => "an hour",
         }
     }
 }

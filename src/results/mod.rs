@@ -90,6 +90,7 @@ pub struct Phase {
     /// `scheduled` and `ready`, for the pods that appeared in this phase.
     pub pod_latency: IndexMap<String, Latency>,
     pub loads: Vec<Load>,
+    pub profiles: Vec<Profile>,
     /// The run ended inside this phase.
     pub cut_short: bool,
     /// What was not ready at its end, if it was cut short or a check failed.
@@ -184,6 +185,19 @@ pub struct Load {
     pub rate_reached: Option<f64>,
     pub mean_lateness: f64,
     pub max_lateness: f64,
+}
+
+/// A pprof file.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Profile {
+    pub source: String,
+    pub kind: String,
+    /// From the run's folder.
+    pub file: String,
+    pub started: Moment,
+    /// 0, unless it is of the CPU.
+    pub seconds: f64,
 }
 
 /// perfdsl's own requests to the API server.

@@ -9,6 +9,7 @@ use futures::future::{LocalBoxFuture, join_all, try_join_all};
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::observer::Observer;
+use super::steps::Orders;
 use super::world::Store;
 use super::{Job, Stop, preflight};
 use crate::cluster::{Client, Session, Target};
@@ -36,7 +37,8 @@ pub struct Run<'a> {
     pub phase_start: Cell<Option<Instant>>,
     /// How many `parallel` steps are under way.
     pub parallels: Cell<usize>,
-    sandbox: Option<&'a Sandbox>,
+    pub profiles: RefCell<Orders>,
+    pub sandbox: Option<&'a Sandbox>,
     begun: Cell<bool>,
 }
 
@@ -67,6 +69,7 @@ impl<'a> Run<'a> {
             deadline: Cell::new(Instant::now()),
             phase_start: Cell::new(None),
             parallels: Cell::new(0),
+            profiles: RefCell::default(),
             sandbox,
             begun: Cell::new(false),
         };
@@ -191,6 +194,7 @@ impl<'a> Run<'a> {
                 Action::Check(check) => self.at_step(step, self.check(check)).await,
                 Action::Exec(exec) => self.at_step(step, self.exec(exec, &step.title)).await,
                 Action::Http(http) => self.at_step(step, self.http(http)).await,
+                Action::Profile(profile) => self.at_step(step, self.profile(profile)).await,
             }
         })
     }

@@ -46,7 +46,14 @@ impl Run<'_> {
     pub async fn phase(&self, phase: &Phase) -> Result<(), Stop> {
         self.prepare_phase(phase).await?;
         self.begin_phase(phase);
-        self.steps(&phase.steps).await?;
+        if let Err(stop) = self.steps(&phase.steps).await {
+            self.end_phase();
+            // A profile of a controller that is stuck may show why.
+            if let Err(missing) = self.save_profiles().await {
+                self.job.recorder.warn(missing.to_string());
+            }
+            return Err(stop);
+        }
         let end = Instant::now();
         if self.pod_timers().next().is_some() {
             _ = timeout(SETTLING, self.observer.see_writes(&[self.job.plan.pods])).await;
@@ -111,6 +118,8 @@ impl Run<'_> {
             .chain(milestones.take(MAX_FOLLOWED))
             .collect();
         let pod_timers: Vec<_> = self.pod_timers().collect();
+        // An interrupted phase leaves its orders behind.
+        self.profiles.take();
         self.job.progress.phase(&phase.name);
         let mut world = self.observer.edit();
         // A delay between phases is in no figure.

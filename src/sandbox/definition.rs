@@ -40,9 +40,19 @@ pub struct Definition {
     pub ready: Option<String>,
     pub after: String,
     pub endpoint: Option<String>,
+    pub profiling: Profiling,
     /// The folder that the file's relative paths start from.
     #[serde(skip)]
     pub here: PathBuf,
+}
+
+/// What a process needs to serve profiles. It applies only if the scenario takes some.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Profiling {
+    pub args: Vec<String>,
+    pub env: IndexMap<String, String>,
+    pub endpoint: Option<String>,
 }
 
 /// Where a binary comes from.

@@ -32,6 +32,8 @@ pub struct Launch {
     pub ready: Option<String>,
     pub after: Vec<Json>,
     pub endpoint: Option<String>,
+    /// Where its profiles are, if not at `endpoint`.
+    pub pprof: Option<String>,
     /// Flags for other processes.
     flags: IndexMap<String, Vec<String>>,
 }
@@ -113,6 +115,7 @@ fn render_one(
     let inputs: IndexMap<_, _> = inputs
         .map(|(key, input)| (key, input.default.as_deref().unwrap_or("input")))
         .collect();
+    let profiled = spec.profiled.contains(&definition.name);
     let context = Value::from(Serde(json!({
         "dir": dir.to_string_lossy(),
         "here": definition.here.to_string_lossy(),
@@ -122,6 +125,7 @@ fn render_one(
         "ports": ports[&definition.name],
         "all_ports": ports,
         "inputs": inputs,
+        "profiled": profiled,
         "node": NODE,
         "nodes": spec.nodes,
         "ready_delay_ms": spec.ready_delay.as_millis() as u64,
@@ -150,17 +154,30 @@ fn render_one(
         .flags
         .iter()
         .map(|(process, flags)| Ok((process.clone(), list("flags", flags)?)));
+    let (mut args, mut env) = (
+        list("args", &definition.args)?,
+        map("env", &definition.env)?,
+    );
+    // Rendered in any case, so that their mistakes show offline.
+    let profiling = &definition.profiling;
+    let more_args = list("profiling.args", &profiling.args)?;
+    let more_env = map("profiling.env", &profiling.env)?;
+    if profiled {
+        args.extend(more_args);
+        env.extend(more_env);
+    }
     Ok(Launch {
         name: definition.name.clone(),
         dir,
         files: map("files", &definition.files)?,
-        args: list("args", &definition.args)?,
-        env: map("env", &definition.env)?,
+        args,
+        env,
         node_annotations: map("node_annotations", &definition.node_annotations)?,
         before: objects("before", &definition.before)?,
         ready: optional("ready", &definition.ready)?,
         after: objects("after", &definition.after)?,
         endpoint: optional("endpoint", &definition.endpoint)?,
+        pprof: optional("profiling.endpoint", &profiling.endpoint)?,
         flags: flags.collect::<Result<_, String>>()?,
     })
 }

@@ -123,11 +123,20 @@ impl Sandbox {
 
     /// Where a process serves its metrics. Its name may lack the `kube-`.
     pub fn endpoint(&self, process: &str) -> Option<Endpoint> {
+        self.serving(process, |launch| &launch.endpoint)
+    }
+
+    /// Where a process serves its profiles, if not beside its metrics.
+    pub fn pprof(&self, process: &str) -> Option<Endpoint> {
+        self.serving(process, |launch| &launch.pprof)
+    }
+
+    fn serving(&self, process: &str, url: fn(&Launch) -> &Option<String>) -> Option<Endpoint> {
         let launch = self
             .launches
             .iter()
             .find(|l| l.name == spec::full_name(process))?;
-        let url = launch.endpoint.clone()?;
+        let url = url(launch).clone()?;
         let secure = url.starts_with("https:");
         Some(Endpoint {
             url,

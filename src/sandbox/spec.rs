@@ -1,5 +1,6 @@
 //! What a sandbox should hold, and the checks of that which need no process.
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -18,6 +19,8 @@ pub struct Spec {
     /// By process: flags that replace its defaults of the same name.
     pub flags: IndexMap<String, Vec<String>>,
     pub addons: Vec<AddonRequest>,
+    /// The processes that the scenario profiles.
+    pub profiled: HashSet<String>,
 }
 
 /// An add-on, by a built-in's name or a file's path.
@@ -38,6 +41,7 @@ impl Default for Spec {
             ready_delay: Duration::ZERO,
             flags: IndexMap::new(),
             addons: Vec::new(),
+            profiled: HashSet::new(),
         }
     }
 }

@@ -6,10 +6,12 @@ pub mod significance;
 #[cfg(test)]
 pub mod tests;
 mod thin;
+mod trend;
 
 pub use buckets::{Buckets, Located};
 pub use durations::Durations;
 pub use thin::thin;
+pub use trend::{Course, Point, changes, trend};
 
 /// A figure, or what is known of it.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -54,20 +56,6 @@ pub fn statistic(values: &[f64], statistic: Statistic) -> Option<f64> {
         Statistic::Last => last,
     };
     (!result.is_nan()).then_some(result)
-}
-
-/// The Theil-Sen slope of `(x, y)` points: the median slope over all pairs.
-pub fn trend(points: &[(f64, f64)]) -> Option<f64> {
-    // Pairs grow with the square, and evenly spaced points estimate the same slope.
-    const MOST_POINTS: usize = 1000;
-    let step = points.len().div_ceil(MOST_POINTS).max(1);
-    let points: Vec<_> = points.iter().step_by(step).collect();
-    let mut slopes = Vec::new();
-    for (index, a) in points.iter().enumerate() {
-        let later = points[index + 1..].iter().filter(|b| b.0 != a.0);
-        slopes.extend(later.map(|b| (b.1 - a.1) / (b.0 - a.0)));
-    }
-    statistic(&slopes, Statistic::Quantile(0.5))
 }
 
 fn nth(values: &mut [f64], rank: u64) -> f64 {

@@ -82,6 +82,13 @@ impl Samples {
         if rate { view.rates() } else { view.levels() }
     }
 
+    /// How often the source had restarted by each of `times`, which are those of samples in `span`.
+    pub fn restarts_at(&self, times: impl Iterator<Item = Instant>, span: Span) -> Vec<u32> {
+        let ticks = self.ticks(span).0;
+        let tick = |at| ticks[ticks.partition_point(|tick| tick.at < at)];
+        times.map(|at| tick(at).restarts).collect()
+    }
+
     fn view<'a>(&'a self, selector: &'a Selector, span: Span) -> Result<View<'a>, String> {
         let name = &self.names[&selector.name];
         if let Some(trouble) = &name.trouble {

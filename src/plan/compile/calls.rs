@@ -4,6 +4,7 @@ use std::ops::RangeInclusive;
 
 use super::measures::{MEASURES, STATISTICS};
 use super::names::FLAGS;
+use super::series::SERIES;
 use super::{Meaning, Place, Subject};
 use crate::plan::functions::{FUNCTIONS, Function};
 use crate::plan::planner::Planner;
@@ -36,6 +37,9 @@ impl Planner {
             self.arity(expr, name, arguments, *count..=*count, place)?;
             return self.measure(expr, name, arguments, place);
         }
+        if SERIES.contains(&name) {
+            return self.series_call(expr, name, arguments, place);
+        }
         if let Some((_, function)) = FUNCTIONS.iter().find(|(known, _)| *known == name) {
             self.arity(expr, name, arguments, function.arity(), place)?;
             let terms = self.values(arguments, place)?;
@@ -61,7 +65,7 @@ impl Planner {
                     .span_of(expr.range.start..expr.range.start + name.len());
                 let error =
                     crate::syntax::Diagnostic::at(&span, format!("unknown function `{name}`"));
-                return self.fail(error.suggest(name, known.chain(OTHERS)));
+                return self.fail(error.suggest(name, known.chain(SERIES).chain(OTHERS)));
             }
         };
         self.arity(expr, name, arguments, count..=count, place)?;

@@ -4,7 +4,7 @@ use super::{Meaning, Place};
 use crate::metrics::Read;
 use crate::plan::functions::Function;
 use crate::plan::planner::Planner;
-use crate::plan::{Fault, Metric, Op, Probe, Series, Term, Timer, Type};
+use crate::plan::{Fault, Metric, Op, Probe, Series, Source, Term, Timer, Type};
 use crate::stats::Statistic;
 use crate::syntax::expression::Expr;
 use crate::syntax::{Diagnostic, Span};
@@ -23,8 +23,7 @@ pub const STATISTICS: [(&str, Statistic); 10] = [
 ];
 
 /// Each with its number of arguments.
-pub const MEASURES: [(&str, usize); 10] = [
-    ("trend", 1),
+pub const MEASURES: [(&str, usize); 9] = [
     ("quantile", 2),
     ("time_to", 2),
     ("time_since_phase", 2),
@@ -57,10 +56,6 @@ impl Planner {
                 let series = self.meaning(first, place)?;
                 self.statistic(expr, name, Statistic::Quantile(q), series, first, place)
             }
-            "trend" => {
-                let series = self.meaning(first, place)?;
-                self.trend(expr, series, place)
-            }
             "time_to" | "time_since_phase" => {
                 self.in_phase(name, &span)?;
                 let set = self.objects(first, place)?;
@@ -87,6 +82,7 @@ impl Planner {
             }
             "episodes" => {
                 self.in_phase(name, &span)?;
+                let may_query = std::mem::take(&mut self.may_query);
                 let condition = self.typed_value(
                     first,
                     Type::Bool,
@@ -94,8 +90,9 @@ impl Planner {
                         subject: super::Subject::None,
                         ..place
                     },
-                )?;
-                place.probe(expr, Probe::Episodes(condition), Type::Number)
+                );
+                self.may_query = may_query;
+                place.probe(expr, Probe::Episodes(condition?), Type::Number)
             }
             "restarts" => match self.meaning(first, place)? {
                 Meaning::Source(source) => {
@@ -214,6 +211,9 @@ impl Planner {
                     counted(ty),
                 )
             }
+            Meaning::Query(query) => {
+                place.probe(expr, Probe::Query(query, statistic), Type::Number)
+            }
             Meaning::Metric(metric) if statistic == Statistic::Last => self
                 .metric(metric, Read::Last, text, &span)
                 .map(Meaning::Value),
@@ -235,30 +235,7 @@ impl Planner {
         }
     }
 
-    fn trend(&mut self, expr: &Expr, series: Meaning, place: Place) -> Option<Meaning> {
-        let (metric, rate) = match series {
-            Meaning::Record(name, ty) if ty.is_numeric() => {
-                return place.probe(expr, Probe::RecordTrend(name), ty);
-            }
-            Meaning::Metric(metric) if self.is_sampled(&metric) => (metric, false),
-            Meaning::Rate(metric) if self.is_sampled(&metric) => (metric, true),
-            _ => {
-                let error = place.error(expr, "`trend` needs values in order of time");
-                return self.fail(
-                    error.help("give it a record of numbers, or a series from a source's `sample`"),
-                );
-            }
-        };
-        self.readable(metric.source, true, &|| place.span(expr))?;
-        let ty = if is_in_seconds(&metric) && !rate {
-            Type::Duration
-        } else {
-            Type::Number
-        };
-        place.probe(expr, Probe::SampledTrend { metric, rate }, ty)
-    }
-
-    fn is_sampled(&self, metric: &Metric) -> bool {
+    pub(super) fn is_sampled(&self, metric: &Metric) -> bool {
         let sample = self.sources[metric.source].sample.as_ref();
         sample.is_some_and(|(_, series)| series.contains(&metric.name))
     }
@@ -292,16 +269,21 @@ impl Planner {
         let ty = match read {
             Read::Exists => Type::Bool,
             Read::Rate | Read::OfRate(_) | Read::Of(Statistic::Count) => Type::Number,
-            _ if is_in_seconds(&metric) => Type::Duration,
+            _ if metric.is_in_seconds() => Type::Duration,
             _ => Type::Number,
         };
         Some(Term::new(Op::Probe(Probe::Metric(metric, read)), ty, text))
     }
 
     /// Whether the source has anything to read at this step.
-    fn readable(&mut self, source: usize, sampled: bool, span: &dyn Fn() -> Span) -> Option<()> {
+    pub(super) fn readable(
+        &mut self,
+        source: usize,
+        sampled: bool,
+        span: &dyn Fn() -> Span,
+    ) -> Option<()> {
         self.in_phase("a metric", span)?;
-        self.enabled(source, span)?;
+        self.scrapable(source, span)?;
         let scraped = self
             .phase
             .as_ref()
@@ -312,6 +294,17 @@ impl Planner {
         let name = &self.sources[source].name;
         let error = Diagnostic::at(&span(), format!("this phase has not scraped `{name}` yet"));
         self.fail(error.help(format!("add `- scrape: {name}` before this step")))
+    }
+
+    pub fn scrapable(&mut self, source: usize, span: &dyn Fn() -> Span) -> Option<()> {
+        let Source {
+            name, prometheus, ..
+        } = &self.sources[source];
+        if prometheus.is_some() {
+            let error = Diagnostic::at(&span(), format!("`{name}` is a Prometheus server"));
+            return self.fail(error.help(format!("read it with `promql({name}, \"QUERY\")`")));
+        }
+        self.enabled(source, span)
     }
 
     pub fn enabled(&mut self, source: usize, span: &dyn Fn() -> Span) -> Option<()> {
@@ -326,7 +319,7 @@ impl Planner {
         self.bad_value(error.help("give this step the same `when`"))
     }
 
-    fn in_phase(&mut self, what: &str, span: &dyn Fn() -> Span) -> Option<()> {
+    pub(super) fn in_phase(&mut self, what: &str, span: &dyn Fn() -> Span) -> Option<()> {
         if self.phase.is_some() {
             return Some(());
         }
@@ -343,10 +336,4 @@ impl Planner {
             .help("`record` it there, and read the record here"),
         )
     }
-}
-
-fn is_in_seconds(metric: &Metric) -> bool {
-    ["_seconds", "_seconds_total", "_seconds_sum"]
-        .iter()
-        .any(|end| metric.name.ends_with(end))
 }

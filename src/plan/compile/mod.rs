@@ -4,13 +4,15 @@ mod calls;
 mod measures;
 mod names;
 mod operations;
+mod series;
 
 use std::rc::Rc;
 
 use super::eval::{At, NoRun};
 use super::planner::Planner;
 use super::scope::Scope;
-use super::{Metric, Op, Probe, Set, Term, Timer, Type, Value};
+use super::{Metric, Op, Probe, Query, Set, Term, Timer, Type, Value};
+use crate::stats::Statistic;
 use crate::syntax::expression::{self, Expr, Form};
 use crate::syntax::{Diagnostic, Span, Text};
 use crate::watch::{self, Field, Segment};
@@ -29,6 +31,8 @@ enum Meaning {
     Timer(Timer),
     /// Its last value, or inside a statistic all of them.
     Record(String, Type),
+    /// Likewise.
+    Query(Query),
 }
 
 struct Path {
@@ -228,6 +232,10 @@ impl Planner {
             Meaning::Value(term) => return Some(term.written_as(text)),
             Meaning::Record(name, ty) => {
                 return Some(Term::new(Op::Probe(Probe::Record(name)), ty, text));
+            }
+            Meaning::Query(query) => {
+                let last = Probe::Query(query, Statistic::Last);
+                return Some(Term::new(Op::Probe(last), Type::Number, text));
             }
             Meaning::Path(path) => return self.field(path, text, span),
             Meaning::Rate(metric) => return self.window_rate(metric, text, span),

@@ -5,6 +5,7 @@ mod fragment;
 mod observe;
 mod outside;
 mod pace;
+mod profile;
 mod write;
 
 use super::fields::{Fields, is_split, unknown_key};
@@ -86,6 +87,7 @@ const VERBS: &[Verb] = &[
     ),
     step("hold", &["while"], Planner::hold),
     step("scrape", &["since"], Planner::scrape),
+    step("profile", &["kinds", "for"], Planner::profile),
     step("record", &[], Planner::record),
     step("check", &["as"], Planner::check),
     step("warn", &["as"], Planner::check),

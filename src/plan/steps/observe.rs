@@ -7,7 +7,8 @@ use crate::plan::scenario::clash;
 use crate::plan::scope::Binding;
 use crate::plan::settings::sole_name;
 use crate::plan::{Action, Check, Hold, Term, Type, Wait};
-use crate::syntax::{Diagnostic, Text};
+use crate::syntax::yaml::Node;
+use crate::syntax::{Diagnostic, Span, Text};
 
 impl Planner {
     pub(super) fn wait(&mut self, site: Site) -> Option<Action> {
@@ -50,7 +51,8 @@ impl Planner {
         }))
     }
 
-    pub(super) fn scrape(&mut self, site: Site) -> Option<Action> {
+    /// The source that follows the verb.
+    pub(super) fn named_source(&mut self, site: Site) -> Option<usize> {
         let name = sole_name(site.value).or_else(|| self.problems.keep(site.value.text()))?;
         let source = match site.scope.find(&name.value) {
             Some((Binding::Source(source), _)) => *source,
@@ -63,7 +65,12 @@ impl Planner {
                 );
             }
         };
-        self.enabled(source, &|| name.span.clone())?;
+        self.scrapable(source, &|| name.span.clone())?;
+        Some(source)
+    }
+
+    pub(super) fn scrape(&mut self, site: Site) -> Option<Action> {
+        let source = self.named_source(site)?;
         let phase = self.phase.as_mut()?;
         if !self.dead {
             phase.scraped.insert(source);
@@ -75,14 +82,27 @@ impl Planner {
             });
         };
         let since = self.static_text(node, site.scope)?;
-        if !self.phase_names.contains(&since) {
-            let error = Diagnostic::at(
-                &node.span,
-                format!("no phase named `{since}` comes before this step"),
-            );
-            return self.bad_value(error.suggest(&since, &self.phase_names));
-        }
+        let since = self.earlier_phase(since, &node.span)?;
         Some(Action::Scrape { source, since })
+    }
+
+    pub fn earlier_phase(&mut self, name: String, span: &Span) -> Option<String> {
+        if self.phase_names.contains(&name) {
+            return Some(name);
+        }
+        let error = Diagnostic::at(
+            span,
+            format!("no phase named `{name}` comes before this step"),
+        );
+        self.bad_value(error.suggest(&name, &self.phase_names))
+    }
+
+    /// An expression that is evaluated once, and so may hold `promql`.
+    fn reading(&mut self, node: &Node, wanted: Type, site: Site) -> Option<Term> {
+        self.may_query = true;
+        let term = self.expression(node, wanted, site.scope);
+        self.may_query = false;
+        term
     }
 
     pub(super) fn record(&mut self, site: Site) -> Option<Action> {
@@ -93,7 +113,7 @@ impl Planner {
                 continue;
             }
             let term = (!is_split(site.value))
-                .then(|| self.expression(node, Type::Any, site.scope))
+                .then(|| self.reading(node, Type::Any, site))
                 .flatten();
             let Some(name) = self.rendered(key, site.scope) else {
                 continue;
@@ -123,7 +143,7 @@ impl Planner {
 
     pub(super) fn check(&mut self, site: Site) -> Option<Action> {
         let name = self.optional_text(site.fields.get("as"), site.scope);
-        let condition = self.expression(site.value, Type::Bool, site.scope)?;
+        let condition = self.reading(site.value, Type::Bool, site)?;
         Some(Action::Check(Check {
             condition,
             name,

@@ -6,6 +6,8 @@ mod check;
 mod exec;
 mod hold;
 mod http;
+mod profile;
+mod promql;
 mod record;
 mod scrape;
 mod wait;
@@ -20,6 +22,8 @@ use crate::plan::{Op, Probe, Term};
 use crate::report::{number, seconds};
 use crate::results::Load;
 use crate::watch;
+
+pub use profile::Orders;
 
 /// A step is said to have fallen behind below this share of its rate, or past this lateness.
 const KEPT_RATE: f64 = 0.95;
@@ -71,10 +75,8 @@ impl Run<'_> {
         let mut sources = Vec::new();
         for term in terms.clone() {
             term.walk(&mut |part| match &*part.op {
-                Op::Probe(Probe::Metric(metric, _) | Probe::SampledTrend { metric, .. }) => {
-                    sources.push(metric.source)
-                }
                 Op::Probe(Probe::Restarts(source)) => sources.push(*source),
+                Op::Probe(probe) => sources.extend(probe.metric().map(|metric| metric.source)),
                 _ => {}
             });
         }
@@ -86,6 +88,7 @@ impl Run<'_> {
         {
             source.sample_now().await;
         }
+        self.ask(terms.clone()).await?;
         let selections = self.see_writes(terms).await?;
         self.observer.refresh(&selections).await?;
         Ok(selections)

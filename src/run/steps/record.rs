@@ -5,6 +5,7 @@ use serde_json::Value as Json;
 use crate::plan::{Fault, Term, Type, Value};
 use crate::run::Stop;
 use crate::run::interpreter::Run;
+use crate::run::world::SLOPE;
 
 impl Run<'_> {
     pub async fn record(&self, records: &[(String, Term)]) -> Result<(), Stop> {
@@ -24,8 +25,10 @@ impl Run<'_> {
                 Ok(value) => value.to_stored(),
             };
             // A histogram's bucket is saved with the window, and is no cause for a warning.
+            // Nor is the slope behind a `growing`.
             for remark in remarks
                 .iter()
+                .filter(|remark| !remark.starts_with(SLOPE))
                 .filter(|remark| !remark.starts_with("bucket") || remark.contains(';'))
             {
                 recorder.warn_in_phase(format!("`{name}`: {remark}"));
@@ -45,7 +48,7 @@ impl Run<'_> {
                 series.values.push(stored);
             });
             self.observer
-                .change(|world| world.records.entry(name.clone()).or_default().push(outcome));
+                .change(|world| world.record(name, term, outcome));
         }
         Ok(())
     }

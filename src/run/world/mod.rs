@@ -5,6 +5,7 @@
 mod census;
 mod explain;
 mod goal;
+mod growth;
 mod probes;
 mod store;
 mod timer;
@@ -17,8 +18,9 @@ use indexmap::IndexMap;
 use tokio::time::Instant;
 
 use crate::metrics::Source;
+use crate::metrics::promql::Answer;
 use crate::plan::eval::At;
-use crate::plan::{Fault, Term, Timer, Value};
+use crate::plan::{Fault, Query, Term, Timer, Value};
 use crate::watch::{Change, Event};
 use goal::Condition;
 use timer::Timing;
@@ -26,6 +28,7 @@ use timer::Timing;
 pub use census::Census;
 pub use explain::{Explanation, SHOWN};
 pub use goal::{Aim, Goal, Verdict};
+pub use growth::SLOPE;
 pub use store::{Expectation, Store};
 
 /// When something was seen.
@@ -53,6 +56,10 @@ pub struct World {
     pub sources: Vec<Option<Rc<Source>>>,
     /// Every value of each record, or why it had none.
     pub records: HashMap<String, Vec<Result<Value, Fault>>>,
+    /// For each of those values, how often the sources behind it had restarted, if that is known.
+    record_restarts: HashMap<String, Vec<Option<u32>>>,
+    /// The latest answer to each query of this phase.
+    pub answers: HashMap<Query, Answer>,
     pub milestones: HashMap<String, f64>,
     pub gaps: Vec<Gap>,
     /// Why a watch has ended for good.
@@ -72,6 +79,8 @@ impl World {
             stores,
             sources: vec![],
             records: HashMap::new(),
+            record_restarts: HashMap::new(),
+            answers: HashMap::new(),
             milestones: HashMap::new(),
             gaps: vec![],
             failure: None,
@@ -118,6 +127,7 @@ impl World {
     pub fn end(&mut self, start: Instant) {
         self.start = start;
         self.conditions.clear();
+        self.answers.clear();
         self.stores.iter_mut().for_each(Store::end_phase);
     }
 

@@ -6,11 +6,10 @@ use super::{Store, World};
 use crate::metrics::{Matcher, Read, Selector, Source};
 use crate::plan::eval::{At, Outcome, Probes};
 use crate::plan::functions::over;
-use crate::plan::operators::exact;
 use crate::plan::{
     Fault, Metric, Number, Probe, Series, Set, Term, Timer, Type, Utilization, Value,
 };
-use crate::stats::{self, Estimate, Statistic};
+use crate::stats::{Estimate, Statistic};
 use crate::watch::{Object, parse_quantity};
 
 impl Probes for World {
@@ -89,30 +88,9 @@ impl Probes for World {
                     number(reading.value, term.ty)
                 }
             }
-            Probe::RecordTrend(name) => {
-                let rounds = self
-                    .recorded(name)?
-                    .iter()
-                    .map(|value| exact(&value.clone()?));
-                let rounds = rounds.collect::<Result<Vec<_>, _>>()?;
-                let points: Vec<_> = (0..)
-                    .map(f64::from)
-                    .zip(rounds.iter().map(|n| n.value))
-                    .collect();
-                Value::Number(Number {
-                    value: slope(&points)?,
-                    ..rounds[0]
-                })
-            }
-            Probe::SampledTrend { metric, rate } => {
-                let points = self
-                    .source(metric.source)?
-                    .points(&selector(metric, at)?, *rate);
-                number(
-                    Estimate::Exact(slope(&points.map_err(no_data)?)? * 3600.0),
-                    term.ty,
-                )
-            }
+            Probe::Query(query, statistic) => self.queried(query, *statistic)?,
+            Probe::Trend(timeline) => self.trend(timeline, at)?,
+            Probe::Growing(timeline, by) => self.growing(timeline, by, at)?,
             Probe::Restarts(source) => {
                 Value::number(self.source(*source)?.restarts().map_err(no_data)?.into())
             }
@@ -144,14 +122,14 @@ impl World {
         self.store(set.selection)?.matching(set.filter.as_ref(), at)
     }
 
-    fn source(&self, source: usize) -> Result<&Source, Fault> {
+    pub(super) fn source(&self, source: usize) -> Result<&Source, Fault> {
         self.sources
             .get(source)
             .and_then(Option::as_deref)
             .ok_or_else(|| Fault::NoData("the source is off".into()))
     }
 
-    fn recorded(&self, name: &str) -> Result<&[Outcome], Fault> {
+    pub(super) fn recorded(&self, name: &str) -> Result<&[Outcome], Fault> {
         self.records
             .get(name)
             .map(Vec::as_slice)
@@ -214,7 +192,7 @@ impl World {
     }
 }
 
-fn selector(metric: &Metric, at: At) -> Result<Selector, Fault> {
+pub(super) fn selector(metric: &Metric, at: At) -> Result<Selector, Fault> {
     let matchers = metric.matchers.iter().map(|(label, op, value)| {
         Matcher::new(label, *op, &at.eval(value)?.to_text()).map_err(Fault::Invalid)
     });
@@ -222,10 +200,6 @@ fn selector(metric: &Metric, at: At) -> Result<Selector, Fault> {
         name: metric.name.clone(),
         matchers: matchers.collect::<Result<_, _>>()?,
     })
-}
-
-fn slope(points: &[(f64, f64)]) -> Result<f64, Fault> {
-    stats::trend(points).ok_or_else(|| Fault::NoData("a trend needs two values or more".into()))
 }
 
 fn number(estimate: Estimate, ty: Type) -> Value {

@@ -1,0 +1,200 @@
+//! Asking a Prometheus server about a stretch of the run.
+
+mod api;
+mod selectors;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+
+use futures::future::join_all;
+use tokio::time::Instant;
+
+use super::{Connection, Error};
+use crate::report::seconds;
+use crate::stats::{self, Course, Point, Statistic};
+use api::{Api, Grid, Series, milliseconds};
+
+pub use api::Token;
+
+/// Stands for the length of the stretch, as it does in Grafana.
+pub const RANGE: &str = "$__range";
+/// Prometheus refuses more than 11,000.
+const MOST_STEPS: i64 = 10_000;
+const USUAL_STEP_MS: i64 = 1000;
+
+/// What a query gave. An `Err` from a method says why there is no data.
+#[derive(Debug, Default)]
+pub struct Answer {
+    /// Seconds into the stretch, and values.
+    points: Vec<Point>,
+    length: f64,
+    /// There were values, but all from samples before the stretch.
+    only_old: bool,
+    /// The values, or the samples under them, stop before its end.
+    stopped: bool,
+    /// What weakens every figure that is read from it.
+    pub remarks: Vec<String>,
+}
+
+/// For one selector, at each step: when the oldest of its series was last sampled.
+type Ages = BTreeMap<i64, f64>;
+
+/// Evaluates `query` from `since` to now.
+pub async fn ask(
+    server: &Connection,
+    token: &Token,
+    query: &str,
+    since: Instant,
+) -> Result<Answer, Error> {
+    let api = Api::new(server, token)?;
+    // By the server's clock, which may differ from ours.
+    let (end, asked) = api.now().await?;
+    let length = milliseconds((asked - since).as_secs_f64()).max(1);
+    let over_range = Grid::over(end, length);
+    let is_single = query.contains(RANGE);
+    let grid = Grid {
+        first: if is_single { end } else { over_range.first },
+        ..over_range
+    };
+    let query = query.replace(RANGE, &format!("{length}ms"));
+    let values = only(api.range(&query, grid).await?)?;
+    // Prometheus answers with samples up to five minutes old, and does not say so.
+    let sampled = selectors::selectors(&query)
+        .into_iter()
+        .map(async |selector| {
+            let query = format!("min(timestamp({selector}))");
+            (selector, api.range(&query, over_range).await.and_then(only))
+        });
+    let (mut ages, mut remarks) = (Vec::new(), Vec::new());
+    for (selector, outcome) in join_all(sampled).await {
+        match outcome {
+            Ok(found) => ages.push(found),
+            Err(Error::Query(_)) => remarks.push(format!("the age of `{selector}` is not known")),
+            Err(error) => return Err(error),
+        }
+    }
+    if grid.step > USUAL_STEP_MS && !is_single {
+        let step = seconds(grid.step as f64 / 1e3);
+        remarks.push(format!("evaluated only every {step}"));
+    }
+    let warnings = api.warnings.take().into_iter();
+    remarks.extend(warnings.map(|warning| format!("Prometheus warns: {warning}")));
+    Ok(Answer {
+        remarks,
+        ..Answer::new(&values, &ages, end - length, grid)
+    })
+}
+
+impl Grid {
+    /// Steps that end at `end`, and reach back no further than `length`.
+    fn over(end: i64, length: i64) -> Grid {
+        let step = (length / 100).clamp(10, USUAL_STEP_MS);
+        let step = step.max((length + MOST_STEPS - 1) / MOST_STEPS);
+        Grid {
+            first: end - length / step * step,
+            last: end,
+            step,
+        }
+    }
+}
+
+/// The points of the one series, if there is any.
+fn only(series: Vec<Series>) -> Result<BTreeMap<i64, f64>, Error> {
+    let [first, second, ..] = &series[..] else {
+        return Ok(series.first().map(Series::points).unwrap_or_default());
+    };
+    let differs = |label: &&String| first.metric.get(*label) != second.metric.get(*label);
+    let label = first
+        .metric
+        .keys()
+        .chain(second.metric.keys())
+        .find(differs);
+    Err(Error::Target(format!(
+        "the query gives {} series, which differ in `{}`: narrow it, or wrap it in `sum(...)` or `max(...)`",
+        series.len(),
+        label.map_or("", String::as_str)
+    )))
+}
+
+impl Answer {
+    /// Keeps the values that rest on samples taken since `start`, and each of those once.
+    fn new(values: &BTreeMap<i64, f64>, ages: &[Ages], start: i64, grid: Grid) -> Answer {
+        let (mut points, mut previous) = (Vec::new(), None);
+        for (&at, &value) in values {
+            let taken = ages.iter().filter_map(|ages| ages.get(&at));
+            let taken: Vec<_> = taken.map(|&taken| milliseconds(taken)).collect();
+            if taken.iter().any(|&taken| taken < start) {
+                continue;
+            }
+            let state = Some((value.to_bits(), taken)).filter(|state| !state.1.is_empty());
+            if state.is_none() || state != previous {
+                points.push(((at - start) as f64 / 1e3, value));
+            }
+            previous = state;
+        }
+        Answer {
+            length: (grid.last - start) as f64 / 1e3,
+            only_old: points.is_empty() && !values.is_empty(),
+            stopped: !values.contains_key(&grid.last) || ages.iter().any(|a| is_overdue(a, grid)),
+            points,
+            remarks: vec![],
+        }
+    }
+
+    /// A statistic, and what its reader should know.
+    pub fn statistic(&self, statistic: Statistic) -> Result<(f64, Vec<String>), String> {
+        let numbers: Vec<_> = self.numbers()?.iter().map(|point| point.1).collect();
+        let (at, last) = self.points[self.points.len() - 1];
+        let stopped = self.stopped.then(|| {
+            let silence = seconds(self.length - at);
+            format!("it has had no new value for {silence}")
+        });
+        if statistic == Statistic::Last {
+            return match stopped {
+                Some(why) => Err(why),
+                None if last.is_nan() => Err("its last value is NaN".into()),
+                None => Ok((last, vec![])),
+            };
+        }
+        let (all, skipped) = (self.points.len(), self.points.len() - numbers.len());
+        let skipped = (skipped > 0).then(|| format!("{skipped} of its {all} values are NaN"));
+        let value = stats::statistic(&numbers, statistic).ok_or("it is NaN")?;
+        Ok((value, stopped.into_iter().chain(skipped).collect()))
+    }
+
+    /// The values, by seconds into the stretch.
+    pub fn course(&self) -> Result<Course, String> {
+        Ok(Course {
+            points: self.numbers()?,
+            end: self.length,
+            restarts: None,
+        })
+    }
+
+    fn numbers(&self) -> Result<Vec<Point>, String> {
+        let mut numbers = self.points.clone();
+        numbers.retain(|point| !point.1.is_nan());
+        let length = seconds(self.length);
+        match () {
+            () if !numbers.is_empty() => Ok(numbers),
+            () if !self.points.is_empty() => Err("every value is NaN".into()),
+            () if self.only_old => Err(format!(
+                "Prometheus has only samples from before these {length}; does it scrape that often?"
+            )),
+            () => Err(format!(
+                "the query matches nothing in these {length}; a `rate` or `increase` needs two scrapes"
+            )),
+        }
+    }
+}
+
+/// Whether the last step rests on a sample that has missed its successors, judging by the others.
+fn is_overdue(ages: &Ages, grid: Grid) -> bool {
+    let taken = || ages.values().map(|&taken| milliseconds(taken));
+    let intervals = taken().zip(taken().skip(1)).map(|(a, b)| b - a);
+    let interval = intervals.max().filter(|&interval| interval > 0);
+    let age = ages.get(&grid.last).map(|&at| grid.last - milliseconds(at));
+    age.zip(interval)
+        .is_some_and(|(age, interval)| age > 2 * interval + USUAL_STEP_MS)
+}

@@ -1,0 +1,165 @@
+//! `profile`. The step only places an order, so that it takes none of its phase's time.
+
+use std::io;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures::future::join_all;
+use indexmap::IndexMap;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use tokio::task::JoinHandle;
+use tokio::time::Instant;
+
+use crate::metrics::{self, Connection, pprof};
+use crate::plan::{Endpoint, Profile};
+use crate::report::seconds;
+use crate::results;
+use crate::run::Stop;
+use crate::run::interpreter::Run;
+
+const FOLDER: &str = "profiles";
+/// A CPU profile that ends this soon after its phase is not worth a warning.
+const SLIGHT_OVERRUN: Duration = Duration::from_secs(1);
+
+/// What the phase under way has asked for, by source and kind.
+pub type Orders = IndexMap<(usize, &'static str), Order>;
+
+pub enum Order {
+    /// To be taken when the phase ends.
+    Snapshot,
+    Cpu(Recording),
+}
+
+/// Dropping it hangs up, which ends the profile.
+pub struct Recording {
+    from: Instant,
+    length: Duration,
+    reply: JoinHandle<Result<Bytes, metrics::Error>>,
+}
+
+impl Drop for Recording {
+    fn drop(&mut self) {
+        self.reply.abort();
+    }
+}
+
+impl Run<'_> {
+    pub async fn profile(&self, profile: &Profile) -> Result<(), Stop> {
+        let mut orders = self.profiles.borrow_mut();
+        for &kind in &profile.kinds {
+            let key = (profile.source, kind);
+            if kind != pprof::CPU {
+                orders.insert(key, Order::Snapshot);
+            } else if !orders.contains_key(&key) {
+                let (server, length) = (self.profile_server(profile.source)?, profile.cpu_length);
+                let recording = Recording {
+                    from: Instant::now(),
+                    length,
+                    reply: tokio::spawn(async move { pprof::fetch(&server, kind, length).await }),
+                };
+                orders.insert(key, Order::Cpu(recording));
+            }
+        }
+        Ok(())
+    }
+
+    fn profile_server(&self, source: usize) -> Result<Connection, Stop> {
+        let place = &self.job.plan.sources[source].pprof;
+        if let Endpoint::Process { name, path } = place
+            && let Some(endpoint) = self.sandbox.and_then(|sandbox| sandbox.pprof(name))
+        {
+            return Ok(Connection::local(endpoint, path.clone()));
+        }
+        let server = self.connect(place)?;
+        if let Some(scraped) = &self.sources[source] {
+            server.choose_like(scraped.connection());
+        }
+        Ok(server)
+    }
+
+    /// Saves all that the phase ordered. Its clock has stopped.
+    pub async fn save_profiles(&self) -> Result<(), Stop> {
+        let orders = self.profiles.take();
+        if orders.is_empty() {
+            return Ok(());
+        }
+        let phase = self
+            .job
+            .recorder
+            .results()
+            .phases
+            .last()
+            .map(|phase| phase.name.clone());
+        let phase = self.job.plan.secrets.hide(&phase.unwrap_or_default());
+        let saves = orders.into_iter().map(async |((source, kind), order)| {
+            let name = &self.job.plan.sources[source].name;
+            let saved = self.save_profile(&phase, source, kind, order).await;
+            saved.map_err(|why| {
+                Stop::broken(format!(
+                    "after phase `{phase}`: no {kind} profile of `{name}`: {why}"
+                ))
+            })
+        });
+        let mut outcome = Ok(());
+        for saved in self.showing("profile", String::new, join_all(saves)).await {
+            match saved {
+                Ok(saved) => self
+                    .job
+                    .recorder
+                    .in_phase(|phase| phase.profiles.push(saved)),
+                Err(stop) => outcome = outcome.and(Err(stop)),
+            }
+        }
+        outcome
+    }
+
+    async fn save_profile(
+        &self,
+        phase: &str,
+        source: usize,
+        kind: &str,
+        order: Order,
+    ) -> Result<results::Profile, Stop> {
+        let (recorder, name) = (self.job.recorder, &self.job.plan.sources[source].name);
+        let now = Instant::now();
+        let (from, length, reply) = match order {
+            Order::Snapshot => {
+                let server = self.profile_server(source)?;
+                (now, None, pprof::fetch(&server, kind, Duration::ZERO).await)
+            }
+            Order::Cpu(mut recording) => {
+                let reply = (&mut recording.reply).await.map_err(Stop::broken)?;
+                (recording.from, Some(recording.length), reply)
+            }
+        };
+        let body = reply.map_err(Stop::broken)?;
+        let overrun = (from + length.unwrap_or_default()).saturating_duration_since(now);
+        if overrun > SLIGHT_OVERRUN {
+            recorder.warn_in_phase(format!(
+                "the CPU profile of `{name}` outlasted the phase by {}, and the run waited for it",
+                seconds(overrun.as_secs_f64())
+            ));
+        }
+        let file = format!("{FOLDER}/{}.{}.{kind}.pprof", plain(phase), plain(name));
+        let folder = &self.job.options.folder;
+        let write = async {
+            tokio::fs::create_dir_all(folder.join(FOLDER)).await?;
+            tokio::fs::write(folder.join(&file), body).await
+        };
+        let unwritable = |error: io::Error| Stop::broken(format!("cannot write `{file}`: {error}"));
+        write.await.map_err(unwritable)?;
+        Ok(results::Profile {
+            source: name.clone(),
+            kind: kind.into(),
+            file,
+            started: recorder.moment(from),
+            seconds: length.unwrap_or_default().as_secs_f64(),
+        })
+    }
+}
+
+/// A part of a file's name that no other text gives.
+fn plain(text: &str) -> impl std::fmt::Display {
+    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
+    utf8_percent_encode(text, ESCAPED)
+}

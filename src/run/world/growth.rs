@@ -1,0 +1,145 @@
+//! Answering `trend`, `growing` and `promql`.
+
+use super::World;
+use super::probes::selector;
+use crate::metrics::promql::Answer;
+use crate::plan::eval::{At, Outcome};
+use crate::plan::operators::{self, exact};
+use crate::plan::{Fault, Number, Op, Probe, Query, Term, Timeline, Value};
+use crate::stats::{self, Course, Statistic};
+use crate::syntax::expression::Operator;
+
+/// How the remark of a `growing` starts.
+pub const SLOPE: &str = "slope";
+
+/// A series, with how to turn its slopes into values.
+struct Scaled {
+    course: Course,
+    duration: bool,
+    /// The length of a round or an hour.
+    per: f64,
+}
+
+impl Scaled {
+    fn value(&self, slope: f64) -> Value {
+        Value::Number(Number {
+            value: slope * self.per,
+            duration: self.duration,
+            above: false,
+        })
+    }
+}
+
+impl World {
+    pub(super) fn trend(&self, timeline: &Timeline, at: At) -> Outcome {
+        let series = self.scaled(timeline, at)?;
+        let slope = stats::trend(&series.course.points);
+        let slope =
+            slope.ok_or_else(|| Fault::NoData("a trend needs two values or more".into()))?;
+        if series
+            .course
+            .restarts
+            .as_ref()
+            .is_some_and(|at| !at.is_empty())
+        {
+            self.remarks
+                .borrow_mut()
+                .push("the source restarted".into());
+        }
+        Ok(series.value(slope))
+    }
+
+    pub(super) fn growing(&self, timeline: &Timeline, by: &Term, at: At) -> Outcome {
+        let (series, by) = (self.scaled(timeline, at)?, at.eval(by)?);
+        // The unit of a field is known only now.
+        operators::apply(Operator::Greater, &series.value(0.0), &by)?;
+        let by = exact(&by)?.value / series.per;
+        let slope = series.course.growth(by);
+        let slope = slope.map_err(|doubt| Fault::NoData(doubt.to_string()))?;
+        let [value, low, high] = [slope.value, slope.low, slope.high].map(|s| series.value(s));
+        let mut remarks = self.remarks.borrow_mut();
+        let per = timeline.per();
+        remarks.push(format!("{SLOPE} {value} {per}, interval {low} to {high}"));
+        match &series.course.restarts {
+            Some(restarts) if !restarts.is_empty() => {
+                remarks.push("of the longest stretch between restarts".into());
+            }
+            None if !matches!(timeline, Timeline::Record(_)) => {
+                remarks.push("a restart may not show".into());
+            }
+            _ => {}
+        }
+        Ok(Value::Bool(slope.low > by))
+    }
+
+    pub(super) fn queried(&self, query: &Query, statistic: Statistic) -> Outcome {
+        let figure = self.answer(query)?.statistic(statistic);
+        let (value, remarks) = figure.map_err(Fault::NoData)?;
+        self.remarks.borrow_mut().extend(remarks);
+        Ok(Value::number(value))
+    }
+
+    fn answer(&self, query: &Query) -> Result<&Answer, Fault> {
+        let unasked = || Fault::NoData(format!("phase `{}` did not run", query.since));
+        self.answers.get(query).ok_or_else(unasked)
+    }
+
+    fn scaled(&self, timeline: &Timeline, at: At) -> Result<Scaled, Fault> {
+        let (course, duration) = match timeline {
+            Timeline::Record(name) => return self.rounds(name),
+            Timeline::Sampled { metric, rate } => {
+                let source = self.source(metric.source)?;
+                let course = source.course(&selector(metric, at)?, *rate);
+                (course, metric.is_in_seconds() && !rate)
+            }
+            Timeline::Query(query) => (self.answer(query)?.course(), false),
+        };
+        Ok(Scaled {
+            course: course.map_err(Fault::NoData)?,
+            duration,
+            per: 3600.0,
+        })
+    }
+
+    /// A round without data may be the one in which the process died, so it cannot be skipped.
+    fn rounds(&self, name: &str) -> Result<Scaled, Fault> {
+        let values = self.recorded(name)?.iter();
+        let values = values.map(|value| exact(&value.clone()?));
+        let values = values.collect::<Result<Vec<_>, _>>()?;
+        let rounds = (0..).map(f64::from);
+        let counts = self.record_restarts.get(name).into_iter().flatten();
+        let counts: Option<Vec<_>> = counts.copied().collect();
+        let course = Course {
+            points: rounds.zip(values.iter().map(|n| n.value)).collect(),
+            end: (values.len() - 1) as f64,
+            restarts: counts.map(|counts| stats::changes(&counts)),
+        };
+        Ok(Scaled {
+            course,
+            duration: values[0].duration,
+            per: 1.0,
+        })
+    }
+
+    /// Adds a value to a record, with how often the processes behind it have restarted so far.
+    pub fn record(&mut self, name: &str, term: &Term, outcome: Outcome) {
+        let mut counts = Vec::new();
+        term.walk(&mut |part| match &*part.op {
+            Op::Probe(Probe::Metric(metric, _)) => {
+                let source = self.source(metric.source).ok();
+                counts.push(source.and_then(|source| source.restarts_in_run()));
+            }
+            Op::Probe(Probe::Record(other)) => {
+                let earlier = self.record_restarts.get(other);
+                counts.push(earlier.and_then(|counts| *counts.last()?));
+            }
+            _ => {}
+        });
+        let restarts = counts.into_iter().flatten().reduce(|a, b| a + b);
+        self.record_restarts
+            .entry(name.into())
+            .or_default()
+            .push(restarts);
+        self.records.entry(name.into()).or_default().push(outcome);
+    }
+}
