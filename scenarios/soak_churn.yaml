@@ -5,6 +5,10 @@ description: Scale a Deployment between two sizes many times, to find what build
 include: [lib/soak/params.yaml, lib/deployment/workload.yaml, lib/diag_dir.yaml]
 timeout: 60m
 sandbox: {nodes: "{{ sandbox_nodes }}"}
+objects:
+  replica_sets: {kind: ReplicaSet, labels: app=workload}
+define:
+  dependents: count(replica_sets)
 
 phases:
   - phase: deploy
@@ -15,7 +19,7 @@ phases:
         as: base-pods-ready
 
   - use: lib/soak/cycles.yaml
-    with: {controller: "{{ controller_manager }}"}
+    with: {controller: "{{ controller_manager }}", dependents: "{{ dependents }}"}
 
   - use: lib/deployment/final_check.yaml
     with: {replicas: "{{ base }}"}

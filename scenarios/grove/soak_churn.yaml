@@ -5,6 +5,11 @@ description: Scale a PodCliqueSet between two sizes many times, to find what bui
 include: [../lib/soak/params.yaml, ../lib/grove/workload.yaml, ../lib/diag_dir.yaml]
 timeout: 60m
 sandbox: {nodes: "{{ sandbox_nodes }}", addons: [grove]}
+objects:
+  cliques: {kind: podcliques.grove.io, labels: app.kubernetes.io/part-of=workload}
+  gangs: {kind: podgangs.scheduler.grove.io, labels: app.kubernetes.io/part-of=workload}
+define:
+  dependents: count(cliques) + count(gangs)
 
 phases:
   - phase: deploy
@@ -15,7 +20,7 @@ phases:
         as: base-pods-ready
 
   - use: ../lib/soak/cycles.yaml
-    with: {controller: "{{ grove }}"}
+    with: {controller: "{{ grove }}", dependents: "{{ dependents }}"}
 
   - use: ../lib/grove/final_check.yaml
     with: {replicas: "{{ base }}"}

@@ -152,6 +152,7 @@ impl<'a> Run<'a> {
             note(self.step(step).await);
         }
         self.end_phase_at(Instant::now(), false);
+        note(self.save_profiles(self.deadline.get()).await);
     }
 
     pub async fn steps(&self, steps: &[Step]) -> Result<(), Stop> {

@@ -49,7 +49,7 @@ impl Run<'_> {
         if let Err(stop) = self.steps(&phase.steps).await {
             self.end_phase();
             // A profile of a controller that is stuck may show why.
-            if let Err(missing) = self.save_profiles().await {
+            if let Err(missing) = self.save_profiles(Instant::now()).await {
                 self.job.recorder.warn(missing.to_string());
             }
             return Err(stop);
@@ -59,6 +59,7 @@ impl Run<'_> {
             _ = timeout(SETTLING, self.observer.see_writes(&[self.job.plan.pods])).await;
         }
         self.end_phase_at(end, false);
+        self.save_profiles(self.deadline.get()).await?;
         self.observer.until(|_| true).await?;
         self.job.recorder.save()
     }

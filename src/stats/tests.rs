@@ -134,13 +134,6 @@ fn buckets_of_different_layouts_merge_on_their_common_bounds() {
 }
 
 #[test]
-fn a_trend_ignores_an_outlier() {
-    let points = [(0.0, 0.0), (1.0, 2.0), (2.0, 90.0), (3.0, 6.0), (4.0, 8.0)];
-    assert_eq!(trend(&points), Some(2.0));
-    assert_eq!(trend(&points[..1]), None);
-}
-
-#[test]
 fn a_distribution_counts_each_duration_in_the_bin_that_holds_it() {
     let mut durations = Durations::default();
     for seconds in [0.0, 0.001, 0.9, 0.95, 1.01] {

@@ -1,5 +1,8 @@
 //! The slope of a series, and whether it keeps growing.
 
+#[cfg(test)]
+mod tests;
+
 use super::{Statistic, statistic};
 
 /// A time, or a round, and a value.

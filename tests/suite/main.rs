@@ -3,6 +3,7 @@
 mod compare;
 mod files;
 mod karpenter;
+mod leaks;
 mod lifecycle;
 mod limits;
 mod params;

@@ -84,6 +84,9 @@ fn a_soak_passes_on_another_cluster_and_leaves_nothing() {
     let outcome = small_soak("soak_churn.yaml").on_cluster().run();
     let result = outcome.exits(0).result();
     assert_two_cycles(&result);
+    let last_cycle = outcome.phase("hold-base-c2");
+    assert_eq!(checks(&last_cycle, false), ["too-short-to-judge-leaks"]);
+    assert!(checks(&last_cycle, true).is_empty());
     assert_two_cycles(&exported(&outcome, "SoakChurn"));
     let added = &outcome.phase("scale-up-c2")["pod_latency"]["ready"];
     assert_eq!(added["count"], 4, "{added}");

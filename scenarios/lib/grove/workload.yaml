@@ -7,6 +7,7 @@ params:
   controller_labels: app.kubernetes.io/name=grove-operator
   controller_lease: grove-operator-leader-election
   controller_port: 9445
+  controller_pprof_port: 2753
 
 objects:
   workload: {kind: podcliquesets.grove.io, name: workload}
@@ -22,3 +23,4 @@ metrics:
       labels: "{{ controller_labels }}"
       lease: "{{ controller_lease }}"
       port: "{{ controller_port }}"
+    pprof: {port: "{{ controller_pprof_port }}"}

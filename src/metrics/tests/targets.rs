@@ -13,7 +13,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use super::server::{Answer, Script, answer, serve, serve_on};
 use super::{assert_refused, select};
 use crate::cluster::{self, Client};
-use crate::metrics::{Connection, Pod, Read, Service, Source, Target, forward};
+use crate::metrics::{Connection, Pod, Read, Service, Source, Target, forward, pprof};
 use crate::sandbox::testing;
 use crate::stats::{Estimate, Statistic};
 
@@ -206,6 +206,29 @@ async fn a_service_resolves_to_the_holder_of_its_lease() {
     );
 }
 
+/// One empty sample type, and the empty string.
+const PROFILE: &str = "\x0a\x00\x32\x00";
+
+#[tokio::test]
+async fn a_profile_comes_from_the_pod_that_is_scraped() {
+    let lease = Script::default();
+    lease.set(&[(200, r#"{"spec": {"holderIdentity": "b_1"}}"#)]);
+    let client = mock(lease).await;
+    let to = |pod| Connection::new(Target::Pod(pod), client.clone());
+    let scraped = to(Pod {
+        lease: Some("other/l".into()),
+        ..target("n")
+    });
+    scraped.request("GET", None).await.unwrap();
+    let server = to(Pod {
+        path: pprof::beside("/metrics"),
+        ..target("n")
+    });
+    server.choose_like(&scraped);
+    let profile = pprof::fetch(&server, "heap", Default::default()).await;
+    assert_eq!(profile.unwrap(), PROFILE);
+}
+
 /// An API server with the pods `a` and `b`, whose lease says what `lease` does.
 async fn mock(lease: Script) -> Client {
     let url = serve(move |request| match request.uri().path() {
@@ -215,6 +238,7 @@ async fn mock(lease: Script) -> Client {
         "/api/v1/namespaces/n/pods/a:8080/proxy/metrics" => answer(200, "# TYPE c counter\nc 5"),
         "/api/v1/namespaces/n/pods/b:8080/proxy/metrics" => answer(200, "# TYPE c counter\nc 8"),
         "/api/v1/namespaces/n/pods/https:a:8080/proxy/metrics" => answer(401, ""),
+        "/api/v1/namespaces/n/pods/b:8080/proxy/debug/pprof/heap" => answer(200, PROFILE),
         "/api/v1/namespaces/n/pods/a/portforward" => tunnel_that_echoes(request),
         _ => answer(404, ""),
     });

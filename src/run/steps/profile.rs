@@ -8,7 +8,7 @@ use futures::future::join_all;
 use indexmap::IndexMap;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use tokio::task::JoinHandle;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout_at};
 
 use crate::metrics::{self, Connection, pprof};
 use crate::plan::{Endpoint, Profile};
@@ -77,8 +77,8 @@ impl Run<'_> {
         Ok(server)
     }
 
-    /// Saves all that the phase ordered. Its clock has stopped.
-    pub async fn save_profiles(&self) -> Result<(), Stop> {
+    /// Saves all that the phase ordered. Its clock has stopped. A CPU profile has until `deadline`.
+    pub async fn save_profiles(&self, deadline: Instant) -> Result<(), Stop> {
         let orders = self.profiles.take();
         if orders.is_empty() {
             return Ok(());
@@ -93,7 +93,9 @@ impl Run<'_> {
         let phase = self.job.plan.secrets.hide(&phase.unwrap_or_default());
         let saves = orders.into_iter().map(async |((source, kind), order)| {
             let name = &self.job.plan.sources[source].name;
-            let saved = self.save_profile(&phase, source, kind, order).await;
+            let saved = self
+                .save_profile(&phase, source, kind, order, deadline)
+                .await;
             saved.map_err(|why| {
                 Stop::broken(format!(
                     "after phase `{phase}`: no {kind} profile of `{name}`: {why}"
@@ -119,6 +121,7 @@ impl Run<'_> {
         source: usize,
         kind: &str,
         order: Order,
+        deadline: Instant,
     ) -> Result<results::Profile, Stop> {
         let (recorder, name) = (self.job.recorder, &self.job.plan.sources[source].name);
         let now = Instant::now();
@@ -128,7 +131,9 @@ impl Run<'_> {
                 (now, None, pprof::fetch(&server, kind, Duration::ZERO).await)
             }
             Order::Cpu(mut recording) => {
-                let reply = (&mut recording.reply).await.map_err(Stop::broken)?;
+                let reply = timeout_at(deadline, &mut recording.reply).await;
+                let reply = reply.map_err(|_| Stop::broken("the run ended before it did"))?;
+                let reply = reply.map_err(Stop::broken)?;
                 (recording.from, Some(recording.length), reply)
             }
         };

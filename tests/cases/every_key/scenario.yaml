@@ -24,7 +24,8 @@ metrics:
   by_url: {url: "http://127.0.0.1:1"}
   by_pod: {pod: {labels: a=b, namespace: x, port: 1, path: /m, lease: l, https: true, auth: true}}
   by_service: {service: {name: s, port: 1}}
-  etcd: {}
+  etcd: {pprof: {port: 1, path: /p}}
+  server: {prometheus: {url: "http://127.0.0.1:1"}, token: "", token_file: t, when: true}
 phases:
   - phase: p
     when: true
@@ -42,6 +43,7 @@ phases:
       - {wait: ready(web), as: a, timeout: 1m, for: 1s, not_before: 1s}
       - {hold: 1s, while: true}
       - {scrape: api, since: p}
+      - {profile: api, kinds: [cpu], for: 1s}
       - {record: {r: 1}}
       - {check: true, as: c}
       - {warn: true}
