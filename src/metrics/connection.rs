@@ -8,12 +8,12 @@ use bytes::Bytes;
 use http::{Request, Response, header};
 use http_body_util::BodyExt;
 use hyper::body::Body;
-use reqwest::{Url, redirect};
+use reqwest::Url;
 use tokio::sync::OnceCell;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::pods::{Instance, Pod, Service, encoded};
-use super::{Error, forward};
+use super::{Error, direct, forward};
 use crate::cluster::{Client, ReplyDeadline};
 use crate::sandbox::Endpoint;
 
@@ -260,7 +260,7 @@ impl Connection {
         let exchange = async {
             match &*self.0 {
                 Route::Direct(endpoint, http) => {
-                    direct(endpoint, tail, http, request, &place).await
+                    direct::send(endpoint, tail, http, request, &place).await
                 }
                 Route::Path(client, path) => {
                     through_server(client, aimed(request, &joined(path, tail), &place)?, &place)
@@ -292,7 +292,7 @@ fn rooted(path: &str) -> String {
 }
 
 /// `base` with the path of `tail` after its own, and the queries of both.
-fn joined(base: &str, tail: &str) -> String {
+pub fn joined(base: &str, tail: &str) -> String {
     if tail.is_empty() {
         return base.into();
     }
@@ -363,72 +363,6 @@ async fn through_server(
     let sent = Instant::now();
     let reply = receive(client.send_once(verb, request).await?, place).await?;
     Ok(Reply { sent, ..reply })
-}
-
-async fn direct(
-    endpoint: &Endpoint,
-    tail: &str,
-    http: &OnceCell<reqwest::Client>,
-    request: Request<Vec<u8>>,
-    place: &str,
-) -> Result<Reply, Error> {
-    let url = Url::parse(&joined(&endpoint.url, tail))
-        .ok()
-        .filter(|url| matches!(url.scheme(), "http" | "https"));
-    let url = url.ok_or_else(|| {
-        Error::Target("`url` must be an address that starts with `http://` or `https://`".into())
-    })?;
-    let may_redirect = !request.headers().contains_key(header::AUTHORIZATION);
-    let http = http
-        .get_or_try_init(async || http_client(endpoint, &url, may_redirect))
-        .await;
-    let http = http
-        .map_err(|cause| Error::Target(format!("cannot set up a client for {place}: {cause}")))?;
-    let (head, body) = request.into_parts();
-    let mut request = http
-        .request(head.method, url)
-        .headers(head.headers)
-        .body(body);
-    if let Some(token) = &endpoint.token {
-        request = request.bearer_auth(token);
-    }
-    let sent = Instant::now();
-    let response = request
-        .send()
-        .await
-        .map_err(|error| Error::no_reply(place, &error.without_url()))?;
-    Ok(Reply {
-        sent,
-        ..receive(Response::from(response), place).await?
-    })
-}
-
-fn http_client(
-    endpoint: &Endpoint,
-    url: &Url,
-    may_redirect: bool,
-) -> reqwest::Result<reqwest::Client> {
-    crate::tls::install_provider();
-    let origin = url.origin();
-    let within_origin = redirect::Policy::custom(move |attempt| {
-        match may_redirect && attempt.url().origin() == origin && attempt.previous().len() <= 5 {
-            true => attempt.follow(),
-            false => attempt.stop(),
-        }
-    });
-    let mut builder = reqwest::Client::builder()
-        .user_agent(concat!("perfdsl/", env!("CARGO_PKG_VERSION")))
-        .redirect(within_origin);
-    if matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]")) {
-        builder = builder.no_proxy();
-    }
-    match &endpoint.ca_pem {
-        Some(pem) => builder.tls_certs_only(reqwest::Certificate::from_pem_bundle(pem.as_bytes())?),
-        // Plain HTTP must work on a machine that has no trust store.
-        None if url.scheme() == "http" => builder.tls_certs_only([]),
-        None => builder,
-    }
-    .build()
 }
 
 /// Reads a body, up to the limit.

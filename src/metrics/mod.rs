@@ -2,6 +2,7 @@
 
 mod change;
 mod connection;
+mod direct;
 mod error;
 mod exposition;
 mod forward;

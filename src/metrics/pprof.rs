@@ -52,7 +52,9 @@ pub async fn fetch(server: &Connection, kind: &str, length: Duration) -> Result<
         // Only Go's own words are passed on: another server might echo the request.
         let text = String::from_utf8_lossy(&reply.body);
         let detail = match reply.status {
-            404 => ": is profiling turned on? If it is served elsewhere, give the source a `pprof`",
+            404 | 405 => {
+                ": is profiling turned on? If it is served elsewhere, give the source a `pprof`"
+            }
             _ if text.contains("already in use") => ": another CPU profile is being taken",
             _ if text.contains("WriteTimeout") => ": `for` exceeds the server's write timeout",
             _ => return Err(server.refusal(&reply)),

@@ -178,6 +178,21 @@ impl<'a> Run<'a> {
                 Action::Group(steps) => self.steps(steps).await,
                 Action::Parallel(steps) => self.parallel(steps).await,
                 Action::Rounds { until, rounds } => self.rounds(step, until, rounds).await,
+                _ => self.verb(step).await,
+            }
+        })
+    }
+
+    /// Apart from `step`, whose frame is on the stack once for each level of nesting.
+    fn verb<'s>(&'s self, step: &'s Step) -> LocalBoxFuture<'s, Result<(), Stop>> {
+        Box::pin(async move {
+            match &step.action {
+                Action::Phase(_)
+                | Action::Group(_)
+                | Action::Parallel(_)
+                | Action::Rounds { .. } => {
+                    unreachable!("`step` runs the steps that hold others")
+                }
                 // A wait keeps its own time, so that it can say what it saw.
                 Action::Wait(wait) => self
                     .wait(wait, &step.title)

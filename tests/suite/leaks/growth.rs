@@ -99,7 +99,7 @@ fn a_restart_a_missing_round_or_a_short_series_never_passes() {
                       level: last(app.flat)
                       derived: level * 2
                       slow: round * 2s
-                      holed: 1 / (round % 35)
+                      holed: level / (round % 35)
                   - {check: "not growing(slow, 1h)", as: early, when: round == 9}
               - {check: "growing(memory, 0.5)", as: recorded}
               - {check: "growing(app.bytes, 0)", as: sampled}

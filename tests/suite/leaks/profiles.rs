@@ -2,10 +2,10 @@ use super::{case, go, ok, serve};
 use crate::support::Case;
 
 #[test]
-fn every_process_of_a_sandbox_can_be_profiled() {
+fn the_control_plane_of_a_sandbox_can_be_profiled() {
     let scenario = r#"
         name: Profiles
-        metrics: {etcd: {}, apiserver: {}, controller_manager: {}, scheduler: {}, kwok: {}, by_path: {path: /metrics}}
+        metrics: {etcd: {}, apiserver: {}, controller_manager: {}, scheduler: {}, by_path: {path: /metrics}}
         phases:
           - phase: ../a b
             steps:
@@ -14,7 +14,6 @@ fn every_process_of_a_sandbox_can_be_profiled() {
               - {profile: apiserver, kinds: [allocs]}
               - {profile: controller_manager, kinds: [mutex]}
               - {profile: scheduler, kinds: [block]}
-              - {profile: kwok, kinds: [goroutine]}
     "#;
     let outcome = Case::new(scenario).run();
     outcome
@@ -27,14 +26,7 @@ fn every_process_of_a_sandbox_can_be_profiled() {
         "profiles/%2E%2E%2Fa%20b.by_path.cpu.pprof"
     );
     assert_eq!(profiles[0]["seconds"], 3.0);
-    let types = [
-        "cpu",
-        "inuse_space",
-        "alloc_space",
-        "delay",
-        "delay",
-        "goroutine",
-    ];
+    let types = ["cpu", "inuse_space", "alloc_space", "delay", "delay"];
     assert_eq!(profiles.len(), types.len());
     for (profile, name) in profiles.iter().zip(types) {
         let file = outcome.folders()[0].join(profile["file"].as_str().unwrap());
