@@ -9,7 +9,7 @@ use crate::shipped;
 use crate::syntax::{Diagnostic, Diagnostics, File, nearest, yaml};
 
 /// The arguments that give a scenario its values.
-#[derive(clap::Args, Default)]
+#[derive(clap::Args, Default, PartialEq)]
 #[command(next_help_heading = "Parameters")]
 pub struct Values {
     /// Set a parameter; a list or a map is JSON

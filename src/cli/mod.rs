@@ -2,10 +2,13 @@
 
 mod cleanup;
 mod compare;
+mod eval;
 mod help;
 mod init;
 mod list;
+mod live;
 mod loading;
+mod metrics;
 mod plan;
 mod report;
 mod run;
@@ -49,6 +52,8 @@ enum Command {
     Report(report::Args),
     Cleanup(cleanup::Args),
     Sandbox(sandbox::Args),
+    Eval(eval::Args),
+    Metrics(metrics::Args),
     List(list::Args),
     Init(init::Args),
     /// Print the JSON Schema of scenarios, fragments and includes, for editors
@@ -97,6 +102,8 @@ pub fn main() -> ExitCode {
             Command::Report(args) => report::run(&args),
             Command::Cleanup(args) => cleanup::run(args).await,
             Command::Sandbox(args) => sandbox::run(args).await,
+            Command::Eval(args) => eval::run(args).await,
+            Command::Metrics(args) => metrics::run(args).await,
             Command::List(args) => list::run(&args),
             Command::Init(args) => init::run(&args),
             Command::Schema => {

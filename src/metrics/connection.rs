@@ -60,18 +60,21 @@ impl Connection {
     /// Opens nothing until the first request.
     pub fn new(target: Target, client: Client) -> Connection {
         Connection(Arc::new(match target {
-            Target::Url(url) => Route::Direct(
-                Endpoint {
-                    url,
-                    token: None,
-                    ca_pem: None,
-                },
-                OnceCell::new(),
-            ),
+            Target::Url(url) => return Connection::url(url),
             Target::Path(path) => Route::Path(client, rooted(&path)),
             Target::Pod(pod) => Route::Pod(client, pod, Chosen::default()),
             Target::Service(service) => Route::Service(client, service, Chosen::default()),
         }))
+    }
+
+    /// An address that needs no cluster.
+    pub fn url(url: String) -> Connection {
+        let endpoint = Endpoint {
+            url,
+            token: None,
+            ca_pem: None,
+        };
+        Connection(Arc::new(Route::Direct(endpoint, OnceCell::new())))
     }
 
     /// A path on one of the sandbox's processes.

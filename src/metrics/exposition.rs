@@ -89,6 +89,15 @@ fn declaration(line: &str) -> Option<(String, Kind)> {
     Some((name, kind))
 }
 
+/// The name and the text of a `# HELP` line.
+pub fn help(line: &str) -> Option<(String, String)> {
+    let mut parts = Grammar::parse(Rule::help, line).ok()?.next()?.into_inner();
+    Some((
+        unescape(parts.next()?.as_str()),
+        unescape(parts.next()?.as_str()),
+    ))
+}
+
 /// Parses one line that is neither blank nor a comment. Its timestamp is not used.
 pub fn sample(line: &str) -> Result<Sample, String> {
     let refusal = || {

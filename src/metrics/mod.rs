@@ -6,6 +6,7 @@ mod direct;
 mod error;
 mod exposition;
 mod forward;
+mod offers;
 mod pods;
 pub mod pprof;
 mod process;
@@ -22,6 +23,7 @@ mod window;
 
 pub use connection::{Connection, Target};
 pub use error::Error;
+pub use offers::{Offer, offers};
 pub use pods::{Pod, Service};
 pub use selector::{MatchOp, Matcher, Selector};
 pub use source::Source;

@@ -13,7 +13,7 @@ use super::samples::Samples;
 use super::scrape::Scrape;
 use super::{Connection, Error, exposition};
 
-const DEADLINE: Duration = Duration::from_secs(30);
+pub const DEADLINE: Duration = Duration::from_secs(30);
 /// A sample is soon followed by another, and a window's scrape waits behind it.
 const SAMPLE_DEADLINE: Duration = Duration::from_secs(10);
 const FIRST_PAUSE: Duration = Duration::from_millis(125);

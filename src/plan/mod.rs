@@ -10,6 +10,7 @@ mod fields;
 mod files;
 pub mod functions;
 mod gates;
+mod inquiry;
 pub mod manifest;
 mod model;
 pub mod operators;
@@ -34,6 +35,7 @@ mod variants;
 
 pub use bound::Bound;
 pub use files::{Files, Tree};
+pub use inquiry::Inquiry;
 pub use model::*;
 pub use params::Inputs;
 pub use planner::{RunInfo, plan};

@@ -199,7 +199,7 @@ impl Planner {
     }
 
     /// The parameters' bindings, and their values as results show them.
-    fn parameters(
+    pub fn parameters(
         &mut self,
         scenario: &Scenario,
         variant: &Variant,
@@ -249,7 +249,7 @@ impl Planner {
         (names, shown)
     }
 
-    fn built_in(&mut self, variant: &Variant, run: &RunInfo) -> Scope {
+    pub fn built_in(&mut self, variant: &Variant, run: &RunInfo) -> Scope {
         let constant =
             |name: &str, value| (name.to_owned(), Binding::Term(Term::constant(value, name)));
         let facts = serde_json::json!({"id": run.id, "namespace": run.namespace, "sandbox": run.sandbox, "folder": run.folder});

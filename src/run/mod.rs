@@ -1,7 +1,9 @@
 //! Carrying out a plan, from an empty folder to results and a clean cluster.
 
 mod counts;
+mod diagnosis;
 mod export;
+mod inquiry;
 mod interpreter;
 mod observer;
 mod pace;
@@ -27,6 +29,7 @@ use crate::sandbox::{Overrides, Sandbox};
 use interpreter::Run;
 use recorder::Recorder;
 
+pub use inquiry::{Answer, Question};
 pub use signals::Signals;
 
 const JOURNAL: &str = "journal.jsonl";

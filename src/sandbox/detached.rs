@@ -3,11 +3,15 @@
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
+use indexmap::IndexMap;
+
 use super::error::{Error, at};
-use super::{Overrides, Sandbox, Spec, api, guard, install};
+use super::{Endpoint, Overrides, Sandbox, Spec, api, guard, install};
 
 /// The link, in a name's folder, to its sandbox's private folder.
 const LINK: &str = "private";
+/// Beside the kubeconfig, since it holds the same token.
+const ENDPOINTS: &str = "endpoints.json";
 
 /// Starts a sandbox that runs until [`down`], and gives the path of its kubeconfig.
 pub async fn up(name: &str, spec: &Spec, overrides: &Overrides) -> Result<PathBuf, Error> {
@@ -17,6 +21,24 @@ pub async fn up(name: &str, spec: &Spec, overrides: &Overrides) -> Result<PathBu
 /// Stops the sandbox of that name, and says whether it was up.
 pub async fn down(name: &str) -> Result<bool, Error> {
     down_in(&home(name)?).await
+}
+
+/// The kubeconfig of a sandbox that is up.
+pub fn kubeconfig_of(name: &str) -> Result<PathBuf, Error> {
+    let link = home(name)?.join(LINK);
+    match guard::is_alive(&link) {
+        true => Ok(link.join("kubeconfig")),
+        false => Err(Error::Usage(format!(
+            "the sandbox `{name}` is not up; start it with `perfdsl sandbox up --name {name}`"
+        ))),
+    }
+}
+
+/// Where each process serves its metrics, if this is a sandbox's kubeconfig and `server` its API server.
+pub fn processes_of(kubeconfig: &Path, server: &str) -> Option<IndexMap<String, Endpoint>> {
+    let saved = fs::read(kubeconfig.with_file_name(ENDPOINTS)).ok()?;
+    let endpoints: IndexMap<String, Endpoint> = serde_json::from_slice(&saved).ok()?;
+    (endpoints.get("kube-apiserver")?.url == server).then_some(endpoints)
 }
 
 fn home(name: &str) -> Result<PathBuf, Error> {
@@ -45,9 +67,16 @@ pub(super) async fn up_in(
     }
     forget(&link)?;
 
+    let sandbox = Sandbox::start(spec, overrides, &home.join("logs")).await?;
+    let names = sandbox.versions.keys();
+    let endpoints: IndexMap<_, _> = names
+        .filter_map(|name| Some((name, sandbox.endpoint(name)?)))
+        .collect();
+    let path = sandbox.kubeconfig.with_file_name(ENDPOINTS);
+    fs::write(&path, serde_json::json!(endpoints).to_string()).map_err(at(&path))?;
     let Sandbox {
         processes, guard, ..
-    } = Sandbox::start(spec, overrides, &home.join("logs")).await?;
+    } = sandbox;
     std::os::unix::fs::symlink(guard.folder(), &link).map_err(at(&link))?;
     guard.detach()?;
     std::mem::forget(processes);

@@ -28,7 +28,7 @@ use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
 
-pub use detached::{down, up};
+pub use detached::{down, kubeconfig_of, processes_of, up};
 pub use error::Error;
 pub use install::cache_folder;
 pub use spec::{AddonRequest, Overrides, Spec, check, check_overrides, has_process, process_names};
@@ -53,7 +53,7 @@ pub struct Sandbox {
 }
 
 /// Where one of the sandbox's processes serves its metrics.
-#[derive(Clone)]
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
 pub struct Endpoint {
     /// Scheme, host and port.
     pub url: String,

@@ -6,6 +6,7 @@ mod karpenter;
 mod leaks;
 mod lifecycle;
 mod limits;
+mod live;
 mod params;
 mod proxy;
 mod reliability;

@@ -124,7 +124,7 @@ pub async fn run(args: Args) -> ExitCode {
     ExitCode::from(signals.received().map_or(code, |signal| 128 + signal as u8))
 }
 
-fn namespace(text: &str) -> Result<String, &'static str> {
+pub fn namespace(text: &str) -> Result<String, &'static str> {
     let is_allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
     let fits = (1..=63).contains(&text.len())
         && text.chars().all(is_allowed)

@@ -17,6 +17,8 @@ use crate::syntax::expression::{self, Expr, Form};
 use crate::syntax::{Diagnostic, Span, Text};
 use crate::watch::{self, Field, Segment};
 
+pub use names::FLAGS;
+
 const MAX_DEPTH: usize = 250;
 
 /// What part of an expression stands for. Only some of these are values.

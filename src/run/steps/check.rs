@@ -19,7 +19,7 @@ impl Run<'_> {
         let (actual, details) = if passed {
             (self.observer.world().actual(condition), vec![])
         } else {
-            let explanation = self.explain(condition).await;
+            let explanation = self.observer.explain(condition, self.client).await;
             (explanation.actual, explanation.details)
         };
         let secrets = &self.job.plan.secrets;

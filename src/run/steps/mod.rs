@@ -17,11 +17,9 @@ use tokio::time::Instant;
 use super::Stop;
 use super::interpreter::Run;
 use super::pace::Pacer;
-use super::world::Explanation;
 use crate::plan::{Op, Probe, Term};
 use crate::report::{number, seconds};
 use crate::results::Load;
-use crate::watch;
 
 pub use profile::Orders;
 
@@ -92,38 +90,5 @@ impl Run<'_> {
         let selections = self.see_writes(terms).await?;
         self.observer.refresh(&selections).await?;
         Ok(selections)
-    }
-
-    /// What stands in a condition's way, with what an empty selection nearly matched.
-    async fn explain(&self, condition: &Term) -> Explanation {
-        let mut explanation = self.observer.edit().explain(condition);
-        for &selection in &explanation.empty {
-            let (name, query) = {
-                let store = &self.observer.world().stores[selection];
-                (store.name.clone(), store.query.clone())
-            };
-            explanation
-                .details
-                .push(format!("0 objects matched `{name}`"));
-            if let Some(query) = query {
-                let near = tokio::time::timeout(
-                    std::time::Duration::from_secs(5),
-                    watch::near_misses(self.client, &query),
-                );
-                explanation.details.extend(near.await.unwrap_or_default());
-            }
-        }
-        let world = self.observer.world();
-        let blind = world
-            .gaps
-            .iter()
-            .filter(|gap| gap.to.is_none() && condition.selections().contains(&gap.selection));
-        explanation.details.extend(blind.map(|gap| {
-            format!(
-                "the watch of `{}` is down: {}",
-                world.stores[gap.selection].name, gap.cause
-            )
-        }));
-        explanation
     }
 }

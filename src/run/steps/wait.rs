@@ -65,7 +65,7 @@ impl Run<'_> {
     }
 
     async fn timed_out(&self, condition: &Term, limit: &str, steady_for: Duration) -> Stop {
-        let explanation = self.explain(condition).await;
+        let explanation = self.observer.explain(condition, self.client).await;
         let steady = if steady_for.is_zero() {
             String::new()
         } else {

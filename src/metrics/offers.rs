@@ -1,0 +1,46 @@
+//! What a source offers, for someone who is writing a scenario.
+
+use std::collections::{BTreeSet, HashMap};
+
+use super::scrape::Family;
+use super::scraper::DEADLINE;
+use super::{Connection, Error, exposition};
+
+/// One metric. A histogram's buckets count as one series.
+pub struct Offer {
+    pub name: String,
+    pub kind: &'static str,
+    pub help: Option<String>,
+    pub labels: Vec<String>,
+    pub series: usize,
+}
+
+/// Scrapes once. They come in the order of their names.
+pub async fn offers(connection: &Connection) -> Result<Vec<Offer>, Error> {
+    let body = connection.scrape(DEADLINE).await?.body;
+    let scrape = exposition::parse(&body, None)?;
+    let text = String::from_utf8_lossy(&body);
+    let lines = text.trim_start_matches('\u{feff}').lines();
+    let helps: HashMap<_, _> = lines
+        .filter_map(|line| exposition::help(line.trim()))
+        .collect();
+    let offer = |(name, family): (String, Family)| {
+        let labels = family
+            .series
+            .keys()
+            .flatten()
+            .map(|(label, _)| label.clone());
+        // OpenMetrics describes the counter `x_total` as `x`.
+        let help = helps
+            .get(&name)
+            .or_else(|| helps.get(name.strip_suffix("_total")?));
+        Offer {
+            kind: family.kind.name(),
+            help: help.cloned(),
+            labels: labels.collect::<BTreeSet<_>>().into_iter().collect(),
+            series: family.series.len(),
+            name,
+        }
+    };
+    Ok(scrape.families.into_iter().map(offer).collect())
+}
