@@ -10,6 +10,7 @@ mod cluster;
 mod compare;
 #[cfg(fuzzing)]
 pub mod fuzzing;
+mod job;
 mod metrics;
 mod plan;
 #[cfg(test)]

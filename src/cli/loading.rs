@@ -14,13 +14,13 @@ use crate::syntax::{Diagnostic, Diagnostics, File, nearest, yaml};
 pub struct Values {
     /// Set a parameter; a list or a map is JSON
     #[arg(long, value_name = "NAME=VALUE", value_parser = pair)]
-    set: Vec<(String, String)>,
+    pub set: Vec<(String, String)>,
     /// Set parameters from a YAML file
     #[arg(long, value_name = "FILE")]
     values: Vec<PathBuf>,
     /// Take only the variants whose names match
     #[arg(long, value_name = "REGEX")]
-    variant: Option<String>,
+    pub variant: Option<String>,
 }
 
 /// A scenario, with the values and variants chosen for it.

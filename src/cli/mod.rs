@@ -1,10 +1,12 @@
 //! Arguments and exit statuses.
 
 mod cleanup;
+mod collect;
 mod compare;
 mod eval;
 mod help;
 mod init;
+mod job;
 mod list;
 mod live;
 mod loading;
@@ -22,7 +24,7 @@ use std::process::ExitCode;
 use clap::{ArgAction, Parser, Subcommand};
 use tracing_subscriber::EnvFilter;
 
-use crate::cluster::{self, Target};
+use crate::cluster::{self, Client, Target};
 
 /// A check, wait or hold failed, or a comparison found a regression.
 const FAILED: u8 = 1;
@@ -50,6 +52,10 @@ enum Command {
     Validate(validate::Args),
     Plan(plan::Args),
     Report(report::Args),
+    Job(job::Args),
+    Collect(collect::Args),
+    #[command(hide = true)]
+    Pod(run::pod::Args),
     Cleanup(cleanup::Args),
     Sandbox(sandbox::Args),
     Eval(eval::Args),
@@ -76,6 +82,20 @@ impl Kubeconfig {
     async fn load(&self) -> Result<Option<Target>, cluster::Error> {
         Target::load(self.kubeconfig.as_deref(), self.context.as_deref()).await
     }
+
+    /// For a command that cannot do without a cluster. Prints what goes wrong.
+    async fn connect(&self) -> Result<(Target, Client), ExitCode> {
+        let absent = || {
+            fail(
+                INVALID,
+                "there is no kubeconfig; name one with `--kubeconfig`",
+            )
+        };
+        let target = self.load().await.map_err(|error| fail(INVALID, error))?;
+        let target = target.ok_or_else(absent)?;
+        let client = Client::connect(&target).await;
+        Ok((target, client.map_err(|error| fail(BROKEN, error))?))
+    }
 }
 
 /// Runs the command that the process's arguments name.
@@ -100,6 +120,9 @@ pub fn main() -> ExitCode {
             Command::Validate(args) => validate::run(args).await,
             Command::Plan(args) => plan::run(&args),
             Command::Report(args) => report::run(&args),
+            Command::Job(args) => job::run(args).await,
+            Command::Collect(args) => collect::run(args).await,
+            Command::Pod(args) => run::pod::run(args).await,
             Command::Cleanup(args) => cleanup::run(args).await,
             Command::Sandbox(args) => sandbox::run(args).await,
             Command::Eval(args) => eval::run(args).await,

@@ -13,6 +13,7 @@ use super::{
     edit::Edit,
     retry::{Attempts, Call, JSON_PATCH},
     session::Answer,
+    shared::keep_due,
 };
 
 const MANAGER: &str = "perfdsl";
@@ -162,6 +163,7 @@ impl Session {
         if !self.ownership.created(kind, metadata) {
             Ownership::unmark(&mut body["metadata"]);
         }
+        keep_due(metadata, &mut body["metadata"]);
         gate.pass().await;
         if !own {
             return self

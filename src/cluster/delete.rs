@@ -5,7 +5,6 @@ use serde_json::json;
 
 use super::{
     Client, Error, Gate, Ownership, Ref, Session,
-    client::lock,
     retry::{Call, Pace},
 };
 
@@ -79,7 +78,7 @@ impl Session {
         self.client
             .delete(target, Propagation::Background, gate)
             .await?;
-        lock(&self.departed).add(target);
+        self.deleted(target);
         Ok(())
     }
 }

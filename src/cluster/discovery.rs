@@ -157,6 +157,6 @@ impl Resource {
 }
 
 /// The elements of an array; none if it is absent.
-pub(super) fn items(array: &Json) -> std::slice::Iter<'_, Json> {
+pub fn items(array: &Json) -> std::slice::Iter<'_, Json> {
     array.as_array().map_or(&[][..], Vec::as_slice).iter()
 }

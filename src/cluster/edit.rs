@@ -19,7 +19,7 @@ use super::{
 const STRATEGIC_PATCH: &str = "application/strategic-merge-patch+json";
 
 /// A patch in one of the formats that `kubectl patch --type` names.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub enum Patch {
     Merge(Json),
     Strategic(Json),

@@ -13,6 +13,7 @@ use std::{
 use indexmap::{IndexMap, IndexSet};
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
+use tokio::sync::mpsc::UnboundedSender;
 
 use super::{Error, Kind, Ref};
 
@@ -115,6 +116,8 @@ pub(super) struct Journal {
     pub path: PathBuf,
     pub header: Header,
     pub ledger: Ledger,
+    /// Gets a copy of each entry.
+    pub listener: Option<UnboundedSender<Json>>,
     file: Option<File>,
     exists: bool,
     /// The file may end in the middle of a line.
@@ -131,6 +134,7 @@ impl Journal {
                 ..header
             },
             ledger: Ledger::default(),
+            listener: None,
             file: None,
             exists: false,
             torn: false,
@@ -182,6 +186,9 @@ impl Journal {
     }
 
     fn append(&mut self, entry: &Entry) -> io::Result<()> {
+        if let Some(listener) = &self.listener {
+            _ = listener.send(serde_json::to_value(entry)?);
+        }
         let mut text = if self.torn { vec![b'\n'] } else { Vec::new() };
         let file = match &mut self.file {
             Some(file) => file,

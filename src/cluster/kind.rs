@@ -65,7 +65,7 @@ impl Kind {
         Self::core("Namespace", "namespaces", false)
     }
 
-    pub(super) fn is_namespace(&self) -> bool {
+    pub fn is_namespace(&self) -> bool {
         self.group.is_empty() && self.kind == "Namespace"
     }
 

@@ -12,7 +12,7 @@ use tokio::{
 };
 
 use super::{
-    Client, Error, Kind, Ref,
+    Client, Error, Kind, Need, Ref,
     journal::{Journal, host_name},
     retry::{Call, MERGE_PATCH},
 };
@@ -28,6 +28,15 @@ pub(super) fn kind() -> Kind {
         group: "coordination.k8s.io".into(),
         ..Kind::core("Lease", "leases", true)
     }
+}
+
+/// The rights that a run in this namespace needs for its Lease.
+pub fn needs(namespace: &str) -> [Need; 4] {
+    ["create", "patch", "list", "delete"].map(|verb| Need {
+        verb,
+        kind: kind(),
+        namespace: Some(namespace.to_owned()),
+    })
 }
 
 pub(super) fn name(run: &str) -> String {

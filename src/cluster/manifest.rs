@@ -98,12 +98,20 @@ impl Prepared {
     }
 }
 
+const STRIDE: u64 = 8_868_113;
+static NEXT: LazyLock<AtomicU64> = LazyLock::new(|| u64::from(fastrand::u32(..)).into());
+
+/// Gives each of the processes that agree on `seed` its own stretch of the generated names.
+pub fn share_names(seed: &str, index: usize, processes: usize) {
+    let start = (seed.bytes()).fold(0u32, |sum, byte| sum.wrapping_mul(31) ^ u32::from(byte));
+    let ahead = 27_u64.pow(5) / processes as u64 * index as u64;
+    NEXT.store(u64::from(start) + ahead * STRIDE, Ordering::Relaxed);
+}
+
 /// A name like the server's own. It is made here so that a create can be repeated safely, and
 /// walks through all suffixes, since random ones would collide within a few thousand objects.
 fn generate_name(prefix: &str) -> String {
     const ALPHABET: &[u8; 27] = b"bcdfghjklmnpqrstvwxz2456789";
-    const STRIDE: u64 = 8_868_113;
-    static NEXT: LazyLock<AtomicU64> = LazyLock::new(|| u64::from(fastrand::u32(..)).into());
     let number = NEXT.fetch_add(STRIDE, Ordering::Relaxed);
     let suffix =
         (0..5).map(|place| char::from(ALPHABET[(number / 27_u64.pow(place) % 27) as usize]));

@@ -14,21 +14,28 @@ mod kind;
 mod lease;
 mod manifest;
 mod ownership;
+mod plain;
 mod retry;
 mod session;
+mod shared;
 mod target;
 #[cfg(test)]
 mod tests;
 mod undo;
 
 pub use access::Need;
-pub use cleanup::{Liveness, Trace, traces};
+pub use cleanup::{
+    LIMIT as CLEANUP_LIMIT, Liveness, Trace, is_custom, is_pod, is_workload, traces,
+};
 pub use client::{Client, ReplyDeadline};
+pub use discovery::items;
 pub use edit::Patch;
 pub use error::{Error, with_causes, without_link};
 pub use kind::{Kind, Ref};
-pub use manifest::Prepared;
+pub use lease::needs as lease_needs;
+pub use manifest::{Prepared, share_names};
 pub use ownership::{Ownership, RUN_LABEL};
 pub use retry::Gate;
-pub use session::{RunOptions, Session, Written};
+pub use session::{RunOptions, STRAGGLERS, Session, Written};
+pub use shared::{DUE_ANNOTATION, read_due};
 pub use target::Target;

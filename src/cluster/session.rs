@@ -14,7 +14,7 @@ use super::{
 };
 
 /// Time for the server to finish creates whose replies nobody awaits any more.
-const STRAGGLERS: Duration = Duration::from_secs(1);
+pub const STRAGGLERS: Duration = Duration::from_secs(1);
 
 /// What a session must know of its run.
 pub struct RunOptions {
@@ -66,14 +66,14 @@ pub struct Session {
     /// How long cleanup waits for objects that make no progress.
     pub(super) patience: Duration,
     pub(super) departed: Mutex<Departed>,
-    creates: Mutex<HashMap<Scope, Creates>>,
+    pub(super) creates: Mutex<HashMap<Scope, Creates>>,
     heartbeat: Mutex<Option<Heartbeat>>,
 }
 
 /// The creates sent to one scope, less those that were refused.
 #[derive(Default)]
-struct Creates {
-    done: bool,
+pub(super) struct Creates {
+    pub done: bool,
     unanswered: u64,
 }
 
@@ -108,18 +108,17 @@ impl Session {
 
     /// The rights that the session itself depends on, so that it makes nothing it cannot remove.
     pub fn needs(&self) -> Vec<Need> {
-        let need = |kind: Kind, verb| Need {
+        let namespace = ["create", "get", "list", "delete"].map(|verb| Need {
             verb,
-            namespace: kind.namespaced.then(|| self.options.namespace.clone()),
-            kind,
-        };
-        let lease = ["create", "patch", "list", "delete"].map(|verb| need(lease::kind(), verb));
-        let namespace =
-            ["create", "get", "list", "delete"].map(|verb| need(Kind::namespace(), verb));
+            kind: Kind::namespace(),
+            namespace: None,
+        });
         let namespace = namespace
             .into_iter()
             .filter(|_| !self.options.namespace_given);
-        namespace.chain(lease).collect()
+        namespace
+            .chain(lease::needs(&self.options.namespace))
+            .collect()
     }
 
     /// Makes the run's namespace ready for pods, and starts showing that the run lives.

@@ -351,18 +351,23 @@ async fn to_pod(
     })
 }
 
-async fn through_server(
-    client: &Client,
-    request: Request<Vec<u8>>,
-    place: &str,
-) -> Result<Reply, Error> {
-    let verb = match request.method().as_str() {
+/// What the API server calls a request with this method.
+pub fn verb_of(method: &str) -> &'static str {
+    match method {
         "POST" => "create",
         "PUT" => "update",
         "PATCH" => "patch",
         "DELETE" => "delete",
         _ => "get",
-    };
+    }
+}
+
+async fn through_server(
+    client: &Client,
+    request: Request<Vec<u8>>,
+    place: &str,
+) -> Result<Reply, Error> {
+    let verb = verb_of(request.method().as_str());
     let sent = Instant::now();
     let reply = receive(client.send_once(verb, request).await?, place).await?;
     Ok(Reply { sent, ..reply })

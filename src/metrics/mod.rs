@@ -21,7 +21,7 @@ mod source;
 mod tests;
 mod window;
 
-pub use connection::{Connection, Target};
+pub use connection::{Connection, Target, joined, verb_of};
 pub use error::Error;
 pub use offers::{Offer, offers};
 pub use pods::{Pod, Service};

@@ -20,6 +20,15 @@ pub fn objects(manifest: &Bound, at: At, step: &Span) -> Result<Vec<Json>, Diagn
     Ok(objects)
 }
 
+/// The objects of all of a step's manifests, in order.
+pub fn of_all(manifests: &[Bound], at: At, step: &Span) -> Result<Vec<Json>, Diagnostic> {
+    let mut all = Vec::new();
+    for manifest in manifests {
+        all.extend(objects(manifest, at, step)?);
+    }
+    Ok(all)
+}
+
 /// `Kind/name`, or the start of the name if the rest is generated.
 pub fn describe(object: &Json) -> String {
     let metadata = &object["metadata"];

@@ -50,7 +50,7 @@ pub struct Param {
     pub default: Option<Value>,
     pub secret: bool,
     kind: Kind,
-    env: Option<Rc<str>>,
+    pub env: Option<Rc<str>>,
     help: Option<Text>,
     min: Option<Value>,
     max: Option<Value>,

@@ -20,7 +20,7 @@ const BUILT_IN_PODS: usize = 0;
 const BUILT_IN_NODES: usize = 1;
 
 /// What `run` holds in expressions and templates.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, serde::Serialize, serde::Deserialize)]
 pub struct RunInfo {
     pub id: String,
     pub namespace: String,

@@ -1,6 +1,6 @@
 //! A scenario file and those that it includes, read once for all of its variants.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
@@ -134,6 +134,23 @@ impl Scenario {
         for (name, _) in &inputs.values {
             problems.keep(self.has_param(&name.value, Some(&name.span)));
         }
+    }
+
+    pub fn secret_params(&self) -> impl Iterator<Item = &str> {
+        let secret = self.shared.params.iter().filter(|param| param.secret);
+        secret.map(|param| &*param.name.value)
+    }
+
+    /// The environment variables that it reads, and whether each sets a secret.
+    pub fn variables(&self) -> BTreeMap<&str, bool> {
+        let chooser = self.variants.variable.iter();
+        let mut variables: BTreeMap<_, _> = chooser.map(|name| (&*name.value, false)).collect();
+        for param in &self.shared.params {
+            if let Some(name) = &param.env {
+                *variables.entry(name).or_default() |= param.secret;
+            }
+        }
+        variables
     }
 
     fn has_param(&self, name: &str, span: Option<&Span>) -> Result<(), Diagnostic> {

@@ -6,6 +6,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
 use crate::syntax::{scalar, units};
@@ -13,7 +14,7 @@ use crate::syntax::{scalar, units};
 /// A limit so far off that it never comes, and that an `Instant` can still be moved by.
 const CENTURY: f64 = 100.0 * 365.0 * 86_400.0;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Value {
     /// An absent field, or `null`.
     Null,
@@ -26,7 +27,7 @@ pub enum Value {
     Map(Rc<IndexMap<String, Value>>),
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Number {
     pub value: f64,
     /// The value is seconds.
@@ -48,7 +49,7 @@ pub enum Type {
 }
 
 /// Why an expression has no value.
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
 pub enum Fault {
     /// There is nothing to measure, which never passes.
     #[error("no data: {0}")]

@@ -19,7 +19,7 @@ pub struct Variant {
 
 pub struct Variants {
     pub all: Vec<Variant>,
-    variable: Option<Text>,
+    pub variable: Option<Text>,
     /// A pattern in `variable` may also match a name with this before it.
     prefix: String,
 }

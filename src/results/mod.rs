@@ -33,6 +33,9 @@ pub struct Results {
     /// The cluster's address, or `sandbox`.
     pub target: String,
     pub namespace: String,
+    /// How many pods made the load, if it ran as a Job.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shards: Option<usize>,
     /// Of perfdsl, the cluster and each add-on.
     pub versions: IndexMap<String, String>,
     pub phases: Vec<Phase>,

@@ -1,6 +1,6 @@
 //! Writing results in other tools' formats.
 
-use std::path::Path;
+use std::path::{Component, Path, PathBuf};
 
 use super::Stop;
 use crate::plan::eval::{At, Outcome, Probes};
@@ -28,8 +28,14 @@ impl Probes for Given {
     }
 }
 
-/// Writes every export that can be written, and returns the first failure.
-pub fn write_all(plan: &Plan, results: &Results, progress: &Progress) -> Result<(), Stop> {
+/// Writes every export that can be written, and returns the first failure. With `within`, they
+/// all land below that folder.
+pub fn write_all(
+    plan: &Plan,
+    results: &Results,
+    within: Option<&Path>,
+    progress: &Progress,
+) -> Result<(), Stop> {
     if plan.exports.is_empty() || results.phases.is_empty() {
         return Ok(());
     }
@@ -46,6 +52,7 @@ pub fn write_all(plan: &Plan, results: &Results, progress: &Progress) -> Result<
                     results: results.clone(),
                     phase,
                 }),
+                within,
                 progress,
             );
             outcome = outcome.and(written.map_err(|stop| {
@@ -56,13 +63,20 @@ pub fn write_all(plan: &Plan, results: &Results, progress: &Progress) -> Result<
     outcome
 }
 
-fn write(export: &Export, at: At, progress: &Progress) -> Result<(), Stop> {
+fn write(export: &Export, at: At, within: Option<&Path>, progress: &Progress) -> Result<(), Stop> {
     match export.when.as_ref().map(|when| at.test(when)) {
         None | Some(Ok(true)) => {}
         Some(Ok(false) | Err(Fault::NoData(_))) => return Ok(()),
         Some(Err(fault)) => return Err(fault.into()),
     }
-    let path = export.base.join(at.eval(&export.to)?.to_text());
+    let to = PathBuf::from(at.eval(&export.to)?.to_text());
+    let names = to
+        .components()
+        .filter(|part| matches!(part, Component::Normal(_)));
+    let path = match within {
+        Some(folder) => folder.components().chain(names).collect(),
+        None => export.base.join(&to),
+    };
     let text = render(export, &path, at)?;
     let save = || {
         std::fs::create_dir_all(path.parent().unwrap_or(Path::new("")))?;

@@ -73,6 +73,7 @@ impl<'a> Run<'a> {
             sandbox,
             begun: Cell::new(false),
         };
+        run.observer.dues = job.crew().map(|crew| crew.dues(job.options.info));
         for source in &job.plan.sources {
             let connection = source
                 .enabled
@@ -200,9 +201,7 @@ impl<'a> Run<'a> {
                     .map_err(|stop| located(step, stop)),
                 Action::Hold(hold) => self.at_step(step, self.hold(hold, &step.title)).await,
                 Action::Apply(apply) => self.at_step(step, self.apply(apply, step)).await,
-                Action::Change(change) => {
-                    self.at_step(step, self.change(change, &step.title)).await
-                }
+                Action::Change(change) => self.at_step(step, self.change(change, step)).await,
                 Action::Scrape { source, since } => {
                     self.at_step(step, self.scrape(*source, since)).await
                 }

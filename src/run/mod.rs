@@ -12,6 +12,8 @@ pub mod preflight;
 mod pulse;
 mod pursuit;
 mod recorder;
+pub mod rights;
+mod shards;
 mod signals;
 mod steps;
 #[cfg(test)]
@@ -30,11 +32,12 @@ use interpreter::Run;
 use recorder::Recorder;
 
 pub use inquiry::{Answer, Question};
+pub use shards::{Crew, follow};
 pub use signals::Signals;
 
-const JOURNAL: &str = "journal.jsonl";
+pub const JOURNAL: &str = "journal.jsonl";
 /// The longest that `finally` may take, if the scenario's own timeout is longer.
-const FINALLY_TIMEOUT: Duration = Duration::from_secs(600);
+pub const FINALLY_TIMEOUT: Duration = Duration::from_secs(600);
 
 pub enum Place {
     Sandbox(Overrides),
@@ -49,6 +52,8 @@ pub struct Options<'a> {
     pub keep: bool,
     /// The command that removes what this run leaves.
     pub cleanup_command: String,
+    /// In a Job's pod, the other shards.
+    pub crew: Option<&'a Crew>,
 }
 
 /// Why a run ends early.
@@ -101,6 +106,7 @@ pub struct Outcome {
 /// Runs one variant. Whatever happens, its results are saved and what it made is removed.
 pub async fn execute(plan: &Plan, options: &Options<'_>, signals: &Signals) -> Outcome {
     let recorder = Recorder::new(plan, options.info, &options.folder);
+    recorder.edit(|results| results.shards = options.crew.map(Crew::size));
     let progress = Progress::new();
     let job = Job {
         plan,
@@ -118,7 +124,9 @@ pub async fn execute(plan: &Plan, options: &Options<'_>, signals: &Signals) -> O
     }
     recorder.make_whole();
     recorder.conclude();
-    let exported = export::write_all(plan, &recorder.results(), &progress);
+    // Only the run's folder outlives a pod.
+    let within = options.crew.map(|_| options.folder.join("exports"));
+    let exported = export::write_all(plan, &recorder.results(), within.as_deref(), &progress);
     if let Err(stop) = exported.and(recorder.save()) {
         recorder.stop(stop);
         recorder.conclude();
@@ -137,7 +145,12 @@ struct Job<'a> {
     progress: &'a Progress,
 }
 
-impl Job<'_> {
+impl<'a> Job<'a> {
+    /// The other shards, if there are any.
+    fn crew(self) -> Option<&'a Crew> {
+        self.options.crew.filter(|crew| crew.size() > 1)
+    }
+
     async fn somewhere(self) -> Result<(), Stop> {
         self.recorder.save()?;
         let overrides = match self.options.place {
@@ -171,7 +184,7 @@ impl Job<'_> {
         let session = Session::new(client.clone(), self.session_options(&self.options.folder));
         let run = Run::new(self, &client, &session, target, sandbox)?;
         let work = async {
-            let outcome = self.signals.unless_received(run.phases()).await;
+            let outcome = self.signals.unless_received(run.phases_in_company()).await;
             run.end_phase();
             outcome.unwrap_or_else(|stop| self.recorder.stop(stop));
             // What there is so far is on disk before anything else can go wrong.
@@ -182,7 +195,9 @@ impl Job<'_> {
                 self.progress
                     .note("interrupted; cleaning up (interrupt again to leave at once)");
             }
+            run.halt_shards().await;
             run.finally(self.plan.timeout.min(FINALLY_TIMEOUT)).await;
+            run.halt_shards().await;
         };
         let death = async {
             match sandbox {
@@ -213,8 +228,12 @@ impl Job<'_> {
                 ));
             }
         }
-        self.recorder
-            .edit(|results| results.requests = client.requests());
+        self.recorder.edit(|results| {
+            results.requests = client.requests();
+            if let Some(crew) = self.crew() {
+                crew.add_requests(&mut results.requests);
+            }
+        });
         Ok(())
     }
 

@@ -10,6 +10,7 @@ use tokio::time::{Instant, timeout};
 
 use super::Stop;
 use super::pulse::Pulse;
+use super::shards::Dues;
 use super::world::{Expectation, Store, World};
 use crate::cluster::{self, Kind, Written};
 use crate::watch::{Event, Query, Uid, Watcher};
@@ -51,6 +52,8 @@ pub struct Observer {
     changed: Notify,
     catch_ups_asked: RefCell<Vec<u64>>,
     pub pulse: Pulse,
+    /// Set if other shards create objects too.
+    pub dues: Option<Dues>,
 }
 
 impl Observer {
@@ -66,6 +69,7 @@ impl Observer {
             events: events.into(),
             changed: Notify::new(),
             pulse: Pulse::new(),
+            dues: None,
         }
     }
 
@@ -93,6 +97,9 @@ impl Observer {
         let mut world = self.world.borrow_mut();
         for mut event in batch {
             event.late |= self.pulse.doubts(event.at);
+            if let Some(dues) = &self.dues {
+                dues.note(&mut world.stores[event.watch], &mut event);
+            }
             world.apply(event);
         }
         self.changed.notify_waiters();
@@ -138,7 +145,10 @@ impl Observer {
     }
 
     /// Starts a selection's watch, if nothing has yet, and waits for its first list.
-    pub async fn watch(&self, selection: usize, query: Query) -> Result<(), Stop> {
+    pub async fn watch(&self, selection: usize, mut query: Query) -> Result<(), Stop> {
+        if let Some(dues) = &self.dues {
+            dues.ask_for(&mut query);
+        }
         if self.world.borrow_mut().stores[selection]
             .query
             .replace(query.clone())

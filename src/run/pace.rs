@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use futures::future::LocalBoxFuture;
 use futures::{StreamExt, TryStreamExt, stream};
+use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep_until};
 
 use super::Stop;
@@ -12,8 +13,34 @@ use crate::cluster::Gate;
 use crate::plan::{Pace, Shape};
 use crate::results::Load;
 
+/// One shard's part of a step: every `shards`th item, and the slot of each.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Share {
+    pub index: usize,
+    pub shards: usize,
+}
+
+impl Share {
+    pub fn of<I: Iterator>(self, all: I) -> impl Iterator<Item = I::Item> + use<I> {
+        all.skip(self.index).step_by(self.shards)
+    }
+}
+
+/// How one shard kept to its share. Its moments count from the start of the schedule.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Tally {
+    slots_taken: u64,
+    latest_slot: f64,
+    sent: u64,
+    first_and_last_sent: Option<(Duration, Duration)>,
+    total_lateness: Duration,
+    max_lateness: Duration,
+}
+
 pub struct Pacer {
     pace: Pace,
+    /// How many pacers share the rate.
+    shards: f64,
     state: RefCell<State>,
 }
 
@@ -38,6 +65,7 @@ impl Pacer {
     pub fn new(pace: &Pace) -> Pacer {
         Pacer {
             pace: pace.clone(),
+            shards: 1.0,
             state: RefCell::new(State {
                 schedule: pace
                     .shape
@@ -46,6 +74,44 @@ impl Pacer {
                 ..State::default()
             }),
         }
+    }
+
+    /// For a share of the schedule that begins at `start`, and of the concurrency.
+    pub fn sharing(pace: &Pace, share: Share, start: Instant) -> Pacer {
+        let mut pacer = Pacer::new(pace);
+        pacer.pace.concurrency = share.of(0..pace.concurrency).count();
+        pacer.shards = share.shards as f64;
+        let state = pacer.state.get_mut();
+        state.start = Some(start);
+        state.schedule = (state.schedule.take()).map(|all| Box::new(share.of(all)) as _);
+        pacer
+    }
+
+    pub fn tally(&self, start: Instant) -> Tally {
+        let state = self.state.borrow();
+        let sent = state.first_sent.zip(state.last_sent);
+        Tally {
+            slots_taken: state.slots_taken,
+            latest_slot: state.latest_slot,
+            sent: state.sent,
+            first_and_last_sent: sent.map(|(first, last)| (first - start, last - start)),
+            total_lateness: state.total_lateness,
+            max_lateness: state.max_lateness,
+        }
+    }
+
+    /// Counts a share's requests as this pacer's own.
+    pub fn absorb(&self, tally: &Tally, start: Instant) {
+        let mut state = self.state.borrow_mut();
+        state.slots_taken += tally.slots_taken;
+        state.latest_slot = state.latest_slot.max(tally.latest_slot);
+        state.sent += tally.sent;
+        if let Some((first, last)) = tally.first_and_last_sent {
+            state.first_sent = state.first_sent.into_iter().chain([start + first]).min();
+            state.last_sent = state.last_sent.max(Some(start + last));
+        }
+        state.total_lateness += tally.total_lateness;
+        state.max_lateness = state.max_lateness.max(tally.max_lateness);
     }
 
     /// Starts `send` for each item when it is due, whether or not earlier ones have finished, with
@@ -84,7 +150,7 @@ impl Pacer {
             .pace
             .shape
             .as_ref()
-            .map(|shape| due + Duration::from_secs_f64(1.0 / shape.peak()));
+            .map(|shape| due + Duration::from_secs_f64(self.shards / shape.peak()));
         self.release(due).await
     }
 

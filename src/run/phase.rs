@@ -14,7 +14,7 @@ use crate::results::{self, BlindInterval};
 
 /// Each is tested on every event. Further waits are followed from their own step's start.
 const MAX_FOLLOWED: usize = 256;
-const WARM_CONNECTIONS: usize = 16;
+pub const WARM_CONNECTIONS: usize = 16;
 /// How long the end of a phase waits for the pods that it has just made to show.
 const SETTLING: Duration = Duration::from_secs(2);
 

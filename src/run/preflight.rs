@@ -6,9 +6,10 @@ use std::rc::Rc;
 use serde_json::Value as Json;
 
 use super::Stop;
+use super::rights::{Access, Origin, uses};
 use crate::cluster::{self, Client, Kind, Need, Ownership};
 use crate::plan::eval::{At, Rehearsal};
-use crate::plan::{Action, Change, Edit, Plan, Selection, Step, Target, manifest};
+use crate::plan::{Action, Plan, Selection, Step, manifest};
 use crate::syntax::Diagnostic;
 use crate::watch::{self, Field, Query};
 
@@ -21,76 +22,26 @@ pub async fn check(
 ) -> Result<Vec<usize>, Stop> {
     let objects = objects(plan);
     let known = Known::new(plan, &objects);
-    let mut watched = Vec::new();
-    for (index, selection) in plan
-        .selections
-        .iter()
-        .enumerate()
-        .filter(|(_, selection)| selection.used)
-    {
-        watched.push(index);
-        let resolved = known.allow(client.resolve(&selection.filter.kind).await);
-        let Some(kind) = resolved
-            .map_err(|error| Stop::broken(format!("selection `{}`: {error}", selection.name)))?
+    for used in uses(plan, &objects, namespace) {
+        let resolved = known.allow(used.kind.resolve(client).await);
+        let Some(kind) =
+            resolved.map_err(|error| Stop::broken(format!("{}: {error}", used.origin)))?
         else {
             continue;
         };
-        check_paths(selection, &kind, client)
-            .await
-            .map_err(|error| Stop::Invalid(error.to_string()))?;
-        needs.extend(need(
-            &["list", "watch"],
-            &kind,
-            selection.filter.namespace.as_deref(),
-        ));
-    }
-    for (step, object) in &objects {
-        let resolved = known
-            .allow(resolve(client, object).await)
-            .map_err(|error| Stop::broken(format!("{}: {error}", step.span)))?;
-        if let (Some(kind), Action::Apply(apply)) = (resolved, &step.action) {
-            let verbs: &[_] = if apply.foreign {
-                &["get"]
-            } else {
-                &["create", "list", "delete"]
-            };
-            needs.extend(need(
-                verbs,
-                &kind,
-                object["metadata"]["namespace"].as_str().or(Some(namespace)),
-            ));
+        if let Origin::Selection(selection) = used.origin {
+            check_paths(selection, &kind, client)
+                .await
+                .map_err(|error| Stop::Invalid(error.to_string()))?;
         }
-    }
-    for step in plan.steps() {
-        let Action::Change(Change { target, edit, .. }) = &step.action else {
-            continue;
-        };
-        let (kind, place) = match target {
-            Target::Named { kind, .. } => (&*kind.value, Some(namespace)),
-            Target::Selected(set) => {
-                let filter = &plan.selections[set.selection].filter;
-                (filter.kind.as_str(), filter.namespace.as_deref())
-            }
-        };
-        let resolved = known
-            .allow(client.resolve(kind).await)
-            .map_err(|error| Stop::broken(format!("{}: {error}", step.span)))?;
         // Across namespaces, the right may be held in just those that turn out to matter.
-        if let Some(kind) = resolved.filter(|kind| place.is_some() || !kind.namespaced) {
-            needs.extend(match edit {
-                Edit::Scale(_) => need(
-                    &["patch"],
-                    &Kind {
-                        plural: format!("{}/scale", kind.plural),
-                        ..kind
-                    },
-                    place,
-                ),
-                Edit::Patch(..) => need(&["patch"], &kind, place),
-                Edit::Delete { .. } => need(&["delete"], &kind, place),
-            });
+        if !(used.access.is_change() && used.namespace.is_none() && kind.namespaced) {
+            needs.extend(need(used.access, &kind, used.namespace));
         }
     }
+    let mut watched: Vec<_> = (0..plan.selections.len())
+        .filter(|&index| plan.selections[index].used)
+        .collect();
     client.require(&needs).await?;
     if !watched.contains(&plan.pods)
         && watchable(&plan.selections[plan.pods], client)
@@ -169,7 +120,7 @@ pub async fn watchable(selection: &Selection, client: &Client) -> Option<Kind> {
     let kind = client.resolve(&selection.filter.kind).await.ok()?;
     client
         .require(&need(
-            &["list", "watch"],
+            Access::Watch,
             &kind,
             selection.filter.namespace.as_deref(),
         ))
@@ -178,7 +129,8 @@ pub async fn watchable(selection: &Selection, client: &Client) -> Option<Kind> {
     Some(kind)
 }
 
-fn need(verbs: &[&'static str], kind: &Kind, namespace: Option<&str>) -> Vec<Need> {
+fn need(access: Access, kind: &Kind, namespace: Option<&str>) -> Vec<Need> {
+    let (kind, verbs) = access.certain(kind);
     let namespace = namespace.filter(|_| kind.namespaced).map(str::to_owned);
     verbs
         .iter()
@@ -188,13 +140,6 @@ fn need(verbs: &[&'static str], kind: &Kind, namespace: Option<&str>) -> Vec<Nee
             namespace: namespace.clone(),
         })
         .collect()
-}
-
-async fn resolve(client: &Client, object: &Json) -> Result<Kind, cluster::Error> {
-    let text = |key: &str| object[key].as_str().unwrap_or_default();
-    client
-        .resolve_manifest(text("apiVersion"), text("kind"))
-        .await
 }
 
 /// The first object of each manifest at each place in the files, rendered with stand-ins.

@@ -9,6 +9,7 @@ use serde_json::Value as Json;
 
 use super::Segment;
 use super::schema::{Types, check};
+use crate::cluster::Kind;
 
 #[derive(Deserialize)]
 pub struct Catalog {
@@ -22,13 +23,25 @@ pub struct Entry {
     pub kind: String,
     pub group: String,
     pub version: String,
+    pub namespaced: bool,
     /// The plural, the singular and the short names.
     pub names: Vec<String>,
     pub shape: Json,
 }
 
 impl Entry {
-    fn answers_to(&self, typed: &str) -> bool {
+    pub fn to_kind(&self) -> Kind {
+        Kind {
+            group: self.group.clone(),
+            version: self.version.clone(),
+            kind: self.kind.clone(),
+            plural: self.names[0].clone(),
+            namespaced: self.namespaced,
+        }
+    }
+
+    /// `typed` is in lower case.
+    pub fn answers_to(&self, typed: &str) -> bool {
         let (name, qualifier) = typed.split_once('.').unwrap_or((typed, ""));
         let (version, group) = qualifier.split_once('.').unwrap_or((qualifier, ""));
         self.names.iter().any(|known| known == name)
@@ -38,11 +51,16 @@ impl Entry {
     }
 }
 
+static CATALOG: LazyLock<Catalog> = LazyLock::new(|| {
+    serde_json::from_str(include_str!("builtin.json")).expect("a test checks this file")
+});
+
+pub fn builtin_kinds() -> &'static [Entry] {
+    &CATALOG.kinds
+}
+
 /// Checks a path into a built-in kind, named as kubectl takes it. Other kinds pass.
 pub fn check_builtin_path(kind_as_typed: &str, path: &[Segment]) -> Result<(), String> {
-    static CATALOG: LazyLock<Catalog> = LazyLock::new(|| {
-        serde_json::from_str(include_str!("builtin.json")).expect("a test checks this file")
-    });
     let typed = kind_as_typed.to_lowercase();
     match CATALOG.kinds.iter().find(|entry| entry.answers_to(&typed)) {
         Some(entry) => check(&entry.kind, &entry.shape, &CATALOG.types, path),

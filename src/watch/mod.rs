@@ -26,7 +26,7 @@ mod transport;
 mod uid;
 mod watcher;
 
-pub use builtin::check_builtin_path;
+pub use builtin::{Entry as KnownKind, builtin_kinds, check_builtin_path};
 pub use event::{Change, Event};
 pub use near_misses::near_misses;
 pub use object::{Field, Object, Segment};

@@ -2,6 +2,7 @@
 
 mod compare;
 mod files;
+mod job;
 mod karpenter;
 mod leaks;
 mod lifecycle;

@@ -1,18 +1,22 @@
 //! `perfdsl run`
 
 mod once;
+pub mod pod;
 mod prepare;
 mod versus;
 
+pub(super) use once::cleanup_command;
+
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::rc::Rc;
 
 use super::loading::{Loaded, Values, pair};
 use super::report::{after_runs, write_junit};
 use super::{BROKEN, FAILED, INVALID, Kubeconfig, fail, say};
 use crate::report::{self, Ending};
 use crate::results::Status;
-use crate::run::{Outcome, Place, Signals, Stop};
+use crate::run::{Crew, Outcome, Place, Signals, Stop};
 
 /// Run a scenario on the kubeconfig's cluster, or in a sandbox if there is none
 #[derive(clap::Args)]
@@ -49,6 +53,8 @@ pub struct Args {
     values: Values,
     #[command(flatten)]
     versus: versus::Versus,
+    #[arg(skip)]
+    crew: Option<Rc<Crew>>,
 }
 
 /// What to run, and where. An A/B has two.

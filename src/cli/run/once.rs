@@ -8,7 +8,8 @@ use k8s_openapi::jiff::Timestamp;
 
 use super::{Args, Side};
 use crate::cli::loading;
-use crate::cli::{BROKEN, INVALID, fail, say, shell_word};
+use crate::cli::{BROKEN, INVALID, Kubeconfig, fail, say, shell_word};
+use crate::cluster::Target;
 use crate::plan::{RunInfo, Variant};
 use crate::report;
 use crate::run::{self, Options, Outcome, Place, Signals};
@@ -69,12 +70,18 @@ impl Args {
             info.id
         );
         let options = Options {
-            cleanup_command: self.cleanup_command(&info.id, place),
+            cleanup_command: match place {
+                Place::Cluster(target) => {
+                    cleanup_command(&info.id, &self.cluster, target, &self.out)
+                }
+                Place::Sandbox(_) => String::new(),
+            },
             info: &info,
             folder,
             place,
             namespace_given: self.namespace.is_some(),
             keep: self.keep,
+            crew: self.crew.as_deref(),
         };
         let outcome = run::execute(&plan, &options, signals).await;
         say(&format!(
@@ -85,22 +92,26 @@ impl Args {
         crate::cli::report::after_run(&options.folder, &outcome.results);
         Ok(outcome)
     }
+}
 
-    fn cleanup_command(&self, id: &str, place: &Place) -> String {
-        let mut command = format!("perfdsl cleanup {id}");
-        if let Some(path) = &self.cluster.kubeconfig {
-            command += &format!(" --kubeconfig {}", shell_word(&path.to_string_lossy()));
-        }
-        if let Place::Cluster(target) = place
-            && !target.files.is_empty()
-        {
-            command += &format!(" --context {}", shell_word(&target.context));
-        }
-        if self.out != Path::new("results") {
-            command += &format!(" --out {}", shell_word(&self.out.to_string_lossy()));
-        }
-        command
+/// The command that removes what a run has left.
+pub(in crate::cli) fn cleanup_command(
+    id: &str,
+    given: &Kubeconfig,
+    target: &Target,
+    out: &Path,
+) -> String {
+    let mut command = format!("perfdsl cleanup {id}");
+    if let Some(path) = &given.kubeconfig {
+        command += &format!(" --kubeconfig {}", shell_word(&path.to_string_lossy()));
     }
+    if !target.files.is_empty() {
+        command += &format!(" --context {}", shell_word(&target.context));
+    }
+    if out != Path::new("results") {
+        command += &format!(" --out {}", shell_word(&out.to_string_lossy()));
+    }
+    command
 }
 
 /// The time, and a random suffix.

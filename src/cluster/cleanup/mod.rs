@@ -14,6 +14,7 @@ use tokio::time::timeout;
 
 pub(super) use self::departed::Departed;
 use self::order::Stage;
+pub use self::order::{is_custom, is_pod, is_workload};
 pub use self::trace::{Liveness, Trace, traces};
 use super::{
     Client, Error, Ownership,
@@ -22,7 +23,7 @@ use super::{
 
 /// How long to wait for a finalizer while nothing moves.
 pub(super) const PATIENCE: Duration = Duration::from_secs(60);
-const LIMIT: Duration = Duration::from_secs(30 * 60);
+pub const LIMIT: Duration = Duration::from_secs(30 * 60);
 
 /// One attempt to clean up after a run.
 pub(super) struct Sweep<'a> {

@@ -56,17 +56,17 @@ impl Stage {
     }
 }
 
-pub(super) fn is_custom(kind: &Kind) -> bool {
+pub fn is_custom(kind: &Kind) -> bool {
     let prefix = kind.group.strip_suffix(".k8s.io");
     kind.group.contains('.') && !prefix.is_some_and(|prefix| BUILT_IN_GROUPS.contains(&prefix))
 }
 
 /// Its objects make pods.
-pub(super) fn is_workload(kind: &Kind) -> bool {
+pub fn is_workload(kind: &Kind) -> bool {
     matches!(kind.group.as_str(), "apps" | "batch") || kind.kind == "ReplicationController"
 }
 
-pub(super) fn is_pod(kind: &Kind) -> bool {
+pub fn is_pod(kind: &Kind) -> bool {
     kind.group.is_empty() && kind.kind == "Pod"
 }
 

@@ -22,6 +22,11 @@ impl Run<'_> {
         }
         self.see_writes(apply.manifests.iter().flat_map(Bound::terms))
             .await?;
+        if let Some(split) = self.split(step, &apply.pace, count)
+            && let Some(outcome) = self.apply_shared(split, apply).await
+        {
+            return outcome;
+        }
         let manifests = {
             let world = self.observer.edit();
             apply
@@ -32,21 +37,11 @@ impl Run<'_> {
         };
         let render = |index| {
             let world = self.observer.world();
-            let objects = manifests.iter().map(|manifest| {
-                manifest::objects(
-                    manifest,
-                    At {
-                        index,
-                        ..world.at()
-                    },
-                    &step.span,
-                )
-            });
-            Ok(objects
-                .collect::<Result<Vec<_>, _>>()?
-                .into_iter()
-                .flatten()
-                .collect())
+            let at = At {
+                index,
+                ..world.at()
+            };
+            Ok(manifest::of_all(&manifests, at, &step.span)?)
         };
         let pacer = Pacer::new(&apply.pace);
         let work = pacer.drive((1..=count).map(render), |objects, due| {

@@ -1,13 +1,14 @@
 //! `scale`, `patch` and `delete`: one edit to each object that a reference names.
 
 use crate::cluster::{Patch, Ref};
-use crate::plan::{Bound, Change, Edit, PatchType, Target};
+use crate::plan::{Bound, Change, Edit, PatchType, Step, Target};
 use crate::run::Stop;
 use crate::run::interpreter::Run;
 use crate::run::pace::Pacer;
 
 impl Run<'_> {
-    pub async fn change(&self, change: &Change, title: &str) -> Result<(), Stop> {
+    pub async fn change(&self, change: &Change, step: &Step) -> Result<(), Stop> {
+        let title = &step.title;
         let (targets, pacer) = (
             self.targets(&change.target).await?,
             &Pacer::new(&change.pace),
@@ -44,6 +45,9 @@ impl Run<'_> {
             }
             Edit::Patch(ty, body) => {
                 let body = self.patch_body(*ty, body).await?;
+                if let Some(split) = self.split(step, &change.pace, targets.len() as u64) {
+                    return self.change_shared(split, &targets, Some(&body)).await;
+                }
                 let patch =
                     async |target: Ref| match self.session.patch(&target, &body, pacer).await? {
                         None if is_one => Err(missing()),
@@ -57,6 +61,9 @@ impl Run<'_> {
             }
             Edit::Delete { foreign } => {
                 let targets = self.session.authorize_delete(targets, *foreign).await?;
+                if let Some(split) = self.split(step, &change.pace, targets.len() as u64) {
+                    return self.change_shared(split, &targets, None).await;
+                }
                 let delete = async |target: Ref| {
                     self.observer.deleting(&target);
                     self.session.delete(&target, pacer).await?;

@@ -36,13 +36,22 @@ impl Run<'_> {
         total: u64,
         work: impl Future<Output = Result<(), Stop>>,
     ) -> Result<(), Stop> {
+        self.batch_events_during(pacer, total);
+        let outcome = self
+            .showing(title, || format!("{}/{total}", pacer.done()), work)
+            .await;
+        self.save_load(title, pacer, total);
+        outcome
+    }
+
+    pub(super) fn batch_events_during(&self, pacer: &Pacer, total: u64) {
         if self.parallels.get() == 0 {
             self.observer
                 .unneeded_until(Instant::now() + pacer.least_time(total));
         }
-        let outcome = self
-            .showing(title, || format!("{}/{total}", pacer.done()), work)
-            .await;
+    }
+
+    pub(super) fn save_load(&self, title: &str, pacer: &Pacer, total: u64) {
         if let Some(load) = pacer
             .load(title)
             .filter(|load| total > 1 || load.rate_asked.is_some())
@@ -62,7 +71,6 @@ impl Run<'_> {
             }
             self.job.recorder.in_phase(|phase| phase.loads.push(load));
         }
-        outcome
     }
 
     /// Makes all that the terms read current, and returns their selections.

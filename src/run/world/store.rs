@@ -71,6 +71,10 @@ impl Store {
         self.objects.values().map(|entry| &entry.object)
     }
 
+    pub fn holds(&self, uid: Uid) -> bool {
+        self.objects.contains_key(&uid)
+    }
+
     pub(super) fn apply(&mut self, change: Change, stamp: Stamp) {
         let mut version = None;
         match change {

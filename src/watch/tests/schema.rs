@@ -152,6 +152,7 @@ async fn catalog(client: &Client) -> String {
                 kind,
                 group: group.clone(),
                 version: version.clone(),
+                namespaced: resource["namespaced"] == true,
                 names,
                 shape,
             };

@@ -4,6 +4,6 @@ mod case;
 mod cluster;
 mod process;
 
-pub use case::{Case, repository};
+pub use case::{Case, program, repository};
 pub use cluster::{cluster, unique};
 pub use process::{Outcome, Running, eventually};

@@ -1,0 +1,153 @@
+//! What a plan does to which kinds, and the rights that this takes.
+
+use std::fmt;
+
+use serde_json::Value as Json;
+
+use crate::cluster::{self, Client, Kind};
+use crate::plan::{Action, Change, Edit, Plan, Selection, Step, Target};
+
+/// A kind, as a scenario names it.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Spelling<'a> {
+    /// As kubectl takes it.
+    Typed(&'a str),
+    Manifest {
+        api_version: &'a str,
+        kind: &'a str,
+    },
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Access {
+    Watch,
+    Apply { foreign: bool },
+    Scale,
+    Patch,
+    Delete,
+}
+
+pub enum Origin<'a> {
+    Selection(&'a Selection),
+    Step(&'a Step),
+}
+
+pub struct Use<'a> {
+    pub access: Access,
+    pub kind: Spelling<'a>,
+    /// `None` is every namespace.
+    pub namespace: Option<&'a str>,
+    pub origin: Origin<'a>,
+}
+
+/// `objects` are those that the plan applies, and `namespace` is the run's.
+pub fn uses<'a>(
+    plan: &'a Plan,
+    objects: &'a [(&'a Step, Json)],
+    namespace: &'a str,
+) -> Vec<Use<'a>> {
+    let selections = plan.selections.iter().filter(|selection| selection.used);
+    let applies = objects.iter().map(|(step, object)| Use {
+        access: Access::Apply {
+            foreign: matches!(&step.action, Action::Apply(apply) if apply.foreign),
+        },
+        kind: Spelling::of(object),
+        namespace: object["metadata"]["namespace"].as_str().or(Some(namespace)),
+        origin: Origin::Step(step),
+    });
+    let changes = plan.steps().into_iter().filter_map(|step| {
+        let Action::Change(Change { target, edit, .. }) = &step.action else {
+            return None;
+        };
+        let (kind, namespace) = match target {
+            Target::Named { kind, .. } => (&*kind.value, Some(namespace)),
+            Target::Selected(set) => {
+                let filter = &plan.selections[set.selection].filter;
+                (filter.kind.as_str(), filter.namespace.as_deref())
+            }
+        };
+        Some(Use {
+            access: match edit {
+                Edit::Scale(_) => Access::Scale,
+                Edit::Patch(..) => Access::Patch,
+                Edit::Delete { .. } => Access::Delete,
+            },
+            kind: Spelling::Typed(kind),
+            namespace,
+            origin: Origin::Step(step),
+        })
+    });
+    (selections.map(Use::watching).chain(applies).chain(changes)).collect()
+}
+
+impl<'a> Use<'a> {
+    pub fn watching(selection: &'a Selection) -> Self {
+        Use {
+            access: Access::Watch,
+            kind: Spelling::Typed(&selection.filter.kind),
+            namespace: selection.filter.namespace.as_deref(),
+            origin: Origin::Selection(selection),
+        }
+    }
+}
+
+impl Access {
+    /// The resource and the verbs that a run does not start without.
+    pub fn certain(self, kind: &Kind) -> (Kind, &'static [&'static str]) {
+        let mut kind = kind.clone();
+        let verbs: &[_] = match self {
+            Access::Watch => &["list", "watch"],
+            Access::Apply { foreign: true } => &["get"],
+            Access::Apply { foreign: false } => &["create", "list", "delete"],
+            Access::Scale | Access::Patch => &["patch"],
+            Access::Delete => &["delete"],
+        };
+        if self == Access::Scale {
+            kind.plural += "/scale";
+        }
+        (kind, verbs)
+    }
+
+    /// The verbs on the kind that it may come to use as well: to apply again, as after a lost
+    /// reply, and to tell whose an object is.
+    pub fn possible(self) -> &'static [&'static str] {
+        match self {
+            Access::Watch => &[],
+            Access::Apply { foreign: true } => &["create", "list", "delete", "patch"],
+            Access::Apply { foreign: false } => &["get", "patch"],
+            Access::Scale | Access::Patch | Access::Delete => &["get"],
+        }
+    }
+
+    pub fn is_change(self) -> bool {
+        matches!(self, Access::Scale | Access::Patch | Access::Delete)
+    }
+}
+
+impl<'a> Spelling<'a> {
+    pub fn of(object: &'a Json) -> Self {
+        let text = |key: &str| object[key].as_str().unwrap_or_default();
+        Spelling::Manifest {
+            api_version: text("apiVersion"),
+            kind: text("kind"),
+        }
+    }
+
+    pub async fn resolve(self, client: &Client) -> Result<Kind, cluster::Error> {
+        match self {
+            Spelling::Typed(kind) => client.resolve(kind).await,
+            Spelling::Manifest { api_version, kind } => {
+                client.resolve_manifest(api_version, kind).await
+            }
+        }
+    }
+}
+
+impl fmt::Display for Origin<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Origin::Selection(selection) => write!(f, "selection `{}`", selection.name),
+            Origin::Step(step) => write!(f, "{}", step.span),
+        }
+    }
+}

@@ -1,0 +1,270 @@
+//! The other shards, as shard 0 sees them.
+
+use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::time::Duration;
+
+use futures::future::{join_all, try_join_all};
+use serde_json::Value as Json;
+use tokio::sync::Notify;
+use tokio::time::{Instant, timeout};
+
+use super::Dues;
+use super::order::{Answer, Command, Done, Order, Report};
+use super::share::Start;
+use crate::cluster::Session;
+use crate::job::Link;
+use crate::plan::{Plan, RunInfo};
+use crate::results::Requests;
+use crate::run::Stop;
+
+/// How long the last words to a shard may take.
+pub(super) const FAREWELL: Duration = Duration::from_secs(10);
+
+/// Lasts for all of a Job's runs. A Job without shards has an empty one.
+pub struct Crew {
+    /// To shards 1 and up.
+    links: Vec<Link>,
+    epoch: Instant,
+    last_id: Cell<u64>,
+    heard: RefCell<Heard>,
+    changed: Notify,
+}
+
+#[derive(Default)]
+struct Heard {
+    /// By link and command.
+    answers: HashMap<(usize, u64), Answer>,
+    journal: Vec<Json>,
+    /// The links that have ended, and why, in that order.
+    lost: Vec<(usize, String)>,
+    /// Each link's requests in the run under way.
+    requests: HashMap<usize, Requests>,
+}
+
+impl Crew {
+    /// The links' clocks count from `epoch`.
+    pub fn new(links: Vec<Link>, epoch: Instant) -> Crew {
+        Crew {
+            links,
+            epoch,
+            last_id: Cell::new(0),
+            heard: RefCell::default(),
+            changed: Notify::new(),
+        }
+    }
+
+    /// With shard 0.
+    pub fn size(&self) -> usize {
+        self.links.len() + 1
+    }
+
+    /// Does `work` while the links are kept up, and then lets the shards go.
+    pub async fn during<T>(&self, work: impl Future<Output = T>) -> T {
+        let listen = async {
+            join_all((0..self.links.len()).map(|link| self.listen(link))).await;
+            std::future::pending().await
+        };
+        let work = async {
+            let done = work.await;
+            let leaving = self.present().into_iter().map(async |link| {
+                self.links[link].send(&Command::Leave);
+                self.links[link].flushed().await;
+            });
+            _ = timeout(FAREWELL, join_all(leaving)).await;
+            done
+        };
+        tokio::select! {
+            biased;
+            never = listen => never,
+            done = work => done,
+        }
+    }
+
+    async fn listen(&self, link: usize) {
+        let receive = async {
+            loop {
+                let report = self.links[link].receive().await?;
+                let mut heard = self.heard.borrow_mut();
+                match report {
+                    Report::Answer(id, answer) => drop(heard.answers.insert((link, id), answer)),
+                    Report::Journal(line) => heard.journal.push(line),
+                    Report::Leaving(why) => return Err::<Infallible, _>(why),
+                }
+                self.changed.notify_waiters();
+            }
+        };
+        let why = tokio::select! {
+            biased;
+            Err(why) = receive => why,
+            why = self.links[link].keep_up() => why,
+        };
+        self.heard.borrow_mut().lost.push((link, why));
+        self.changed.notify_waiters();
+    }
+
+    fn present(&self) -> Vec<usize> {
+        let heard = self.heard.borrow();
+        let is_present = |link: &usize| heard.lost.iter().all(|(lost, _)| lost != link);
+        (0..self.links.len()).filter(is_present).collect()
+    }
+
+    pub(super) fn is_whole(&self) -> bool {
+        self.heard.borrow().lost.is_empty()
+    }
+
+    /// Waits until `pick` finds something. Meanwhile the shards' journals flow into the session's.
+    async fn until<T>(
+        &self,
+        session: &Session,
+        pick: impl Fn(&mut Heard) -> Option<Result<T, Stop>>,
+    ) -> Result<T, Stop> {
+        loop {
+            let changed = self.changed.notified();
+            let lines = std::mem::take(&mut self.heard.borrow_mut().journal);
+            lines.into_iter().try_for_each(|line| session.adopt(line))?;
+            if let Some(found) = pick(&mut self.heard.borrow_mut()) {
+                return found;
+            }
+            changed.await;
+        }
+    }
+
+    async fn answer(&self, session: &Session, link: usize, id: u64) -> Result<Answer, Stop> {
+        self.until(session, |heard| match heard.answers.remove(&(link, id)) {
+            Some(Answer::Failed(why)) => {
+                Some(Err(Stop::broken(format!("shard {}: {why}", link + 1))))
+            }
+            Some(answer) => Some(Ok(answer)),
+            None => (heard.lost.iter().find(|(lost, _)| *lost == link)).map(|lost| Err(loss(lost))),
+        })
+        .await
+    }
+
+    fn next_id(&self) -> u64 {
+        self.last_id.replace(self.last_id.get() + 1)
+    }
+
+    /// Does a run's `phases` once every shard is ready, unless one is lost.
+    pub(super) async fn lead(
+        &self,
+        plan: &Plan,
+        run: &RunInfo,
+        session: &Session,
+        phases: impl Future<Output = Result<(), Stop>>,
+    ) -> Result<(), Stop> {
+        let id = self.next_id();
+        let begin = Command::Begin {
+            id,
+            variant: plan.variant.clone(),
+            run: run.clone(),
+        };
+        let work = async {
+            self.links.iter().for_each(|link| link.send(&begin));
+            try_join_all((0..self.links.len()).map(|link| self.answer(session, link, id))).await?;
+            phases.await
+        };
+        tokio::select! {
+            biased;
+            lost = self.until(session, |heard| heard.lost.first().map(|lost| Err(loss(lost)))) => lost,
+            outcome = work => outcome,
+        }
+    }
+
+    /// Gives an order to each of the first shards, and starts them together. They stop if the
+    /// `Errand` is dropped before they are done.
+    pub(super) async fn dispatch(&self, orders: Vec<Order>) -> (Errand<'_>, Start) {
+        let errand = Errand {
+            crew: self,
+            id: self.next_id(),
+            links: orders.len(),
+        };
+        let (id, links) = (errand.id, &self.links[..errand.links]);
+        for (link, order) in links.iter().zip(orders) {
+            link.send(&Command::Prepare { id, order });
+        }
+        join_all(links.iter().map(Link::nearly_flushed)).await;
+        let here = Instant::now();
+        let seconds = (here - self.epoch).as_secs_f64();
+        for link in links {
+            link.send(&Command::Start { id, at: seconds });
+        }
+        (errand, Start { here, seconds })
+    }
+
+    /// Returns once no shard writes any more. Fails if one cannot say so.
+    pub(super) async fn halt(&self, session: &Session) -> Result<(), Stop> {
+        let id = self.next_id();
+        let halt = async |(index, link): (usize, &Link)| {
+            link.send(&Command::Halt { id });
+            // One that has not started has written nothing, and finds this waiting if it does.
+            if link.has_peer()
+                && let Answer::Halted(requests) = self.answer(session, index, id).await?
+            {
+                self.heard.borrow_mut().requests.insert(index, requests);
+            }
+            Ok(())
+        };
+        let outcomes = join_all(self.links.iter().enumerate().map(halt)).await;
+        self.heard.borrow_mut().answers.clear();
+        outcomes.into_iter().collect()
+    }
+
+    /// Adds the other shards' requests in the run that has just been halted.
+    pub(in crate::run) fn add_requests(&self, all: &mut Requests) {
+        for (_, theirs) in self.heard.borrow_mut().requests.drain() {
+            all.total += theirs.total;
+            all.retries += theirs.retries;
+            for (sums, counts) in [
+                (&mut all.by_verb, theirs.by_verb),
+                (&mut all.by_status, theirs.by_status),
+            ] {
+                for (key, count) in counts {
+                    *sums.entry(key).or_default() += count;
+                }
+            }
+        }
+    }
+
+    pub(in crate::run) fn dues(&self, run: &RunInfo) -> Dues {
+        Dues {
+            run: run.id.clone(),
+            epoch: self.epoch,
+        }
+    }
+}
+
+fn loss((link, why): &(usize, String)) -> Stop {
+    Stop::broken(format!("shard {} is lost: {why}", link + 1))
+}
+
+/// Orders that are under way.
+pub(super) struct Errand<'a> {
+    crew: &'a Crew,
+    id: u64,
+    /// How many of the first links have one.
+    links: usize,
+}
+
+impl Errand<'_> {
+    pub async fn done(mut self, session: &Session) -> Result<Vec<Done>, Stop> {
+        let answers = (0..self.links).map(|link| self.crew.answer(session, link, self.id));
+        let done = |answer| match answer {
+            Answer::Done(done) => Ok(done),
+            _ => Err(Stop::broken("a shard answered out of turn")),
+        };
+        let answers = try_join_all(answers).await?;
+        self.links = 0;
+        answers.into_iter().map(done).collect()
+    }
+}
+
+impl Drop for Errand<'_> {
+    /// What ends one step early ends all that run beside it.
+    fn drop(&mut self) {
+        for link in &self.crew.links[..self.links] {
+            link.send(&Command::Halt { id: self.id });
+        }
+    }
+}

@@ -1,0 +1,16 @@
+//! One run's load, made by several processes.
+//!
+//! Shard 0 is the only interpreter, observer and clock. For a step that writes many objects it
+//! sends the others an order, and each takes every Nth slot of the one schedule. An object carries
+//! the time at which its create was due, so shard 0 times it as if it had sent it.
+
+mod crew;
+mod due;
+mod follower;
+mod order;
+mod share;
+mod steps;
+
+pub use crew::Crew;
+pub use due::Dues;
+pub use follower::follow;
