@@ -147,15 +147,25 @@ impl Question<'_> {
         let mut warnings: Vec<_> = scraped()
             .flat_map(|source| source.take_warnings())
             .collect();
-        for query in self.probes().into_iter().filter_map(Probe::query) {
+        let probes = self.probes();
+        let restarts = probes
+            .iter()
+            .any(|probe| matches!(probe, Probe::Growing(..)));
+        for query in probes.into_iter().filter_map(Probe::query) {
             let Some(token) = &declared[query.source].prometheus else {
                 continue;
             };
             // Prometheus has the past, so its window ends now.
             let since = Instant::now() - self.window;
-            let answer = promql::ask(&connections[&query.source], token, &query.text, since)
-                .await
-                .map_err(Stop::broken)?;
+            let answer = promql::ask(
+                &connections[&query.source],
+                token,
+                &query.text,
+                since,
+                restarts,
+            )
+            .await
+            .map_err(Stop::broken)?;
             warnings.extend(answer.remarks.clone());
             observer.edit().answers.insert(query.clone(), answer);
         }

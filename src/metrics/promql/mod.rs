@@ -33,6 +33,8 @@ pub struct Answer {
     only_old: bool,
     /// The values, or the samples under them, stop before its end.
     stopped: bool,
+    /// Seconds into the stretch at which a process behind it showed a later start.
+    restarts: Vec<f64>,
     /// What weakens every figure that is read from it.
     pub remarks: Vec<String>,
 }
@@ -40,12 +42,13 @@ pub struct Answer {
 /// For one selector, at each step: when the oldest of its series was last sampled.
 type Ages = BTreeMap<i64, f64>;
 
-/// Evaluates `query` from `since` to now.
+/// Evaluates `query` from `since` to now. With `restarts`, also looks for those of its targets.
 pub async fn ask(
     server: &Connection,
     token: &Token,
     query: &str,
     since: Instant,
+    restarts: bool,
 ) -> Result<Answer, Error> {
     let api = Api::new(server, token)?;
     // By the server's clock, which may differ from ours.
@@ -60,12 +63,11 @@ pub async fn ask(
     let query = query.replace(RANGE, &format!("{length}ms"));
     let values = only(api.range(&query, grid).await?)?;
     // Prometheus answers with samples up to five minutes old, and does not say so.
-    let sampled = selectors::selectors(&query)
-        .into_iter()
-        .map(async |selector| {
-            let query = format!("min(timestamp({selector}))");
-            (selector, api.range(&query, over_range).await.and_then(only))
-        });
+    let selectors = selectors::selectors(&query);
+    let sampled = selectors.iter().map(async |selector| {
+        let query = format!("min(timestamp({selector}))");
+        (selector, api.range(&query, over_range).await.and_then(only))
+    });
     let (mut ages, mut remarks) = (Vec::new(), Vec::new());
     for (selector, outcome) in join_all(sampled).await {
         match outcome {
@@ -74,15 +76,29 @@ pub async fn ask(
             Err(error) => return Err(error),
         }
     }
+    let mut answer = Answer::new(&values, &ages, end - length, grid);
+    for selector in selectors.iter().filter(|_| restarts) {
+        let query = format!("max(process_start_time_seconds and on (job, instance) {selector})");
+        let starts = only(api.range(&query, grid).await?)?;
+        let rises = rises(&starts).map(|at| (at - (end - length)) as f64 / 1e3);
+        answer.restarts.extend(rises);
+    }
     if grid.step > USUAL_STEP_MS && !is_single {
         let step = seconds(grid.step as f64 / 1e3);
         remarks.push(format!("evaluated only every {step}"));
     }
     let warnings = api.warnings.take().into_iter();
     remarks.extend(warnings.map(|warning| format!("Prometheus warns: {warning}")));
-    Ok(Answer {
-        remarks,
-        ..Answer::new(&values, &ages, end - length, grid)
+    Ok(Answer { remarks, ..answer })
+}
+
+/// When a start time passed all before it, by more than such a figure wobbles.
+fn rises(starts: &BTreeMap<i64, f64>) -> impl Iterator<Item = i64> {
+    let mut latest = starts.values().next().copied().unwrap_or_default();
+    starts.keys().copied().filter(move |at| {
+        let before = latest;
+        latest = latest.max(starts[at]);
+        latest > before + 1.0
     })
 }
 
@@ -138,7 +154,7 @@ impl Answer {
             only_old: points.is_empty() && !values.is_empty(),
             stopped: !values.contains_key(&grid.last) || ages.iter().any(|a| is_overdue(a, grid)),
             points,
-            remarks: vec![],
+            ..Answer::default()
         }
     }
 
@@ -165,10 +181,15 @@ impl Answer {
 
     /// The values, by seconds into the stretch.
     pub fn course(&self) -> Result<Course, String> {
+        let points = self.numbers()?;
+        let position = |&at: &f64| points.partition_point(|point| point.0 < at);
+        let mut restarts: Vec<_> = self.restarts.iter().map(position).collect();
+        restarts.sort_unstable();
         Ok(Course {
-            points: self.numbers()?,
+            points,
             end: self.length,
-            restarts: None,
+            // The target may be an exporter, which outlives the process that it describes.
+            restarts: Some(restarts).filter(|seen| !seen.is_empty()),
         })
     }
 

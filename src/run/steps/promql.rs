@@ -3,27 +3,30 @@
 use std::collections::HashMap;
 
 use futures::future::try_join_all;
-use indexmap::IndexSet;
+use indexmap::IndexMap;
 use tokio::time::Instant;
 
 use crate::metrics::promql::{self, Answer};
-use crate::plan::{Op, Query, Term};
+use crate::plan::{Op, Probe, Query, Term};
 use crate::run::Stop;
 use crate::run::interpreter::Run;
 
 impl Run<'_> {
     pub async fn ask<'t>(&self, terms: impl Iterator<Item = &'t Term>) -> Result<(), Stop> {
-        let mut queries = IndexSet::new();
+        // Each with whether restarts matter to it.
+        let mut queries = IndexMap::<_, bool>::new();
         for term in terms {
             term.walk(&mut |part| {
-                if let Op::Probe(probe) = &*part.op {
-                    queries.extend(probe.query());
+                if let Op::Probe(probe) = &*part.op
+                    && let Some(query) = probe.query()
+                {
+                    *queries.entry(query).or_default() |= matches!(probe, Probe::Growing(..));
                 }
             });
         }
-        let answers = queries.into_iter().map(async |query| {
+        let answers = queries.into_iter().map(async |(query, restarts)| {
             Ok::<_, Stop>(
-                self.answer(query)
+                self.answer(query, restarts)
                     .await?
                     .map(|answer| (query.clone(), answer)),
             )
@@ -36,7 +39,7 @@ impl Run<'_> {
     }
 
     /// `None` if the phase that it starts from did not run.
-    async fn answer(&self, query: &Query) -> Result<Option<Answer>, Stop> {
+    async fn answer(&self, query: &Query, restarts: bool) -> Result<Option<Answer>, Stop> {
         let recorder = self.job.recorder;
         let started = {
             let results = recorder.results();
@@ -59,7 +62,7 @@ impl Run<'_> {
                 .0
                 .duration_since(started)
                 .unsigned_abs();
-        let answer = promql::ask(source.connection(), token, &query.text, since).await;
+        let answer = promql::ask(source.connection(), token, &query.text, since, restarts).await;
         let name = &declared.name;
         let answer =
             answer.map_err(|error| Stop::broken(format!("cannot query `{name}`: {error}")))?;

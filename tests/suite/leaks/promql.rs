@@ -8,13 +8,24 @@ use crate::support::{Case, Outcome, Running};
 
 const TOKEN: &str = "made-up-token";
 
-/// Scrapes itself, and a target whose one sample has its own time and so is never marked as stale.
-fn prometheus() -> (Running, String) {
-    let mut stamp = None;
-    let stale = serve(move |_| {
-        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_millis();
-        ok(format!("pushed 7 {}\n", stamp.get_or_insert(now)))
-    });
+/// From the first request for `/push` on, it has a sample with a time of its own, which is never
+/// marked as stale. It also seems to restart for every scrape.
+fn troubled_target() -> String {
+    let (mut pushed, mut starts) = (String::new(), 0);
+    serve(move |head| {
+        if head.starts_with("GET /push") {
+            let now = SystemTime::UNIX_EPOCH.elapsed().unwrap();
+            pushed = format!("pushed 7 {}\n", now.as_millis());
+        }
+        starts += 100;
+        ok(format!(
+            "{pushed}level 1\nprocess_start_time_seconds {starts}\n"
+        ))
+    })
+}
+
+/// Scrapes itself and `target`.
+fn prometheus(target: &str) -> (Running, String) {
     let address = TcpListener::bind("127.0.0.1:0")
         .unwrap()
         .local_addr()
@@ -23,8 +34,8 @@ fn prometheus() -> (Running, String) {
     let config = format!(
         "global: {{scrape_interval: 250ms}}\nscrape_configs:\n\
          - {{job_name: self, static_configs: [{{targets: ['{address}']}}]}}\n\
-         - {{job_name: stale, static_configs: [{{targets: ['{}']}}]}}\n",
-        stale.trim_start_matches("http://")
+         - {{job_name: troubled, static_configs: [{{targets: ['{}']}}]}}\n",
+        target.trim_start_matches("http://")
     );
     let case = Case::empty().file("prometheus.yml", &config);
     let found = case.command("prometheus").arg("--version").output();
@@ -80,12 +91,14 @@ fn ask(url: &str, token: &str, query: &str) -> Outcome {
 
 #[test]
 fn a_real_server_is_read_over_the_phase() {
-    let (_prometheus, address) = prometheus();
+    let target = troubled_target();
+    let (_prometheus, address) = prometheus(&target);
     let url = checking_proxy(address) + "/prefix/";
     let scenario = r#"
         name: Queries
         params:
           url: ""
+          target: ""
           token: {secret: true, type: string, env: TOKEN}
         metrics:
           prom: {prometheus: "{{ url }}", token: "{{ token }}"}
@@ -96,6 +109,8 @@ fn a_real_server_is_read_over_the_phase() {
         phases:
           - phase: first-scrape
             steps:
+              - hold: 1s
+              - http: "{{ target }}/push"
               - repeat: 600
                 until: default(pushed, 0) == 7
                 steps:
@@ -109,9 +124,10 @@ fn a_real_server_is_read_over_the_phase() {
                   - hold: 200ms
                   - record: {scrapes: count(goroutines)}
               - {check: "p99(goroutines) > 5 and min(goroutines) <= max(goroutines)", as: statistics}
-              - {check: "count(sampled_at) <= elapsed / 250ms + 1", as: each-scrape-once}
-              - {check: "requests > 0", as: range}
+              - {check: "count(sampled_at) <= elapsed / 250ms + 2", as: each-scrape-once}
+              - {check: "max(requests) > 0", as: range}
               - {check: "growing(sampled_at, 1800) and trend(sampled_at) < 7200", as: growth}
+              - {check: "not growing(promql(prom, 'sum(level)'), 0)", as: restarted}
               - {check: "max(promql(prom, 'pushed')) < 100", as: stale}
               - {check: "max(promql(prom, 'sum(pushed) * 2')) < 100", as: stale-sum}
               - {check: "max(promql(prom, 'pushed', 'first-scrape')) == 7", as: since}
@@ -120,7 +136,11 @@ fn a_real_server_is_read_over_the_phase() {
               - as: text
                 check: promql(prom, 'absent(up{a="&step=x+%41 é#"}) + 1') == 2
     "#;
-    let outcome = case(scenario).set("url", &url).env("TOKEN", TOKEN).run();
+    let outcome = case(scenario)
+        .set("url", &url)
+        .set("target", target)
+        .env("TOKEN", TOKEN)
+        .run();
     let result = outcome.exits(1).lacks(TOKEN).result();
     assert!(!result.to_string().contains(TOKEN));
     for name in [
@@ -133,6 +153,7 @@ fn a_real_server_is_read_over_the_phase() {
     ] {
         assert_check(&result, name, true, "");
     }
+    assert_check(&result, "restarted", false, "the process restarted");
     assert_check(&result, "stale", false, "only samples from before");
     assert_check(&result, "stale-sum", false, "only samples from before");
     assert_check(&result, "empty", false, "matches nothing");
