@@ -61,9 +61,9 @@ pub fn kind(run: &Results) -> String {
 
 /// A name for each run. Repeats are numbered.
 pub fn labels(runs: &[Results]) -> Vec<String> {
-    let names: Vec<_> = runs.iter().map(kind).collect();
-    let label = |(index, name): (usize, &String)| {
-        let count = |names: &[String]| names.iter().filter(|other| *other == name).count();
+    let names: Vec<_> = runs.iter().map(|run| (&run.scenario, kind(run))).collect();
+    let label = |(index, key @ (_, name)): (usize, &(&String, String))| {
+        let count = |names: &[_]| names.iter().filter(|other| *other == key).count();
         match count(&names) {
             1 => name.clone(),
             _ => format!("{name} #{}", count(&names[..=index])),

@@ -28,7 +28,7 @@ pub fn counts(counts: &Counts, clock: &Clock) -> Chart {
     for &(from, to) in &counts.blind {
         chart.bands.push(clock.blind(from, to, &counts.selection));
         chart.note =
-            "The watch was down where it is marked, so changes show late or not at all.".into();
+            "The watch was down in the amber bands, so changes show late or not at all.".into();
     }
     for (state, points) in &counts.states {
         let class = state_class(state);

@@ -47,9 +47,13 @@ pub fn view(runs: &[Results]) -> Value {
             "full": in_full.contains(&index).then(|| run::view(results)),
         })
     });
+    let name = match by_scenario.len() {
+        ..=2 => Vec::from_iter(by_scenario.keys().copied()).join(", "),
+        many => format!("{many} scenarios"),
+    };
     let scenarios = by_scenario.iter().filter(|(_, runs)| runs.len() > 1);
     json!({
-        "name": Vec::from_iter(by_scenario.keys().copied()).join(", "),
+        "name": name,
         "status": status_word(figures::worst(runs)),
         "passed": runs.iter().filter(|run| run.status == Status::Passed).count(),
         "runs": Vec::from_iter(listed),
@@ -123,7 +127,7 @@ fn ready(selection: &str, entries: &[Entry]) -> Option<Chart> {
     Some(chart)
 }
 
-/// A table with a row for each run, and a bar behind each figure.
+/// Each run's figures, with their shares of the highest for a bar.
 fn phase(title: &str, runs: &[(&Entry, Vec<&Phase>)]) -> Option<Value> {
     let rows: Vec<_> = (runs.iter())
         .map(|(entry, phases)| figures::headline(entry.results, phases))

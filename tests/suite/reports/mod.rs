@@ -164,13 +164,17 @@ fn variants_get_a_page_of_just_their_runs() {
     case.run().exits(1);
     let outcome = case.run();
     let page = outcome.stdout.rsplit("report: ").next().unwrap().trim();
-    let page = Page::open(&case.path(page), "light", &["header", ".bars tr", ".why"]);
+    let page = Page::open(
+        &case.path(page),
+        "light",
+        &["header", ".bars tr > *", ".why"],
+    );
     page.is_sound()
         .shows("header", "failed Sizes 1 of 2 runs passed")
         .shows(".why", "expected size < 2");
     assert_eq!(
-        page.texts(".bars tr"),
-        ["doubled", "small 2", "large failed 8"]
+        page.texts(".bars tr > *"),
+        ["", "small", "large failed", "doubled", "2", "8"]
     );
 }
 
