@@ -33,6 +33,8 @@ pub async fn follow(
     let work = async {
         let outcome = signals.unless_received(serve).await;
         if let Err(stop) = &outcome {
+            // Cleanup starts on these words, and must find what is still being created.
+            sleep(STRAGGLERS).await;
             link.send(&Report::Leaving(stop.to_string()));
             _ = timeout(FAREWELL, link.flushed()).await;
         }

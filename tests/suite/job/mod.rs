@@ -192,7 +192,7 @@ fn a_job_gets_its_values_and_files_and_its_results_come_back_once() {
         .says("has not started a run");
     assert_never_forbidden(job.pod(0).wait().exits(1));
     let collected = job.collect(&[]);
-    collected.exits(1).says("Given passing").lacks("hush");
+    collected.exits(1).says("Given / passing").lacks("hush");
     let results = collected.results();
     let statuses: Vec<_> = results.iter().map(|run| &run["status"]).collect();
     assert_eq!(statuses, ["passed", "failed"]);

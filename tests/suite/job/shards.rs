@@ -207,3 +207,33 @@ fn a_shard_that_never_starts_fails_the_run_before_any_load() {
         .exits(3)
         .says("shard 1 is lost: it did not start within 1s");
 }
+
+#[test]
+fn orders_and_results_may_be_larger_than_one_object() {
+    let mut noise = vec![0; 1_200_000];
+    fastrand::Rng::with_seed(1).fill(&mut noise);
+    let case = Case::new(
+        r#"
+        name: Large
+        params: {noise: ""}
+        objects: {maps: {kind: ConfigMap, owned: true}}
+        phases:
+          - phase: p
+            steps:
+              - apply: {apiVersion: v1, kind: ConfigMap, metadata: {name: "m-{{ index }}"}}
+                count: 2
+              - patch: maps where .metadata.name in ["m-1", "m-2"]
+                merge: {data: {long: "{{ 'é' * 250000 }}"}}
+              - check: count(maps where len(default(.data.long, "")) == 250000) == 2
+              - exec: [cp, "{{ noise }}", "{{ run.folder }}"]
+        "#,
+    )
+    .bytes("noise", &noise);
+    let path = format!("--set=noise={}", case.path("noise").display());
+    let job = Job::create(case, &["--shards=2", &path]);
+    for pod in [0, 1].map(|index| job.pod(index)) {
+        assert_eq!(sent(pod.wait().exits(0), "PATCH", "configmaps"), 1);
+    }
+    let folder = job.collect(&[]).exits(0).folders().remove(0);
+    assert!(std::fs::read(folder.join("noise")).unwrap() == noise);
+}
