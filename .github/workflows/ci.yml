@@ -31,4 +31,9 @@ jobs:
             target
           key: ci-${{ hashFiles('Cargo.lock', 'fixtures/sandbox/*', 'fixtures/addons/*') }}
           restore-keys: ci-
+      - uses: actions/setup-go@v6
+        with:
+          go-version: stable
+          cache: false
+      - run: go run github.com/rhysd/actionlint/cmd/actionlint@v1.7.12
       - run: .ci/run
