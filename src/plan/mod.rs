@@ -12,6 +12,7 @@ pub mod functions;
 mod gates;
 mod inquiry;
 pub mod manifest;
+mod merge;
 mod model;
 pub mod operators;
 mod params;
