@@ -6,6 +6,35 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, PercentEncode, utf8_percent_e
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
+/// Groups under `k8s.io` that the API server itself serves. Others there are custom resources.
+const BUILT_IN_GROUPS: &[&str] = &[
+    "admissionregistration",
+    "apiextensions",
+    "apiregistration",
+    "authentication",
+    "authorization",
+    "certificates",
+    "coordination",
+    "discovery",
+    "events",
+    "flowcontrol.apiserver",
+    "internal.apiserver",
+    "networking",
+    "node",
+    "rbac.authorization",
+    "resource",
+    "scheduling",
+    "storage",
+];
+
+/// Whether the API server itself defines a group. A CRD's group must have a dot.
+pub fn is_built_in(group: &str) -> bool {
+    !group.contains('.')
+        || group
+            .strip_suffix(".k8s.io")
+            .is_some_and(|name| BUILT_IN_GROUPS.contains(&name))
+}
+
 /// A kind of object, at one version.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Kind {

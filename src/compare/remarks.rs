@@ -97,7 +97,7 @@ fn cause(run: &Results) -> Option<String> {
         _ if run.status == Status::Interrupted => None,
         Some(error) => error.lines().next().map(str::to_owned),
         None => checks
-            .find(|check| !check.passed && !check.warn)
+            .find(|check| check.fails())
             .map(|check| format!("`check {}`", check.expression)),
     }
 }

@@ -91,7 +91,7 @@ fn miss(query: &Query, metadata: &Json) -> Option<(f64, String)> {
             .as_object()
             .into_iter()
             .flat_map(|labels| labels.keys());
-        let (cost, reason) = match super::schema::closest(term.key, keys) {
+        let (cost, reason) = match crate::syntax::nearest(term.key, &Vec::from_iter(keys)) {
             Some(key) => (1.0, format!("has `{key}={}`", text(&labels[key]))),
             None => (2.0, format!("has no label `{}`", term.key)),
         };

@@ -3,33 +3,7 @@
 use std::borrow::Cow;
 
 use super::status::{Condition, State};
-
-/// Groups under `k8s.io` that the API server itself serves. Others there are custom resources.
-const BUILT_IN_GROUPS: &[&str] = &[
-    "admissionregistration",
-    "apiextensions",
-    "apiregistration",
-    "certificates",
-    "coordination",
-    "discovery",
-    "events",
-    "flowcontrol.apiserver",
-    "internal.apiserver",
-    "networking",
-    "node",
-    "rbac.authorization",
-    "resource",
-    "scheduling",
-    "storage",
-];
-
-/// Whether the API server itself defines a group. A CRD's group must have a dot.
-pub fn is_built_in(group: &str) -> bool {
-    !group.contains('.')
-        || group
-            .strip_suffix(".k8s.io")
-            .is_some_and(|name| BUILT_IN_GROUPS.contains(&name))
-}
+use crate::cluster::is_built_in;
 
 /// `Err` says what an object still lacks.
 pub type Verdict = Result<(), Cow<'static, str>>;

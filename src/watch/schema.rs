@@ -7,6 +7,7 @@ use serde_json::{Map, Value as Json, json};
 
 use super::Segment;
 use crate::cluster::{Client, Kind};
+use crate::syntax::{nearest, quoted_list};
 
 /// Named shapes.
 pub type Types = Map<String, Json>;
@@ -171,29 +172,13 @@ fn suggest(at: &str, key: &str, fields: &Types, types: &Types) -> String {
     };
     if let Some((parent, _)) = fields.iter().find(|(_, shape)| holds_key(shape)) {
         format!("; did you mean `{at}.{parent}.{key}`?")
-    } else if let Some(near) = closest(key, fields.keys()) {
+    } else if let Some(near) = nearest(key, &Vec::from_iter(fields.keys())) {
         format!("; did you mean `{at}.{near}`?")
     } else if fields.len() <= 12 {
-        let names: Vec<_> = fields.keys().map(|name| format!("`{name}`")).collect();
-        format!("; the fields there are {}", names.join(", "))
+        format!("; the fields there are {}", quoted_list(fields.keys()))
     } else {
         String::new()
     }
-}
-
-/// The candidate that `word` is most likely a misspelling of.
-pub fn closest<'a>(word: &str, candidates: impl Iterator<Item = &'a String>) -> Option<&'a String> {
-    let word = word.to_lowercase();
-    candidates
-        .map(|candidate| {
-            (
-                strsim::damerau_levenshtein(&word, &candidate.to_lowercase()),
-                candidate,
-            )
-        })
-        .filter(|(distance, _)| *distance <= word.len().div_ceil(3))
-        .min()
-        .map(|(_, candidate)| candidate)
 }
 
 fn spell(segment: &Segment) -> String {

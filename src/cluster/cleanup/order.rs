@@ -1,25 +1,6 @@
 //! The order in which kinds are removed.
 
-use crate::cluster::Kind;
-
-const BUILT_IN_GROUPS: [&str; 16] = [
-    "admissionregistration",
-    "apiextensions",
-    "apiregistration",
-    "authentication",
-    "authorization",
-    "certificates",
-    "coordination",
-    "discovery",
-    "events",
-    "flowcontrol.apiserver",
-    "networking",
-    "node",
-    "rbac.authorization",
-    "resource",
-    "scheduling",
-    "storage",
-];
+use crate::cluster::{Kind, is_built_in};
 
 /// Objects that are deleted together, and awaited before the next stage.
 #[derive(Clone, Copy, PartialEq)]
@@ -57,8 +38,7 @@ impl Stage {
 }
 
 pub fn is_custom(kind: &Kind) -> bool {
-    let prefix = kind.group.strip_suffix(".k8s.io");
-    kind.group.contains('.') && !prefix.is_some_and(|prefix| BUILT_IN_GROUPS.contains(&prefix))
+    !is_built_in(&kind.group)
 }
 
 /// Its objects make pods.

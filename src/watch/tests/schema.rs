@@ -125,7 +125,7 @@ async fn catalog(client: &Client) -> String {
             text(&group["preferredVersion"]["version"]),
         );
         // Other tests add groups of their own.
-        if crate::watch::readiness::is_built_in(&name) {
+        if crate::cluster::is_built_in(&name) {
             versions.push((
                 name.clone(),
                 version.clone(),
