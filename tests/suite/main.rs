@@ -1,6 +1,7 @@
 //! Black-box tests of the `perfdsl` program. They are one binary, so that they link once and share a cluster.
 
 mod compare;
+mod docs;
 mod files;
 mod job;
 mod karpenter;
@@ -18,3 +19,4 @@ mod suites;
 mod support;
 mod validate;
 mod verbs;
+mod workloads;

@@ -12,19 +12,6 @@ fn every_shipped_scenario_is_valid() {
         .lacks("warning");
 }
 
-#[test]
-fn the_example_in_the_reference_is_valid() {
-    let page = std::fs::read_to_string(repository("docs/language.md")).unwrap();
-    let example = page
-        .split("```")
-        .nth(1)
-        .unwrap()
-        .strip_prefix("yaml\n")
-        .unwrap();
-    let case = Case::new(&example.replace("../fixtures/", "")).fixture("deployment.yaml");
-    case.validate().exits(0).lacks("warning");
-}
-
 const DECLARATIONS: &str = "\
 name: T
 params: {replicas: 3, pause: {default: 30s, type: duration}, word: abc, sizes: {small: 1}}
