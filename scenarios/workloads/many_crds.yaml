@@ -5,11 +5,10 @@ description: Install many custom resource definitions, use each once, and remove
 include: [../lib/workloads/api.yaml]
 params:
   amount: {default: 100, min: 1}
+  group: {default: load.perfdsl.example, help: Two runs on one cluster need one each}
   limit: {default: 10s, type: duration, help: For the p99 from a definition's request to its being established}
 objects:
   definitions: {kind: CustomResourceDefinition, labels: "load={{ run.id }}"}
-define:
-  group: run.id + ".perfdsl.example"
 
 phases:
   - phase: install

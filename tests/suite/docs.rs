@@ -45,7 +45,11 @@ fn every_example_is_valid() {
     for (path, page) in pages() {
         let deployment = fs::read(repository("fixtures/deployment.yaml")).unwrap();
         let mut case = Case::empty().bytes("fixtures/deployment.yaml", deployment);
-        for example in split(&page).0.iter().filter_map(|b| b.strip_prefix("yaml\n")) {
+        for example in split(&page)
+            .0
+            .iter()
+            .filter_map(|b| b.strip_prefix("yaml\n"))
+        {
             println!("{}:\n{example}", path.display());
             // A first comment names the file, or the command that takes it.
             let comment = example.lines().next().unwrap().strip_prefix("# ");
