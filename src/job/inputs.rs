@@ -1,5 +1,6 @@
 //! What a Job's pods are given: files, arguments and variables, with the secret ones kept apart.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
@@ -7,6 +8,7 @@ use serde_json::{Value as Json, json};
 
 use super::Names;
 use super::names::{stub, to_base64};
+use crate::cluster::Ref;
 use crate::plan::{self, Plan, Scenario, Tree};
 
 /// Where the files are mounted, within the working directory.
@@ -140,10 +142,26 @@ impl Inputs {
         self.of(secret).map(|item| item.bytes.len()).sum()
     }
 
+    /// The ConfigMap is named after its contents. Otherwise, applying a changed scenario over a
+    /// finished Job would succeed, start nothing, and leave the old results to be collected.
+    fn holder(&self, names: &Names, secret: bool) -> Ref {
+        if secret {
+            return names.own("secrets");
+        }
+        let mut contents = DefaultHasher::new();
+        for item in self.of(secret) {
+            (&item.key, &item.bytes).hash(&mut contents);
+        }
+        Ref {
+            name: format!("{}-{:08x}", names.job, contents.finish() as u32),
+            ..names.own("configmaps")
+        }
+    }
+
     /// The ConfigMap and the Secret, where they hold anything.
     pub(super) fn manifests(&self, names: &Names) -> Vec<Json> {
-        let holder = |(kind, secret)| {
-            let mut object = stub(&names.own(kind));
+        let holder = |secret| {
+            let mut object = stub(&self.holder(names, secret));
             for Item { key, bytes, .. } in self.of(secret) {
                 // Only what every YAML reader gives back unchanged is left readable.
                 let is_plain = |c: char| c == '\n' || c == ' ' || c.is_ascii_graphic();
@@ -156,8 +174,7 @@ impl Inputs {
             }
             self.of(secret).next().map(|_| object)
         };
-        let holders = [("configmaps", false), ("secrets", true)];
-        holders.into_iter().filter_map(holder).collect()
+        [false, true].into_iter().filter_map(holder).collect()
     }
 
     pub fn is_too_large_for_apply(&self, names: &Names) -> bool {
@@ -176,7 +193,8 @@ impl Inputs {
                 Some(file)
             });
             let files: Vec<_> = files.collect();
-            (!files.is_empty()).then(|| json!({kind: {"name": names.job, "items": files}}))
+            let name = self.holder(names, secret).name;
+            (!files.is_empty()).then(|| json!({kind: {"name": name, "items": files}}))
         };
         let sources = [("configMap", false), ("secret", true)];
         sources.into_iter().filter_map(source).collect()

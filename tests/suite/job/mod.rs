@@ -107,6 +107,21 @@ fn sources_get_their_rights_and_what_cannot_be_derived_is_said() {
 }
 
 #[test]
+fn a_changed_file_makes_a_job_that_cannot_be_applied_over_the_last() {
+    let template = |hold: &str| {
+        let case = Case::new(&format!(
+            "name: n\nphases: [{{phase: p, steps: [hold: {hold}]}}]"
+        ));
+        let mut job = manifests(&case.perfdsl(&["job", "scenario.yaml"]))
+            .pop()
+            .unwrap();
+        job["spec"]["template"].take()
+    };
+    assert_eq!(template("1s"), template("1s"));
+    assert_ne!(template("1s"), template("2s"));
+}
+
+#[test]
 fn what_could_not_run_is_refused() {
     let refused = |steps: &str, flags: &[&str], why: &str| {
         let scenario = format!(
