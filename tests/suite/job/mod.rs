@@ -5,7 +5,7 @@ mod shards;
 
 use serde_json::{Value as Json, json};
 
-use crate::support::{Case, Outcome, cluster, repository, unique};
+use crate::support::{Case, Outcome, cluster, eventually, repository, unique};
 use kubelet::{Job, items, manifests, text};
 
 /// The log's lines about requests that were forbidden. Cleanup may look for dependents among the
@@ -104,6 +104,34 @@ fn sources_get_their_rights_and_what_cannot_be_derived_is_said() {
         rights(&printed, Some("ops")),
         ["get pods/proxy", "get services web", "list pods"]
     );
+}
+
+#[test]
+fn the_cluster_tells_a_custom_kinds_plural_and_scope() {
+    let group = format!("{}.example.com", unique("job"));
+    let definitions = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
+    let version = json!({
+        "name": "v1", "served": true, "storage": true,
+        "schema": {"openAPIV3Schema": {"type": "object"}},
+    });
+    let spec = json!({
+        "group": group, "scope": "Cluster", "versions": [version],
+        "names": {"kind": "Goose", "plural": "geese"},
+    });
+    let name = format!("geese.{group}");
+    cluster().create(
+        definitions,
+        json!({"metadata": {"name": name}, "spec": spec}),
+    );
+    let scenario = "name: n\nobjects: {all_geese: {kind: Goose}}\nphases: [{phase: p, steps: [check: none(all_geese)]}]";
+    let case = Case::new(scenario).on_cluster();
+    let print = || case.perfdsl(&["job", "scenario.yaml", "--cluster"]);
+    eventually("the kind is served", || print().code == 0);
+    assert_eq!(
+        rights(&manifests(print().lacks("guess")), None),
+        ["list,watch geese"]
+    );
+    cluster().delete(&format!("{definitions}/{name}"));
 }
 
 #[test]
