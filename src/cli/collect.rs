@@ -4,9 +4,9 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use super::job::{duration, name};
+use super::job::name;
 use super::run::{cleanup_command, namespace};
-use super::{BROKEN, INVALID, Kubeconfig, fail, say};
+use super::{BROKEN, INVALID, Kubeconfig, duration, fail, say};
 use crate::job::{self, End, Names};
 use crate::report;
 use crate::results::{self, Results, Status};

@@ -105,8 +105,8 @@ async fn ask(live: &Live, term: &Term, window: Duration) -> Result<Answer, ExitC
 }
 
 fn window(text: &str) -> Result<Duration, &'static str> {
-    let window = Value::text(text).as_duration().ok();
-    window
+    super::duration(text)
+        .ok()
         .filter(|window| !window.is_zero())
         .ok_or("expected a duration above 0, such as `30s`")
 }

@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use super::loading::{self, Loaded, Values};
 use super::run::namespace as dns_label;
-use super::{BROKEN, INVALID, Kubeconfig, fail, say};
+use super::{BROKEN, INVALID, Kubeconfig, duration, fail, say};
 use crate::job::{self, Inputs, Names, Needs, Spec};
 use crate::plan::{Plan, RunInfo, Tree};
-use crate::syntax::{Diagnostics, units};
+use crate::syntax::Diagnostics;
 
 /// Leaves room in a pod's host name for its index and suffix.
 const MAX_NAME: usize = 50;
@@ -140,10 +140,4 @@ pub fn name(text: &str) -> Result<String, String> {
     fitting.ok_or(format!(
         "a Job's name has up to {MAX_NAME} lower-case letters, digits and dashes"
     ))
-}
-
-pub fn duration(text: &str) -> Result<Duration, &'static str> {
-    units::parse_duration(text)
-        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
-        .ok_or("expected a duration such as `30s` or `5m`")
 }

@@ -20,6 +20,7 @@ mod validate;
 use std::io::{IsTerminal, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use clap::{ArgAction, Parser, Subcommand};
 use tracing_subscriber::EnvFilter;
@@ -88,7 +89,7 @@ impl Kubeconfig {
         let absent = || {
             fail(
                 INVALID,
-                "there is no kubeconfig; name one with `--kubeconfig`",
+                "there is no kubeconfig; name one with `--kubeconfig`, or get one from `perfdsl sandbox up`",
             )
         };
         let target = self.load().await.map_err(|error| fail(INVALID, error))?;
@@ -160,6 +161,12 @@ fn say(text: &str) {
 fn fail(code: u8, error: impl std::fmt::Display) -> ExitCode {
     _ = writeln!(std::io::stderr(), "error: {error}");
     ExitCode::from(code)
+}
+
+fn duration(text: &str) -> Result<Duration, &'static str> {
+    crate::syntax::units::parse_duration(text)
+        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
+        .ok_or("expected a duration such as `300ms` or `5m`")
 }
 
 fn shell_word(text: &str) -> String {

@@ -31,7 +31,7 @@ struct Up {
     #[arg(long, default_value_t = Spec::default().nodes)]
     nodes: u32,
     /// How long a pod takes to become ready, such as 300ms
-    #[arg(long, value_name = "DURATION", default_value = "0s", value_parser = duration)]
+    #[arg(long, value_name = "DURATION", default_value = "0s", value_parser = super::duration)]
     ready_delay: Duration,
     /// An add-on's name or file; NAME=VERSION_OR_PATH or NAME.KEY=VALUE also configures it
     #[arg(long, value_name = "NAME[=VERSION_OR_PATH]")]
@@ -115,12 +115,6 @@ impl Up {
         }
         (spec, Overrides(overrides))
     }
-}
-
-fn duration(text: &str) -> Result<Duration, &'static str> {
-    crate::syntax::units::parse_duration(text)
-        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
-        .ok_or("expected a duration such as `300ms` or `2s`")
 }
 
 #[cfg(test)]

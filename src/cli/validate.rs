@@ -4,8 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use super::loading::{self, Values};
-use super::{BROKEN, INVALID, Kubeconfig, fail};
-use crate::cluster::Client;
+use super::{INVALID, Kubeconfig};
 use crate::plan::{self, RunInfo};
 use crate::run::preflight;
 use crate::syntax::{Diagnostic, Diagnostics, File};
@@ -35,9 +34,12 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> ExitCode {
-    let client = match args.connect().await {
-        Ok(client) => client,
-        Err(code) => return code,
+    let client = match args.cluster {
+        false => None,
+        true => match args.kubeconfig.connect().await {
+            Ok((_, client)) => Some(client),
+            Err(code) => return code,
+        },
     };
     let mut problems = Diagnostics::default();
     let files: Vec<_> = args
@@ -80,29 +82,6 @@ pub async fn run(args: Args) -> ExitCode {
         ExitCode::SUCCESS
     } else {
         ExitCode::from(INVALID)
-    }
-}
-
-impl Args {
-    async fn connect(&self) -> Result<Option<Client>, ExitCode> {
-        if !self.cluster {
-            return Ok(None);
-        }
-        let target = self
-            .kubeconfig
-            .load()
-            .await
-            .map_err(|error| fail(INVALID, error))?;
-        let target = target.ok_or_else(|| {
-            fail(
-                INVALID,
-                "`--cluster` needs a kubeconfig; `perfdsl sandbox up` gives one",
-            )
-        })?;
-        Client::connect(&target)
-            .await
-            .map(Some)
-            .map_err(|error| fail(BROKEN, error))
     }
 }
 

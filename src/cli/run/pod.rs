@@ -7,9 +7,8 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::cli::job::duration;
 use crate::cli::loading;
-use crate::cli::{BROKEN, INVALID, fail};
+use crate::cli::{BROKEN, INVALID, duration, fail};
 use crate::cluster::{self, Target};
 use crate::job::{Keeper, Link, Names, Side, UID_VARIABLE};
 use crate::plan::RunInfo;

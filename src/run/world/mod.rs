@@ -164,10 +164,9 @@ impl World {
                 });
             }
             Change::Failed(why) => {
-                self.failure.get_or_insert(format!(
-                    "cannot watch `{}`: {why}",
-                    self.stores[selection].name
-                ));
+                let name = &self.stores[selection].name;
+                self.failure
+                    .get_or_insert(format!("selection `{name}`: {why}"));
             }
             Change::Blind { since, cause } => {
                 self.gaps.push(Gap {
