@@ -141,7 +141,12 @@ impl Diagnostics {
             ),
             None => diagnostic.message.clone(),
         };
-        if self.all.len() <= MAX_SHOWN && self.seen.insert(key) {
+        // Counted apart, or warnings could crowd out the error that makes a plan unsound.
+        let alike = self
+            .all
+            .iter()
+            .filter(|known| known.is_warning == diagnostic.is_warning);
+        if alike.count() <= MAX_SHOWN && self.seen.insert(key) {
             self.all.push(diagnostic);
         }
     }
@@ -165,7 +170,7 @@ impl Diagnostics {
 
     /// Whether looking further would only cost time.
     pub fn is_past_a_limit(&self) -> bool {
-        self.all.len() > MAX_SHOWN || self.all.iter().any(Diagnostic::is_over_a_limit)
+        self.errors() > MAX_SHOWN || self.all.iter().any(Diagnostic::is_over_a_limit)
     }
 
     pub fn count(&self) -> usize {
@@ -200,7 +205,11 @@ impl Diagnostics {
     }
 
     pub fn render(&self, color: bool) -> String {
-        let mut shown: Vec<_> = self.all.iter().take(MAX_SHOWN).collect();
+        let mut shown = Vec::from_iter(&self.all);
+        if shown.len() > MAX_SHOWN {
+            shown.sort_by_key(|d| d.is_warning);
+            shown.truncate(MAX_SHOWN);
+        }
         shown.sort_by_key(|d| d.span.as_ref().map(|span| (&span.file.path, span.start)));
         let mut text: String = shown
             .iter()
@@ -234,4 +243,21 @@ pub fn quoted_list<S: AsRef<str>>(names: impl IntoIterator<Item = S>) -> String 
         .map(|name| format!("`{}`", name.as_ref()))
         .collect();
     quoted.join(", ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn warnings_crowd_out_no_error() {
+        let mut problems = Diagnostics::default();
+        for number in 0..2 * MAX_SHOWN {
+            problems.add(Diagnostic::new(format!("oddity {number}")).warning());
+        }
+        assert!(!problems.is_past_a_limit());
+        problems.add(Diagnostic::new("a mistake"));
+        assert_eq!(problems.errors(), 1);
+        assert!(problems.render(false).contains("a mistake"));
+    }
 }
