@@ -89,6 +89,8 @@ pub enum Doubt {
     Collapsed,
     #[error("more than a quarter of the time passed without a value")]
     Gap,
+    #[error("a value is infinite, such as a time that never ended")]
+    Infinite,
 }
 
 impl Course {
@@ -106,6 +108,7 @@ impl Course {
         let grew_and_fell = || self.before_collapse().filter(grows).is_some();
         match () {
             () if grows(&slope) => Ok(slope),
+            () if self.points.iter().any(|point| point.1.is_infinite()) => Err(Doubt::Infinite),
             () if self.has_gap() => Err(Doubt::Gap),
             () if self.restarts.is_none() && grew_and_fell() => Err(Doubt::Collapsed),
             () => Ok(slope),

@@ -116,6 +116,12 @@ fn too_few_values_or_a_long_gap_prove_nothing() {
 }
 
 #[test]
+fn a_series_that_ends_in_never_is_not_steady() {
+    let rounds = (1..=6).map(f64::from).chain([f64::INFINITY; 4]);
+    assert_eq!(course(rounds).growth(2.0), Err(Doubt::Infinite));
+}
+
+#[test]
 fn a_restart_hides_no_leak() {
     let killed = |life: u32, restarts| Course {
         restarts,
