@@ -4,7 +4,7 @@ use std::{path::PathBuf, process::ExitCode};
 
 use futures::future::try_join_all;
 
-use super::{BROKEN, INVALID, Kubeconfig};
+use super::{BROKEN, INVALID, Kubeconfig, fail, say, tell};
 use crate::cluster::{self, Client, Liveness, Trace};
 
 /// Remove what a killed or kept run left in the cluster, or list such runs
@@ -41,22 +41,22 @@ pub async fn run(args: Args) -> ExitCode {
     let Err(error) = execute(args).await else {
         return ExitCode::SUCCESS;
     };
-    eprintln!("error: {error}");
-    ExitCode::from(match error {
+    let code = match error {
         Error::NoCluster | Error::Kubeconfig(_) | Error::Unknown { .. } => INVALID,
         Error::Live(_) | Error::Left { .. } | Error::Cluster(_) => BROKEN,
-    })
+    };
+    fail(code, error)
 }
 
 async fn execute(args: Args) -> Result<(), Error> {
     let target = args.cluster.load().await;
     let target = target.map_err(Error::Kubeconfig)?.ok_or(Error::NoCluster)?;
     let server = target.server();
-    eprintln!("cluster {server} (context `{}`)", target.context);
+    tell(&format!("cluster {server} (context `{}`)", target.context));
     let client = Client::connect(&target).await?;
     let mut traces = cluster::traces(&client, &args.out, args.run_id.as_deref()).await?;
     if traces.iter().any(|trace| trace.local_liveness().is_none()) {
-        eprintln!("watching for signs of life, for up to 20s");
+        tell("watching for signs of life, for up to 20s");
     }
     match args.run_id {
         None => list(&client, &traces).await,
@@ -66,14 +66,14 @@ async fn execute(args: Args) -> Result<(), Error> {
 
 async fn list(client: &Client, traces: &[Trace]) -> Result<(), Error> {
     let Some(width) = traces.iter().map(|trace| trace.id.len().max(3)).max() else {
-        println!("no run has left anything");
+        say("no run has left anything");
         return Ok(());
     };
     let states = try_join_all(traces.iter().map(|trace| trace.liveness(client))).await?;
-    println!(
+    say(&format!(
         "{:width$}  {:7}  {:20}  OBJECTS  SCENARIO",
         "RUN", "STATE", "STARTED"
-    );
+    ));
     for (trace, state) in traces.iter().zip(&states) {
         let state = match state {
             Liveness::Live => "running",
@@ -81,13 +81,13 @@ async fn list(client: &Client, traces: &[Trace]) -> Result<(), Error> {
         };
         let started = trace.started.as_deref().unwrap_or("-");
         let scenario = trace.scenario.as_deref().unwrap_or("-");
-        println!(
+        say(&format!(
             "{:width$}  {state:7}  {started:20}  {:7}  {scenario}",
             trace.id, trace.objects
-        );
+        ));
     }
     if states.contains(&Liveness::Over) {
-        eprintln!("`perfdsl cleanup RUN` removes what a run that is over has left");
+        tell("`perfdsl cleanup RUN` removes what a run that is over has left");
     }
     Ok(())
 }
@@ -98,16 +98,16 @@ async fn clean(client: &Client, trace: Trace) -> Result<(), Error> {
         return Err(Error::Live(id));
     }
     if !trace.has_journal() {
-        eprintln!(
-            "warning: without the run's journal, changes to others' objects are not put back; `--out` says where to look for it"
+        tell(
+            "warning: without the run's journal, changes to others' objects are not put back; `--out` says where to look for it",
         );
     }
-    eprintln!("cleaning up after run `{id}`");
+    tell(&format!("cleaning up after run `{id}`"));
     let left = trace.clean(client).await?;
     if !left.is_empty() {
         return Err(Error::Left { id, left });
     }
-    println!("nothing of run `{id}` is left");
+    say(&format!("nothing of run `{id}` is left"));
     Ok(())
 }
 

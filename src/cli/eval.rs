@@ -1,12 +1,11 @@
 //! `perfdsl eval`
 
 use std::collections::HashMap;
-use std::io::Write;
 use std::process::ExitCode;
 use std::time::Duration;
 
 use super::live::{self, Live};
-use super::{FAILED, INVALID, fail, say};
+use super::{FAILED, INVALID, fail, say, tell};
 use crate::cluster::Error;
 use crate::plan::eval::{At, NoRun};
 use crate::plan::{Fault, Term, Value};
@@ -94,7 +93,7 @@ async fn ask(live: &Live, term: &Term, window: Duration) -> Result<Answer, ExitC
     if question.takes_time() {
         note += &format!(", measuring for {}", seconds(window.as_secs_f64()));
     }
-    _ = writeln!(std::io::stderr(), "{note}");
+    tell(&note);
     question
         .answer(client, connections)
         .await

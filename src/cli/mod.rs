@@ -158,8 +158,13 @@ fn say(text: &str) {
     _ = writeln!(std::io::stdout(), "{}", text.trim_end());
 }
 
+/// Likewise to stderr.
+fn tell(text: &str) {
+    _ = writeln!(std::io::stderr(), "{text}");
+}
+
 fn fail(code: u8, error: impl std::fmt::Display) -> ExitCode {
-    _ = writeln!(std::io::stderr(), "error: {error}");
+    tell(&format!("error: {error}"));
     ExitCode::from(code)
 }
 

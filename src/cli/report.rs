@@ -1,11 +1,11 @@
 //! `perfdsl report`, and the reports that other commands write.
 
 use std::fs::{self, File};
-use std::io::{self, Read, Write};
+use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use super::{BROKEN, INVALID, fail, say};
+use super::{BROKEN, INVALID, fail, say, tell};
 use crate::report::{self, Ending, Page};
 use crate::results::{self, Results};
 
@@ -63,6 +63,16 @@ fn is_foreign(page: &Path) -> bool {
     let mut head = Vec::new();
     let read = File::open(page).and_then(|file| file.take(512).read_to_end(&mut head));
     read.is_ok_and(|bytes| bytes > 0) && !String::from_utf8_lossy(&head).contains(report::SIGNATURE)
+}
+
+/// Prints a run's summary, and where its results are.
+pub fn show_run(folder: &Path, results: &Results) {
+    let summary = report::summary(results);
+    say(&format!(
+        "\n{}\nresults: {}",
+        summary.trim_end(),
+        folder.display()
+    ));
 }
 
 /// Writes a run's own reports. Its results are safe by now, so a failure is only a warning.
@@ -131,6 +141,6 @@ fn unwritable(path: &Path, error: impl std::fmt::Display) -> String {
 
 pub fn warn(outcome: Result<(), String>) {
     if let Err(error) = outcome {
-        _ = writeln!(io::stderr(), "warning: {error}");
+        tell(&format!("warning: {error}"));
     }
 }

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use super::loading::pair;
-use super::{BROKEN, INVALID, fail};
+use super::{BROKEN, INVALID, fail, say, tell};
 use crate::sandbox::{self, AddonRequest, Error, Overrides, Spec};
 
 /// Starts or stops a local cluster that stays up, for kubectl and other tools
@@ -61,8 +61,8 @@ async fn up(name: &str, options: &Up) -> Result<(), Error> {
         return Err(Error::Usage(mistakes.join("\nerror: ")));
     }
     let kubeconfig = sandbox::up(name, &spec, &overrides).await?;
-    eprintln!("the sandbox `{name}` is up; its kubeconfig is:");
-    println!("{}", kubeconfig.display());
+    tell(&format!("the sandbox `{name}` is up; its kubeconfig is:"));
+    say(&kubeconfig.to_string_lossy());
     Ok(())
 }
 
@@ -72,7 +72,7 @@ async fn down(name: &str) -> Result<(), Error> {
     } else {
         "was not up"
     };
-    eprintln!("the sandbox `{name}` {state}");
+    tell(&format!("the sandbox `{name}` {state}"));
     Ok(())
 }
 

@@ -1,6 +1,5 @@
 //! One run of one variant, from its id and folder to its summary.
 
-use std::io::Write;
 use std::path::Path;
 use std::process::ExitCode;
 
@@ -8,10 +7,11 @@ use k8s_openapi::jiff::Timestamp;
 
 use super::{Args, Side};
 use crate::cli::loading;
-use crate::cli::{BROKEN, INVALID, Kubeconfig, fail, say, shell_word};
+use crate::cli::report::{after_run, show_run};
+use crate::cli::{BROKEN, INVALID, Kubeconfig, fail, shell_word, tell};
 use crate::cluster::Target;
 use crate::plan::{RunInfo, Variant};
-use crate::report;
+use crate::report::clean;
 use crate::run::{self, Options, Outcome, Place, Signals};
 use crate::syntax::Diagnostics;
 
@@ -63,12 +63,7 @@ impl Args {
             .name
             .map(|name| format!(", side {name}"))
             .unwrap_or_default();
-        _ = writeln!(
-            std::io::stderr(),
-            "\n{}{side}: {}",
-            report::clean(&title),
-            info.id
-        );
+        tell(&format!("\n{}{side}: {}", clean(&title), info.id));
         let options = Options {
             cleanup_command: match place {
                 Place::Cluster(target) => {
@@ -84,12 +79,8 @@ impl Args {
             crew: self.crew.as_deref(),
         };
         let outcome = run::execute(&plan, &options, signals).await;
-        say(&format!(
-            "\n{}\nresults: {}",
-            report::summary(&outcome.results).trim_end(),
-            options.folder.display()
-        ));
-        crate::cli::report::after_run(&options.folder, &outcome.results);
+        show_run(&options.folder, &outcome.results);
+        after_run(&options.folder, &outcome.results);
         Ok(outcome)
     }
 }

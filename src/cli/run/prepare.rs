@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use super::{Args, Side};
 use crate::cli::loading;
-use crate::cli::{INVALID, fail};
+use crate::cli::{INVALID, fail, tell};
 use crate::plan::Plan;
 use crate::run::Place;
 use crate::sandbox::{self, Overrides};
@@ -89,17 +89,15 @@ impl Args {
 
     /// Prints the target, and asks before loading a remote cluster that `--context` did not name.
     fn confirm(&self, place: &Place) -> bool {
-        let mut stderr = std::io::stderr();
         let Place::Cluster(target) = place else {
-            _ = writeln!(stderr, "target: a new sandbox on this machine");
+            tell("target: a new sandbox on this machine");
             return true;
         };
-        _ = writeln!(
-            stderr,
+        tell(&format!(
             "target: {} (context `{}`)",
             target.server(),
             target.context
-        );
+        ));
         if self.yes
             || self.cluster.context.is_some()
             || target.is_loopback()
@@ -107,7 +105,7 @@ impl Args {
         {
             return true;
         }
-        _ = write!(stderr, "Put load on this cluster? [y/N] ");
+        _ = write!(std::io::stderr(), "Put load on this cluster? [y/N] ");
         let mut answer = String::new();
         std::io::stdin().read_line(&mut answer).is_ok()
             && matches!(answer.trim().to_lowercase().as_str(), "y" | "yes")

@@ -1,7 +1,7 @@
 //! Cache entries, which appear whole or not at all.
 
 use std::fs::{self, File, TryLockError};
-use std::io;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -78,7 +78,11 @@ async fn lock(path: &Path) -> io::Result<File> {
             Err(TryLockError::WouldBlock) => {
                 if !std::mem::replace(&mut told, true) {
                     let entry = path.file_stem().unwrap_or_default();
-                    eprintln!("waiting for another install of {}", entry.display());
+                    _ = writeln!(
+                        io::stderr(),
+                        "waiting for another install of {}",
+                        entry.display()
+                    );
                 }
                 tokio::time::sleep(Duration::from_millis(100)).await;
             }

@@ -6,6 +6,7 @@ mod managers;
 #[cfg(test)]
 mod tests;
 
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use super::Error;
@@ -168,7 +169,7 @@ fn on_path(name: &str) -> Option<PathBuf> {
 /// Runs one step of an install, and shows on stderr that it goes on.
 async fn with_progress<T>(doing: &str, step: impl Future<Output = T>) -> T {
     let start = std::time::Instant::now();
-    eprintln!("{doing} (once)");
+    _ = writeln!(io::stderr(), "{doing} (once)");
     let style =
         indicatif::ProgressStyle::with_template("{spinner} {elapsed}").expect("a valid template");
     let spinner = indicatif::ProgressBar::new_spinner()
@@ -180,7 +181,11 @@ async fn with_progress<T>(doing: &str, step: impl Future<Output = T>) -> T {
         match tokio::time::timeout(std::time::Duration::from_secs(30), &mut step).await {
             Ok(outcome) => return outcome,
             Err(_) if spinner.is_hidden() => {
-                eprintln!("  still at it after {}s", start.elapsed().as_secs())
+                _ = writeln!(
+                    io::stderr(),
+                    "  still at it after {}s",
+                    start.elapsed().as_secs()
+                )
             }
             Err(_) => {}
         }
