@@ -35,7 +35,7 @@ pub use kind::{Kind, Ref, is_built_in};
 pub use lease::needs as lease_needs;
 pub use manifest::{Prepared, share_names};
 pub use ownership::{Ownership, RUN_LABEL};
-pub use retry::Gate;
+pub use retry::{Gate, METADATA_LIST};
 pub use session::{RunOptions, STRAGGLERS, Session, Written};
 pub use shared::{DUE_ANNOTATION, read_due};
 pub use target::Target;

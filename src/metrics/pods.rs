@@ -5,7 +5,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value as Json;
 
 use super::Error;
-use crate::cluster::Client;
+use crate::cluster::{Client, items};
 
 /// A port of one of the pods that have some labels.
 #[derive(Clone, Debug)]
@@ -74,7 +74,7 @@ impl Service {
                 "{what} has no selector, so no pod can be chosen"
             )));
         }
-        let ports = items(&spec["ports"]);
+        let ports = items(&spec["ports"]).as_slice();
         let is_meant = |port: &&Json| match self.port.as_str() {
             "" => ports.len() == 1,
             wanted => port["name"] == wanted || text(&port["port"]) == wanted,
@@ -110,7 +110,6 @@ impl Pod {
         );
         let list = get(client, "list", &path, &format!("namespace `{namespace}`")).await?;
         let mut pods: Vec<_> = items(&list["items"])
-            .iter()
             .filter(|pod| pod["status"]["phase"] == "Running")
             .collect();
         let mut absence = format!("no pod with `{labels}` is running in namespace `{namespace}`");
@@ -128,7 +127,7 @@ impl Pod {
             let metadata = &pod["metadata"];
             let is_ready =
                 |condition: &Json| condition["type"] == "Ready" && condition["status"] == "True";
-            let ready = items(&pod["status"]["conditions"]).iter().any(is_ready);
+            let ready = items(&pod["status"]["conditions"]).any(is_ready);
             (
                 is_deleting(pod),
                 metadata["uid"].as_str() != previous,
@@ -164,11 +163,11 @@ impl Pod {
 
     fn instance(&self, pod: &Json, rivals: usize) -> Result<Instance, Error> {
         let name = text(&pod["metadata"]["name"]);
-        let containers = items(&pod["spec"]["containers"]);
+        let containers = items(&pod["spec"]["containers"]).as_slice();
         let ports = || {
             containers
                 .iter()
-                .flat_map(|c| items(&c["ports"]).iter().map(move |port| (c, port)))
+                .flat_map(|c| items(&c["ports"]).map(move |port| (c, port)))
         };
         let declared = ports().find(|(_, port)| {
             port["name"] == self.port || text(&port["containerPort"]) == self.port
@@ -185,9 +184,8 @@ impl Pod {
         let container = declared
             .map(|(container, _)| container)
             .or(containers.first().filter(|_| containers.len() == 1));
-        let statuses = items(&pod["status"]["containerStatuses"]);
-        let status =
-            container.and_then(|c| statuses.iter().find(|status| status["name"] == c["name"]));
+        let mut statuses = items(&pod["status"]["containerStatuses"]);
+        let status = container.and_then(|c| statuses.find(|status| status["name"] == c["name"]));
         let started = status.and_then(|status| status["state"]["running"]["startedAt"].as_str());
         let started = started.or(pod["metadata"]["creationTimestamp"].as_str());
         Ok(Instance {
@@ -242,10 +240,6 @@ fn no_port<'a>(
     Error::Target(format!(
         "{what} has no port `{wanted}`; it declares {known}"
     ))
-}
-
-fn items(list: &Json) -> &[Json] {
-    list.as_array().map_or(&[], Vec::as_slice)
 }
 
 fn text(value: &Json) -> String {

@@ -120,7 +120,7 @@ impl Planner {
         let named = fields.need("figure", &mut self.problems)?;
         let figure = self.static_text(named, scope)?;
         self.check_figure(&figure, named, cycles)?;
-        let is_off = fields.get("when").is_some() && !self.flag(fields.get("when"), scope);
+        let is_off = !self.is_on(&fields, scope);
         // Only steps that will not run make it.
         if is_off || !cycles.values().any(|cycle| cycle.has(&figure)) {
             return None;

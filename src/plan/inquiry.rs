@@ -156,12 +156,10 @@ fn source_name(process: &str) -> String {
 }
 
 fn names(expr: &Expr) -> Vec<&str> {
-    let parts: Vec<&Expr> = match &expr.form {
-        Form::Name(name) => return vec![name],
-        Form::Number(_) | Form::Duration(_) | Form::String(_) | Form::Subject => vec![],
-        Form::List(items) | Form::Call(_, items) => items.iter().collect(),
-        Form::Every(a) | Form::Not(a) | Form::Negate(a) | Form::Matchers(a, _) => vec![a],
-        Form::Index(a, b) | Form::Binary(_, a, b) | Form::Where(a, b) => vec![a, b],
-    };
-    parts.into_iter().flat_map(names).collect()
+    match &expr.form {
+        Form::Name(name) => vec![name],
+        // In `{resource=deployments}` the quotes were forgotten, and no kind is meant.
+        Form::Matchers(metric, _) => names(metric),
+        _ => expr.parts().into_iter().flat_map(names).collect(),
+    }
 }

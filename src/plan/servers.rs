@@ -21,7 +21,7 @@ impl Planner {
     ) -> Option<Source> {
         let keys = ["prometheus", "token", "token_file", "when"];
         let fields = Fields::read(node, &keys, &mut self.problems)?;
-        let enabled = fields.get("when").is_none() || self.flag(fields.get("when"), scope);
+        let enabled = self.is_on(&fields, scope);
         let process = self.process_named(&name.value).filter(|_| self.in_sandbox);
         let read = |planner: &mut Planner| {
             let target = planner.server(place, scope)?;

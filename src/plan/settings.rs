@@ -4,6 +4,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use super::eval::{At, NoRun, Rehearsal};
+use super::fields::Fields;
 use super::planner::Planner;
 use super::scope::{Binding, Scope};
 use super::{Bound, Fault, Op, Term, Type, Value, operators};
@@ -127,6 +128,11 @@ impl Planner {
                 term.and_then(|term| self.known(&term, &node.span, Value::as_bool))
                     .unwrap_or(false)
             })
+    }
+
+    /// A `when` that is known before the run, and is true if it is absent.
+    pub fn is_on(&mut self, fields: &Fields, scope: &Scope) -> bool {
+        fields.get("when").is_none() || self.flag(fields.get("when"), scope)
     }
 
     /// Text as typed, with its templates.

@@ -25,7 +25,7 @@ impl Planner {
             &[&TARGET_KEYS[..], &["prometheus", "sample", "pprof", "when"]].concat(),
             &mut self.problems,
         )?;
-        let enabled = fields.get("when").is_none() || self.flag(fields.get("when"), scope);
+        let enabled = self.is_on(&fields, scope);
         let sample = fields
             .get("sample")
             .and_then(|node| self.sample(node, scope));

@@ -292,6 +292,14 @@ impl Probe {
         }
     }
 
+    /// The source whose scrapes it reads.
+    pub fn scraped(&self) -> Option<usize> {
+        match self {
+            Probe::Restarts(source) => Some(*source),
+            _ => self.metric().map(|metric| metric.source),
+        }
+    }
+
     pub fn query(&self) -> Option<&Query> {
         match (self, self.timeline()) {
             (Probe::Query(query, _), _) | (_, Some(Timeline::Query(query))) => Some(query),

@@ -36,13 +36,7 @@ pub struct Question<'a> {
 impl Question<'_> {
     /// The sources that it reads.
     pub fn sources(&self) -> IndexSet<usize> {
-        let source = |probe: &Probe| match probe {
-            Probe::Restarts(source) => Some(*source),
-            _ => probe
-                .metric()
-                .map(|metric| metric.source)
-                .or(probe.query().map(|query| query.source)),
-        };
+        let source = |probe: &Probe| probe.scraped().or(probe.query().map(|query| query.source));
         self.probes().into_iter().filter_map(source).collect()
     }
 
@@ -50,7 +44,7 @@ impl Question<'_> {
     pub fn takes_time(&self) -> bool {
         self.probes().iter().any(|probe| match probe {
             Probe::Metric(_, Read::Last | Read::Exists) => false,
-            _ => probe.metric().is_some() || matches!(probe, Probe::Restarts(_)),
+            _ => probe.scraped().is_some(),
         })
     }
 

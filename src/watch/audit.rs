@@ -3,7 +3,8 @@
 use tokio::time::{Instant, sleep, timeout};
 
 use super::json::Document;
-use super::transport::{Arrival, Fault, METADATA_LIST, Page, Remedy, Transport, lines};
+use super::transport::{Arrival, Fault, Page, Remedy, Transport, lines};
+use crate::cluster::METADATA_LIST;
 
 /// A server that was slow to open a stream is given this many times as long to start its backlog.
 const SLOWNESS: u32 = 4;

@@ -6,8 +6,7 @@ use serde_json::Value as Json;
 
 use super::Query;
 use super::selector::label_terms;
-use super::transport::METADATA_LIST;
-use crate::cluster::Client;
+use crate::cluster::{Client, METADATA_LIST};
 
 const SHOWN: usize = 3;
 const PATIENCE: Duration = Duration::from_secs(5);

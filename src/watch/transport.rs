@@ -14,9 +14,6 @@ use super::json::{Document, Raw};
 use crate::cluster::Client;
 
 pub const WHOLE_OBJECTS: &str = "application/json";
-pub const METADATA_LIST: &str =
-    "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
-
 const PAGE_SIZE: &str = "500";
 const MAX_PAGE_BYTES: usize = 1 << 30;
 const MAX_LINE_BYTES: usize = 64 << 20;

@@ -11,12 +11,14 @@ use super::{
     order::{Stage, comes_with_operator, is_custom, is_pod, is_workload},
 };
 use crate::cluster::{
-    Client, Error, Kind, Ownership, RUN_LABEL, Ref, delete::CONCURRENCY, discovery::items,
-    journal::Place, kind::encode, lease, retry::found,
+    Client, Error, Kind, Ownership, RUN_LABEL, Ref,
+    delete::CONCURRENCY,
+    discovery::items,
+    journal::Place,
+    kind::encode,
+    lease,
+    retry::{METADATA_LIST, found},
 };
-
-const METADATA_LIST: &str =
-    "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 
 /// One list request.
 #[derive(Clone, PartialEq, Eq, Hash)]

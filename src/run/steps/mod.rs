@@ -17,7 +17,7 @@ use tokio::time::Instant;
 use super::Stop;
 use super::interpreter::Run;
 use super::pace::Pacer;
-use crate::plan::{Op, Probe, Term};
+use crate::plan::{Op, Term};
 use crate::report::{number, seconds};
 use crate::results::Load;
 
@@ -80,10 +80,10 @@ impl Run<'_> {
     ) -> Result<Vec<usize>, Stop> {
         let mut sources = Vec::new();
         for term in terms.clone() {
-            term.walk(&mut |part| match &*part.op {
-                Op::Probe(Probe::Restarts(source)) => sources.push(*source),
-                Op::Probe(probe) => sources.extend(probe.metric().map(|metric| metric.source)),
-                _ => {}
+            term.walk(&mut |part| {
+                if let Op::Probe(probe) = &*part.op {
+                    sources.extend(probe.scraped());
+                }
             });
         }
         sources.sort_unstable();

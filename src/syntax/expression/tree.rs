@@ -54,18 +54,26 @@ pub enum Operator {
     Remainder,
 }
 
-#[cfg(any(test, fuzzing))]
 impl Expr {
-    /// Calls `visit` on this expression and on every one within it.
-    pub fn walk(&self, visit: &mut impl FnMut(&Expr)) {
-        visit(self);
-        let parts: Vec<&Expr> = match &self.form {
+    /// The expressions directly within this one.
+    pub fn parts(&self) -> Vec<&Expr> {
+        match &self.form {
+            Form::Number(_)
+            | Form::Duration(_)
+            | Form::String(_)
+            | Form::Name(_)
+            | Form::Subject => vec![],
             Form::List(items) | Form::Call(_, items) => items.iter().collect(),
             Form::Every(a) | Form::Not(a) | Form::Negate(a) => vec![a],
             Form::Index(a, b) | Form::Binary(_, a, b) | Form::Where(a, b) => vec![a, b],
             Form::Matchers(a, all) => all.iter().map(|m| &m.value).chain([&**a]).collect(),
-            _ => vec![],
-        };
-        parts.into_iter().for_each(|part| part.walk(visit));
+        }
+    }
+
+    /// Calls `visit` on this expression and on every one within it.
+    #[cfg(any(test, fuzzing))]
+    pub fn walk(&self, visit: &mut impl FnMut(&Expr)) {
+        visit(self);
+        self.parts().into_iter().for_each(|part| part.walk(visit));
     }
 }
