@@ -1,21 +1,16 @@
-//! The sections of a scenario other than its phases.
+//! What a file declares by name, and what it requires.
 
 use std::cell::Cell;
 use std::rc::Rc;
-use std::time::Duration;
 
 use super::fields::Fields;
 use super::planner::Planner;
-use super::scenario::{Declarations, unreadable};
+use super::scenario::Declarations;
 use super::scope::{Binding, Definition, Names, Scope};
 use super::*;
-use crate::syntax::document::Document;
-use crate::syntax::template::Template;
 use crate::syntax::yaml::Node;
-use crate::syntax::{Diagnostic, File, Text};
-use crate::{sandbox, watch};
-
-const MAX_SANDBOX_NODES: u64 = 100_000;
+use crate::syntax::{Diagnostic, File};
+use crate::watch;
 
 impl Planner {
     /// `scope` with a file's selections, sources and definitions, once its requirements hold.
@@ -162,7 +157,7 @@ impl Planner {
         }
     }
 
-    fn text_map(&mut self, node: &Node, scope: &Scope) -> Vec<(String, String)> {
+    pub fn text_map(&mut self, node: &Node, scope: &Scope) -> Vec<(String, String)> {
         let entries = self.problems.keep(node.entries()).unwrap_or_default();
         entries
             .iter()
@@ -173,168 +168,6 @@ impl Planner {
             .collect()
     }
 
-    pub fn sandbox(&mut self, node: Option<&Node>, scope: &Scope) -> sandbox::Spec {
-        let mut spec = sandbox::Spec::default();
-        let keys = ["nodes", "ready_delay", "flags", "addons"];
-        if let Some((node, fields)) =
-            node.and_then(|node| Some((node, Fields::read(node, &keys, &mut self.problems)?)))
-        {
-            let nodes = fields
-                .get("nodes")
-                .and_then(|node| self.static_count(node, scope));
-            if let Some(node) = fields
-                .get("nodes")
-                .filter(|_| nodes > Some(MAX_SANDBOX_NODES))
-            {
-                self.error(
-                    &node.span,
-                    format!("the sandbox is over the limit of {MAX_SANDBOX_NODES} nodes"),
-                );
-            }
-            spec.nodes = nodes.map_or(spec.nodes, |nodes| nodes.try_into().unwrap_or(u32::MAX));
-            let delay = fields
-                .get("ready_delay")
-                .and_then(|node| self.static_duration(node, scope));
-            spec.ready_delay = delay.unwrap_or(Duration::ZERO);
-            for (component, flags) in fields.entries("flags", &mut self.problems) {
-                spec.flags
-                    .insert(component.value.to_string(), self.flags(flags, scope));
-            }
-            let addons = fields.items("addons", &mut self.problems);
-            spec.addons = addons
-                .iter()
-                .filter_map(|node| self.addon(node, scope))
-                .collect();
-            let problems = match &*self.cache.sound_sandbox.borrow() {
-                Some(sound) if *sound == spec => vec![],
-                _ => sandbox::check(&spec),
-            };
-            if problems.is_empty() {
-                self.cache.sound_sandbox.replace(Some(spec.clone()));
-            }
-            for problem in problems {
-                let named = problem
-                    .split('`')
-                    .nth(1)
-                    .and_then(|name| find_word(node, name));
-                self.error(&named.unwrap_or(node.span.clone()), problem);
-            }
-        }
-        self.processes = sandbox::process_names(&spec);
-        spec
-    }
-
-    fn flags(&mut self, node: &Node, scope: &Scope) -> Vec<String> {
-        if node.is_map() {
-            let flag = |(name, value): &(String, String)| {
-                format!("--{}={value}", name.trim_start_matches('-'))
-            };
-            return self.text_map(node, scope).iter().map(flag).collect();
-        }
-        let items = self.problems.keep(node.items()).unwrap_or_default();
-        items
-            .iter()
-            .filter_map(|item| self.static_text(item, scope))
-            .collect()
-    }
-
-    fn addon(&mut self, node: &Node, scope: &Scope) -> Option<sandbox::AddonRequest> {
-        let (name, env) = match node.is_map() {
-            true => {
-                let fields = Fields::read(node, &["name", "env"], &mut self.problems)?;
-                (fields.need("name", &mut self.problems)?, fields.get("env"))
-            }
-            false => (node, None),
-        };
-        let mut name = self.static_text(name, scope)?;
-        if name.ends_with(".yaml") || name.ends_with(".yml") {
-            name = self
-                .files
-                .need(&node.span.file, &name)
-                .display()
-                .to_string();
-        }
-        let env = env
-            .map(|node| self.text_map(node, scope))
-            .unwrap_or_default();
-        Some(sandbox::AddonRequest {
-            name,
-            env: env.into_iter().collect(),
-        })
-    }
-
-    pub fn export(&mut self, node: &Node, scope: &Scope) -> Option<Export> {
-        let fields = Fields::read(
-            node,
-            &["template", "to", "when", "per", "with"],
-            &mut self.problems,
-        )?;
-        let per = fields.text("per", &mut self.problems);
-        if let Some(Text { value, span }) = per
-            .as_ref()
-            .filter(|per| !["run", "phase"].contains(&&*per.value))
-        {
-            self.problems.add(
-                Diagnostic::at(span, format!("cannot export per `{value}`"))
-                    .suggest(value, ["run", "phase"]),
-            );
-        }
-        let per_phase = per.is_some_and(|per| &*per.value == "phase");
-        let given = |name| Term::new(Op::Probe(Probe::Given(name)), Type::Any, name);
-        let mut scope = scope.with_term("results", given("results"));
-        if per_phase {
-            scope = scope.with_term("phase", given("phase"));
-        }
-        let scope = scope.with(self.arguments(&fields, &scope));
-        let when = fields
-            .get("when")
-            .map(|node| self.expression(node, Type::Bool, &scope));
-        let to = fields
-            .need("to", &mut self.problems)
-            .and_then(|node| self.text(node, &scope));
-        let written = fields.need("template", &mut self.problems)?;
-        let name = self.static_text(written, &scope)?;
-        let path = self.files.need(&node.span.file, &name);
-        let file = self
-            .problems
-            .keep(File::read(&path).map_err(|e| unreadable(&path, &e, Some(&written.span))))?;
-        let template = self.problems.keep(Template::parse(&file.whole()))?;
-        let template = self.bind(Rc::new(Document::File(template)), &scope)?;
-        // A folder that arrives in a parameter was typed in the user's shell, not in this file.
-        let base = if to.as_ref()?.text.starts_with("{{") {
-            Default::default()
-        } else {
-            node.span.file.sibling("")
-        };
-        let when = match when {
-            Some(term) => Some(term?),
-            None => None,
-        };
-        let export = Export {
-            template,
-            to: to?,
-            base,
-            when,
-            per_phase,
-        };
-        let terms = export
-            .template
-            .terms()
-            .chain([&export.to])
-            .chain(&export.when);
-        if let Some(live) = terms.into_iter().find(|term| reads_cluster(term)) {
-            let error = Diagnostic::at(
-                &node.span,
-                format!(
-                    "an export cannot read `{}`: the run is over by then",
-                    live.text
-                ),
-            );
-            return self.fail(error.help("`record` it, and read it from `results` or `phase`"));
-        }
-        Some(export)
-    }
-
     /// The names that `with` passes on.
     pub fn arguments(&mut self, fields: &Fields, scope: &Scope) -> Names {
         let entries = fields.entries("with", &mut self.problems);
@@ -342,28 +175,5 @@ impl Planner {
             .iter()
             .map(|(name, node)| (name.value.to_string(), self.argument(node, scope)))
             .collect()
-    }
-}
-
-fn reads_cluster(term: &Term) -> bool {
-    let mut found = false;
-    term.walk(&mut |part| {
-        found |= matches!(&*part.op, Op::Probe(probe) if !matches!(probe, Probe::Given(_)))
-    });
-    found
-}
-
-/// The first key or value under `node` that ends with `word`.
-fn find_word(node: &Node, word: &str) -> Option<crate::syntax::Span> {
-    let is_it = |text: &Text| {
-        (!text.value.is_empty() && word.ends_with(&*text.value)).then(|| text.span.clone())
-    };
-    match (node.text(), node.items(), node.entries()) {
-        (Ok(text), ..) => is_it(&text),
-        (_, Ok(items), _) => items.iter().find_map(|item| find_word(item, word)),
-        (.., entries) => entries
-            .ok()?
-            .iter()
-            .find_map(|(key, value)| is_it(key).or_else(|| find_word(value, word))),
     }
 }

@@ -6,6 +6,7 @@ mod cache;
 mod compile;
 mod declarations;
 pub mod eval;
+mod exports;
 mod fields;
 mod files;
 pub mod functions;
@@ -18,6 +19,7 @@ pub mod operators;
 mod params;
 mod planner;
 pub mod print;
+mod sandbox;
 mod scenario;
 #[cfg(test)]
 mod schema_tests;
