@@ -5,8 +5,9 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use super::job::name;
+use super::report::{after_runs, show_run};
 use super::run::{cleanup_command, namespace};
-use super::{BROKEN, INVALID, Kubeconfig, duration, fail, say};
+use super::{BROKEN, INVALID, Kubeconfig, duration, fail, say, tell};
 use crate::job::{self, End, Names};
 use crate::report;
 use crate::results::{self, Results, Status};
@@ -45,18 +46,18 @@ impl Args {
             namespace: self.namespace.clone(),
         };
         let job = names.own("jobs");
-        eprintln!("following {job} on {}", target.server());
+        tell(&format!("following {job} on {}", target.server()));
         let patience = (!self.no_wait).then_some(self.start_timeout);
         let collected = job::collect(&client, &names, patience, &self.out)
             .await
             .map_err(|error| fail(if error.is_usage() { INVALID } else { BROKEN }, error))?;
         let runs = show(&collected.folders)?;
-        super::report::after_runs(&self.out, &runs);
+        after_runs(&self.out, &runs);
         let is_over = !matches!(collected.end, End::Running);
         for run in runs.iter().filter(|_| is_over) {
             if run.status == Status::Running || !run.leftovers.is_empty() {
                 let command = cleanup_command(&run.run_id, &self.cluster, &target, &self.out);
-                eprintln!("to remove what is left: {command}");
+                tell(&format!("to remove what is left: {command}"));
             }
         }
         let why = match collected.end {
@@ -83,12 +84,7 @@ fn show(folders: &[PathBuf]) -> Result<Vec<Results>, ExitCode> {
     }
     runs.sort_by_key(|(_, run)| run.started.0);
     for (folder, run) in &runs {
-        let summary = report::summary(run);
-        say(&format!(
-            "\n{}\nresults: {}",
-            summary.trim_end(),
-            folder.display()
-        ));
+        show_run(folder, run);
     }
     let runs: Vec<_> = runs.into_iter().map(|(_, run)| run).collect();
     if runs.len() > 1 {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::loading::{self, Loaded, Values};
 use super::run::namespace as dns_label;
-use super::{BROKEN, INVALID, Kubeconfig, duration, fail, say};
+use super::{BROKEN, INVALID, Kubeconfig, duration, fail, say, tell};
 use crate::job::{self, Inputs, Names, Needs, Spec};
 use crate::plan::{Plan, RunInfo, Tree};
 use crate::syntax::Diagnostics;
@@ -74,10 +74,10 @@ impl Args {
         let needs = Needs::of(&plans, &run, client.as_ref()).await;
         let needs = needs.map_err(|why| fail(INVALID, hide(&why)))?;
         for note in &needs.notes {
-            eprintln!("warning: {}", hide(note));
+            tell(&format!("warning: {}", hide(note)));
         }
         if inputs.is_too_large_for_apply(names) {
-            eprintln!("warning: the files are too large for `kubectl apply`; use `kubectl create`");
+            tell("warning: the files are too large for `kubectl apply`; use `kubectl create`");
         }
         let documents = job::manifests(&spec, &plans, &inputs, needs)
             .iter()
@@ -85,9 +85,9 @@ impl Args {
             .collect::<Result<String, _>>();
         say(&documents.map_err(|error| fail(BROKEN, error))?);
         let Names { job, namespace } = names;
-        eprintln!(
+        tell(&format!(
             "once these are created, `perfdsl collect {job} -n {namespace}` gets the results"
-        );
+        ));
         Ok(())
     }
 

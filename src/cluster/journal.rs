@@ -17,7 +17,7 @@ use tokio::sync::mpsc::UnboundedSender;
 
 use super::{Error, Kind, Ref};
 
-pub(super) const FILE_NAME: &str = "journal.jsonl";
+pub const FILE_NAME: &str = "journal.jsonl";
 const FORMAT: u32 = 1;
 
 /// The first line.

@@ -31,6 +31,7 @@ pub use client::{Client, ReplyDeadline};
 pub use discovery::items;
 pub use edit::Patch;
 pub use error::{Error, with_causes, without_link};
+pub use journal::FILE_NAME as JOURNAL;
 pub use kind::{Kind, Ref, is_built_in};
 pub use lease::needs as lease_needs;
 pub use manifest::{Prepared, share_names};

@@ -7,6 +7,8 @@ use std::time::SystemTime;
 
 use flate2::{Compression, read::GzDecoder, write::GzEncoder};
 
+use crate::results::DRAFT;
+
 /// Files from some folder, with what tells whether they have changed.
 pub type Listing = Vec<(PathBuf, u64, SystemTime)>;
 
@@ -19,7 +21,7 @@ pub fn list(folder: &Path) -> Listing {
             let (name, about) = (entry.file_name(), entry.metadata());
             match about.and_then(|about| Ok((about.modified()?, about))) {
                 Ok((_, about)) if about.is_dir() => folders.push(within.join(name)),
-                Ok((time, about)) if about.is_file() && name != ".results.json.partial" => {
+                Ok((time, about)) if about.is_file() && name != DRAFT => {
                     files.push((within.join(name), about.len(), time));
                 }
                 _ => {}

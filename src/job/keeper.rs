@@ -12,8 +12,7 @@ use tokio::time::{Instant, timeout};
 use super::Names;
 use super::archive::{self, Listing};
 use super::names::{PARTS, decode, encode, stub, to_base64};
-use crate::cluster::{self, Client};
-use crate::run::JOURNAL;
+use crate::cluster::{self, Client, JOURNAL};
 
 const LOOK_EVERY: Duration = Duration::from_secs(1);
 const BEAT: Duration = Duration::from_secs(4);

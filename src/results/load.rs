@@ -10,9 +10,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::error::Category;
 
-use super::{FORMAT, Results, Status};
-
-const FILE: &str = "results.json";
+use super::{FILE, FORMAT, Results, Status};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

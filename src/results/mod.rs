@@ -14,6 +14,9 @@ pub use load::load;
 pub use save::Saver;
 
 pub const FORMAT: u32 = 1;
+const FILE: &str = "results.json";
+/// What the next `FILE` is called until it is whole.
+pub const DRAFT: &str = ".results.json.partial";
 
 /// One run of one variant.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

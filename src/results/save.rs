@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use indexmap::IndexMap;
 use serde::Deserialize;
 
-use super::{Phase, Reduced, Results};
+use super::{DRAFT, FILE, Phase, Reduced, Results};
 
 /// No string holds a raw line break, and no other key is indented so little.
 const PHASES: &str = "\n  \"phases\": [";
@@ -40,8 +40,8 @@ impl Saver {
     /// Replaces `results.json` in one step, so a reader never sees half of it.
     /// Of the phases saved so far, only the last may change afterwards.
     pub fn save(&mut self, results: &mut Results) -> io::Result<()> {
-        let path = self.folder.join("results.json");
-        let draft = self.folder.join(".results.json.partial");
+        let path = self.folder.join(FILE);
+        let draft = self.folder.join(DRAFT);
         let mut phases = std::mem::take(&mut results.phases);
         let running = results.status == super::Status::Running;
         let shelved = if running {

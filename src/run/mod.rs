@@ -23,7 +23,7 @@ mod world;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use crate::cluster::{self, Client, RunOptions, Session, Target};
+use crate::cluster::{self, Client, JOURNAL, RunOptions, Session, Target};
 use crate::plan::{Plan, RunInfo};
 use crate::report::Progress;
 use crate::results::{Results, Status};
@@ -35,7 +35,6 @@ pub use inquiry::{Answer, Question};
 pub use shards::{Crew, follow};
 pub use signals::Signals;
 
-pub const JOURNAL: &str = "journal.jsonl";
 /// The longest that `finally` may take, if the scenario's own timeout is longer.
 pub const FINALLY_TIMEOUT: Duration = Duration::from_secs(600);
 

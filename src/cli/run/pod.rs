@@ -8,7 +8,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use crate::cli::loading;
-use crate::cli::{BROKEN, INVALID, duration, fail};
+use crate::cli::{BROKEN, INVALID, duration, fail, tell};
 use crate::cluster::{self, Target};
 use crate::job::{Keeper, Link, Names, Side, UID_VARIABLE};
 use crate::plan::RunInfo;
@@ -101,7 +101,10 @@ async fn follow(args: &super::Args, link: &Link, target: &Target) -> Result<Exit
     let loaded = loaded.filter(|_| loading::show(&problems)).ok_or(INVALID)?;
     let plan = |name: Option<&str>, run: &RunInfo| {
         let variant = (loaded.variants.iter()).find(|variant| variant.name.as_deref() == name)?;
-        eprintln!("taking part in {}, which shard 0 reports on", run.id);
+        tell(&format!(
+            "taking part in {}, which shard 0 reports on",
+            run.id
+        ));
         loaded.plan(variant, run, &mut Diagnostics::default())
     };
     match run::follow(link, target, plan, &signals).await {

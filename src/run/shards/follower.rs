@@ -9,11 +9,11 @@ use tokio::time::{sleep, timeout};
 use super::crew::FAREWELL;
 use super::order::{Answer, Command, Order, Report};
 use super::share::{Start, Work, other_plan};
-use crate::cluster::{Client, RunOptions, STRAGGLERS, Session, Target};
+use crate::cluster::{Client, JOURNAL, RunOptions, STRAGGLERS, Session, Target};
 use crate::job::Link;
 use crate::plan::{Plan, RunInfo};
 use crate::run::phase::WARM_CONNECTIONS;
-use crate::run::{JOURNAL, Signals, Stop};
+use crate::run::{Signals, Stop};
 
 /// Serves shard 0 until it has no more runs. `plan` plans the variant of that name.
 pub async fn follow(
