@@ -166,18 +166,17 @@ pub fn future_run(sandbox: bool, namespace: Option<&str>) -> RunInfo {
 
 /// Prints the problems, and tells whether all of them are only warnings.
 pub fn show(problems: &Diagnostics) -> bool {
-    let errors = problems.errors();
-    let count = match errors {
+    _ = write!(std::io::stderr(), "{}", rendered(problems));
+    problems.errors() == 0
+}
+
+pub fn rendered(problems: &Diagnostics) -> String {
+    let count = match problems.errors() {
         0 => String::new(),
         1 => "1 error\n".into(),
-        _ => format!("{errors} errors\n"),
+        errors => format!("{errors} errors\n"),
     };
-    _ = write!(
-        std::io::stderr(),
-        "{}{count}",
-        problems.render(console::colors_enabled_stderr())
-    );
-    errors == 0
+    problems.render(console::colors_enabled_stderr()) + &count
 }
 
 pub fn pair(text: &str) -> Result<(String, String), &'static str> {

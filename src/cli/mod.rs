@@ -36,6 +36,9 @@ const BROKEN: u8 = 3;
 /// A comparison found no regression, and cannot rule one out.
 const INCONCLUSIVE: u8 = 4;
 
+/// As the main thread has, which is what the limits on nesting are made for.
+const STACK_BYTES: usize = 8 << 20;
+
 #[derive(Parser)]
 #[command(version, about, arg_required_else_help = true)]
 struct Cli {
@@ -109,6 +112,7 @@ pub fn main() -> ExitCode {
     crate::tls::install_provider();
     let runtime = match tokio::runtime::Builder::new_current_thread()
         .enable_all()
+        .thread_stack_size(STACK_BYTES)
         .build()
     {
         Ok(runtime) => runtime,

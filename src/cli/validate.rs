@@ -1,10 +1,17 @@
 //! `perfdsl validate`
 
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::sync::Arc;
+
+use futures::{StreamExt, stream};
+use tokio::runtime::Handle;
+use tokio::task::spawn_blocking;
 
 use super::loading::{self, Values};
 use super::{INVALID, Kubeconfig};
+use crate::cluster::Client;
 use crate::plan::{self, RunInfo};
 use crate::run::preflight;
 use crate::syntax::{Diagnostic, Diagnostics, File};
@@ -48,40 +55,48 @@ pub async fn run(args: Args) -> ExitCode {
         .flat_map(|path| scenario_files(path, &mut problems))
         .collect();
     let mut valid = loading::show(&problems);
-    for file in files {
-        let mut problems = Diagnostics::default();
-        let run = RunInfo {
-            validating: true,
-            ..loading::future_run(
-                client.is_none(),
-                client.as_ref().map(|_| args.namespace.as_str()),
-            )
-        };
-        let loaded = args.values.load(&file, true, &mut problems);
-        let plans = loaded
-            .map(|loaded| loaded.rehearse(&run, &mut problems))
-            .unwrap_or_default();
-        for (plan, client) in plans.iter().zip(client.iter().cycle()) {
-            preflight::dry_run(plan, client, &args.namespace)
-                .await
-                .into_iter()
-                .for_each(|problem| problems.add(problem));
-        }
-        if loading::show(&problems) {
-            let variants = if plans.len() > 1 {
-                format!(" ({} variants)", plans.len())
-            } else {
-                String::new()
-            };
-            super::say(&format!("ok {}{variants}", file.display()));
-        } else {
-            valid = false;
-        }
+    let args = Arc::new(args);
+    let check = |file: PathBuf| {
+        let (args, client) = (args.clone(), client.clone());
+        spawn_blocking(move || args.check(&file, client.as_ref()))
+    };
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let mut verdicts = stream::iter(files).map(check).buffered(2 * cores);
+    while let Some(verdict) = verdicts.next().await {
+        let (problems, approval) = verdict.expect("planning does not panic");
+        _ = write!(std::io::stderr(), "{problems}");
+        valid &= approval.inspect(|line| super::say(line)).is_some();
     }
     if valid {
         ExitCode::SUCCESS
     } else {
         ExitCode::from(INVALID)
+    }
+}
+
+impl Args {
+    /// The file's problems as they are printed, and a line that approves it if none is an error.
+    fn check(&self, file: &Path, client: Option<&Client>) -> (String, Option<String>) {
+        let mut problems = Diagnostics::default();
+        let run = RunInfo {
+            validating: true,
+            ..loading::future_run(client.is_none(), client.map(|_| self.namespace.as_str()))
+        };
+        let loaded = self.values.load(file, true, &mut problems);
+        let plans = loaded
+            .map(|loaded| loaded.rehearse(&run, &mut problems))
+            .unwrap_or_default();
+        for (plan, client) in plans.iter().zip(client.iter().cycle()) {
+            let found =
+                Handle::current().block_on(preflight::dry_run(plan, client, &self.namespace));
+            found.into_iter().for_each(|problem| problems.add(problem));
+        }
+        let approval = match plans.len() {
+            _ if problems.errors() > 0 => None,
+            count @ 2.. => Some(format!("ok {} ({count} variants)", file.display())),
+            _ => Some(format!("ok {}", file.display())),
+        };
+        (loading::rendered(&problems), approval)
     }
 }
 
