@@ -25,6 +25,10 @@ phases:
       - check: established_p99 < limit
       - use: ../lib/workloads/api_latency.yaml
         with: {resources: customresourcedefinitions}
+  # The API server delays creates while their definition is under 2 s old.
+  - phase: settle
+    steps:
+      - hold: 2s
   # A kind's first request makes the API server set up its storage and cache.
   - phase: first-use
     steps:

@@ -2,9 +2,11 @@
 
 use std::path::Path;
 use std::process::Command;
+use std::time::Duration;
 
 use futures::future::{select_all, try_join_all};
 use serde_json::Value as Json;
+use tokio::time::{Instant, sleep_until};
 
 use super::api::{Api, PATIENCE, until};
 use super::definition::CONTROL_PLANE;
@@ -17,6 +19,8 @@ use super::{crds, nodes};
 
 const ETCD: usize = 0;
 const API_SERVER: usize = 1;
+/// While a CRD is younger, the API server holds back each create of its kind, which would be timed.
+const YOUNG_CRD: Duration = Duration::from_secs(2);
 
 /// Everything that a start needs. `launches` and `installed` run in parallel, control plane first.
 pub struct Startup<'a> {
@@ -41,6 +45,7 @@ impl Startup<'_> {
         }
         // The garbage collector looks for new kinds only every 30 s, so the CRDs go in before it starts.
         unless_one_dies(&processes, self.prepare()).await?;
+        let prepared = Instant::now();
         let rest = API_SERVER + 1..self.launches.len();
         for index in rest.clone() {
             processes.push(self.spawn(index)?);
@@ -52,6 +57,9 @@ impl Startup<'_> {
                 .map_err(Error::Setup)
         };
         unless_one_dies(&processes, async { tokio::try_join!(ready, usable) }).await?;
+        if self.launches.len() > CONTROL_PLANE.len() {
+            sleep_until(prepared + YOUNG_CRD).await;
+        }
         Ok(processes)
     }
 
