@@ -70,9 +70,10 @@ pub fn compare(a: &Side, b: &Side, rules: Rules) -> Result<Comparison, Error> {
     }
     let gated = judge::judge(&mut pairs, rules);
     let runs_needed = rules.runs_needed(gated);
-    for (pair, doubts) in pairs.iter().zip(&mut doubts) {
+    for (pair, doubts) in pairs.iter_mut().zip(&mut doubts) {
+        pair.notes.extend(remarks::noisy(&pair.figures, rules));
         doubts.extend(remarks::undecided(pair, gated, runs_needed));
-        if pairs.len() > 1 {
+        if matches.len() > 1 {
             doubts
                 .iter_mut()
                 .for_each(|doubt| *doubt = format!("{}: {doubt}", pair.title));

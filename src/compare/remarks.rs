@@ -4,7 +4,7 @@ use indexmap::{IndexMap, IndexSet};
 use serde_json::Value;
 
 use super::pairing::{Match, counts};
-use super::{Difference, Figure, Pair, SIDES, Verdict};
+use super::{Difference, Figure, Pair, Rules, SIDES, Verdict};
 use crate::report::plural;
 use crate::results::{Better, Results, Status};
 
@@ -104,6 +104,28 @@ fn cause(run: &Results) -> Option<String> {
 
 fn named(figure: &Figure) -> String {
     format!("`{}` of `{}`", figure.name, figure.phase)
+}
+
+/// The gated figures that pass although their medians are worse by more than the minimum effect.
+pub fn noisy(figures: &[Figure], rules: Rules) -> Vec<String> {
+    let looks_worse = |figure: &&Figure| {
+        let sign = if figure.better == Better::Higher {
+            -1.0
+        } else {
+            1.0
+        };
+        figure.verdict == Some(Verdict::NotSignificant)
+            && figure
+                .change
+                .is_some_and(|change| change * sign > rules.min_effect)
+    };
+    let note = |figure| {
+        let figure = named(figure);
+        format!(
+            "{figure} looks worse, but these runs cannot tell that from noise: add runs, or gate fewer and steadier figures"
+        )
+    };
+    figures.iter().filter(looks_worse).map(note).collect()
 }
 
 /// What rules out a pass, whatever the figures are.

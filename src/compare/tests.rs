@@ -450,3 +450,11 @@ fn a_true_difference_is_found() {
     assert!(alarms(6, 21, 1.2, steady) >= 0.7);
     assert!(alarms(10, 21, 1.2, steady) >= 0.9);
 }
+
+#[test]
+fn a_pass_with_a_much_worse_median_says_that_it_may_be_noise() {
+    let scattered = [0.9, 1.0, 3.0, 3.1, 3.2, 3.3];
+    let worse = of(timed(&FAST), timed(&scattered));
+    ends(&worse, Outcome::Passed, "`ready` of `up` looks worse");
+    assert_eq!(of(timed(&scattered), timed(&FAST)).pairs[0].notes, [""; 0]);
+}

@@ -14,8 +14,7 @@ use crate::results::Better;
 
 /// The headings of [`Figure::cells`].
 pub const COLUMNS: [&str; 6] = ["A", "B", "change", "p", "n", "verdict"];
-pub const LEGEND: &str =
-    "Medians, with 95% intervals from six runs on. Only figures with a verdict are gated.";
+pub const LEGEND: &str = "Medians, with 95% intervals from six runs on. Only figures with a verdict are gated, and p is not yet corrected for their number.";
 
 impl Comparison {
     /// The outcome in a word, and the rest of its sentence.
