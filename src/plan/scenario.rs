@@ -76,6 +76,13 @@ impl Scenario {
             );
             return None;
         }
+        if root.get("program").is_some() && root.get("phases").is_none() {
+            let error = Diagnostic::at(&root.span, "this is an add-on, not a scenario");
+            problems.add(
+                error.help("it is checked with a scenario that lists it under `sandbox.addons`"),
+            );
+            return None;
+        }
         let top = Fields::read(&root, KEYS, problems)?;
         let name = top
             .need("name", problems)
@@ -298,11 +305,12 @@ pub(super) fn identity(path: &Path) -> PathBuf {
 pub fn is_part(path: &Path) -> bool {
     File::read(path).is_ok_and(|file| {
         let has = |key: &str| file.text.lines().any(|line| line.starts_with(key));
+        // Results and the schema have both words too, further in.
+        let lacks_name = |json: serde_json::Value| json.get("name").is_none();
         let is_json_scenario = file.text.trim_start().starts_with('{')
             && file.text.contains("\"phases\"")
             && file.text.contains("\"name\"")
-// Results and the schema have both words too, further in.
-&& !serde_json::from_str::<serde_json::Value>(&file.text).is_ok_and(|json| json.get("name").is_none());
+            && !serde_json::from_str(&file.text).is_ok_and(lacks_name);
         let is_yaml_scenario = has("name:") && !has("program:") && !has("apiVersion:");
         !is_json_scenario && !is_yaml_scenario
     })

@@ -385,3 +385,22 @@ fn a_fragment_checks_what_it_is_given() {
         );
     }
 }
+
+#[test]
+fn what_a_newcomer_brings_from_elsewhere_gets_a_hint() {
+    let go_template = "name: T\nphases:\n- phase: p{{ .Iteration }}\n  steps: [hold: 1s]";
+    for (text, hint) in [
+        ("name: widgets\nprogram: {path: manager}", "is an add-on"),
+        (
+            "name: T\nphases:\n- name: p\n  steps: []",
+            "`- phase: NAME`",
+        ),
+        (go_template, "not Go templates"),
+    ] {
+        Case::new(text)
+            .validate()
+            .exits(2)
+            .says(hint)
+            .says("1 error");
+    }
+}

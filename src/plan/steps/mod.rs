@@ -293,6 +293,9 @@ fn verb_of(node: &Node, level: Level) -> Result<(&'static Verb, &Node), Diagnost
             Diagnostic::at(&key.span, format!("unknown verb `{}`", key.value))
                 .help("did you mean `hold`?")
         }
+        Some((key, _)) if &*key.value == "name" && level == Level::Phases => {
+            Diagnostic::at(&key.span, "unknown verb `name`").help("write `- phase: NAME`")
+        }
         Some((key, value)) => Diagnostic {
             message: format!("unknown verb `{}`", key.value),
             ..unknown_key(node, key, value, &names)

@@ -315,6 +315,9 @@ fn located(source: &Text, error: &minijinja::Error) -> Diagnostic {
     if error.detail() == Some("unexpected character") && !span.source().is_ascii() {
         return diagnostic.help("inside a tag, use straight quotes, plain spaces and ASCII names");
     }
+    if error.kind() == ErrorKind::SyntaxError && span.source() == "." {
+        return diagnostic.help("these are not Go templates: write `{{ index }}` or `{{ replicas }}` with no dot, or keep the text as it is between `{% raw %}` and `{% endraw %}`");
+    }
     if error.kind() == ErrorKind::SyntaxError {
         return diagnostic
             .help("to keep `{{` as it is, put it between `{% raw %}` and `{% endraw %}`");
