@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::loading::pair;
 use super::{BROKEN, INVALID, fail, say, tell};
-use crate::sandbox::{self, AddonRequest, Error, Overrides, Spec};
+use crate::sandbox::{self, AddonRequest, Balancer, Error, Overrides, Spec};
 
 /// Starts or stops a local cluster that stays up, for kubectl and other tools
 #[derive(clap::Args)]
@@ -23,6 +23,8 @@ enum Action {
     Up(Up),
     /// Stops a sandbox, and removes its data
     Down,
+    #[command(hide = true)]
+    Balance(Balancer),
 }
 
 #[derive(clap::Args)]
@@ -30,6 +32,10 @@ struct Up {
     /// How many nodes it starts with
     #[arg(long, default_value_t = Spec::default().nodes)]
     nodes: u32,
+    /// How many API servers it has; several stand behind one TCP load balancer
+    #[arg(long, value_name = "N", default_value_t = Spec::default().api_servers)]
+    #[arg(value_parser = sandbox::api_server_count)]
+    api_servers: u32,
     /// How long a pod takes to become ready, such as 300ms
     #[arg(long, value_name = "DURATION", default_value = "0s", value_parser = super::duration)]
     ready_delay: Duration,
@@ -43,9 +49,10 @@ struct Up {
 
 /// Runs the command.
 pub async fn run(args: Args) -> ExitCode {
-    let outcome = match &args.action {
-        Action::Up(options) => up(&args.name, options).await,
+    let outcome = match args.action {
+        Action::Up(options) => up(&args.name, &options).await,
         Action::Down => down(&args.name).await,
+        Action::Balance(balancer) => balancer.serve().await,
     };
     let Err(error) = outcome else {
         return ExitCode::SUCCESS;
@@ -80,6 +87,7 @@ impl Up {
     fn request(&self) -> (Spec, Overrides) {
         let mut spec = Spec {
             nodes: self.nodes,
+            api_servers: self.api_servers,
             ready_delay: self.ready_delay,
             ..Spec::default()
         };

@@ -14,7 +14,7 @@ const MAX_SANDBOX_NODES: u64 = 100_000;
 impl Planner {
     pub fn sandbox(&mut self, node: Option<&Node>, scope: &Scope) -> sandbox::Spec {
         let mut spec = sandbox::Spec::default();
-        let keys = ["nodes", "ready_delay", "flags", "addons"];
+        let keys = ["nodes", "api_servers", "ready_delay", "flags", "addons"];
         if let Some((node, fields)) =
             node.and_then(|node| Some((node, Fields::read(node, &keys, &mut self.problems)?)))
         {
@@ -31,6 +31,10 @@ impl Planner {
                 );
             }
             spec.nodes = nodes.map_or(spec.nodes, |nodes| nodes.try_into().unwrap_or(u32::MAX));
+            let api_servers = fields
+                .get("api_servers")
+                .and_then(|node| self.api_servers(node, scope));
+            spec.api_servers = api_servers.unwrap_or(spec.api_servers);
             let delay = fields
                 .get("ready_delay")
                 .and_then(|node| self.static_duration(node, scope));
@@ -61,6 +65,13 @@ impl Planner {
         }
         self.processes = sandbox::process_names(&spec);
         spec
+    }
+
+    fn api_servers(&mut self, node: &Node, scope: &Scope) -> Option<u32> {
+        let count = self.static_count(node, scope)?;
+        sandbox::api_server_count(&count.to_string())
+            .map_err(|limit| self.error(&node.span, limit))
+            .ok()
     }
 
     fn flags(&mut self, node: &Node, scope: &Scope) -> Vec<String> {

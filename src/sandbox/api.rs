@@ -13,10 +13,14 @@ use crate::cluster::with_causes;
 /// How long one step of the start may take. A loaded machine needs far more than an idle one.
 pub const PATIENCE: Duration = Duration::from_secs(180);
 
+pub const CRDS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
+
 /// An administrator's client of the API server and of the processes' health checks.
 pub struct Api {
     http: reqwest::Client,
     server: String,
+    /// Each API server's own address.
+    replicas: Vec<String>,
     token: String,
 }
 
@@ -44,7 +48,11 @@ where
 }
 
 impl Api {
-    pub fn new(server: &str, credentials: &Credentials) -> Result<Api, Error> {
+    pub fn new(
+        server: &str,
+        replicas: Vec<String>,
+        credentials: &Credentials,
+    ) -> Result<Api, Error> {
         let http = reqwest::Certificate::from_pem(credentials.ca_pem.as_bytes())
             .and_then(|ca| {
                 http_client()
@@ -57,17 +65,16 @@ impl Api {
         Ok(Api {
             http,
             server: server.to_owned(),
+            replicas,
             token: credentials.token.clone(),
         })
     }
 
-    /// Succeeds if the URL answers with success. Only the API server is shown the token.
+    /// Succeeds if the URL answers with success. Only API servers are shown the token.
     pub async fn probe(&self, url: &str) -> Result<(), String> {
-        if let Some(path) = url
-            .strip_prefix(&self.server)
-            .filter(|path| path.starts_with('/'))
-        {
-            return self.get(path).await.map(drop);
+        let is_under = |server| url.starts_with(&format!("{server}/"));
+        if self.replicas.iter().chain([&self.server]).any(is_under) {
+            return self.get_url(url).await.map(drop);
         }
         let reply = self
             .http
@@ -82,8 +89,17 @@ impl Api {
     }
 
     pub async fn get(&self, path: &str) -> Result<Json, String> {
+        self.get_url(&self.url(path)).await
+    }
+
+    /// The address of a path at the kubeconfig's server.
+    pub fn url(&self, path: &str) -> String {
+        format!("{}{path}", self.server)
+    }
+
+    async fn get_url(&self, url: &str) -> Result<Json, String> {
         accepted(
-            self.send(Method::GET, path, "application/json", String::new())
+            self.send(Method::GET, url, "application/json", String::new())
                 .await?,
         )
     }
@@ -91,7 +107,7 @@ impl Api {
     /// Creates an object from YAML or JSON, which the server parses. `None`: it exists already.
     pub async fn create(&self, path: &str, object: String) -> Result<Option<Json>, String> {
         match self
-            .send(Method::POST, path, "application/yaml", object)
+            .send(Method::POST, &self.url(path), "application/yaml", object)
             .await?
         {
             (StatusCode::CONFLICT, _) => Ok(None),
@@ -110,7 +126,7 @@ impl Api {
                 .collection(version, kind, text("/metadata/namespace"))
                 .await?;
             let path = format!("{collection}/{name}");
-            let target = format!("{path}?fieldManager=perfdsl-sandbox&force=true");
+            let target = self.url(&format!("{path}?fieldManager=perfdsl-sandbox&force=true"));
             let patch = || async {
                 let format = "application/apply-patch+yaml";
                 let reply = self
@@ -123,10 +139,15 @@ impl Api {
                     Ok(accepted(reply))
                 }
             };
-            until(patch).await??;
+            let applied = until(patch).await??;
             match kind {
-                "APIService" => self.await_condition(&path, "Available").await,
-                "CustomResourceDefinition" => self.await_condition(&path, "Established").await,
+                "APIService" => {
+                    self.await_condition(&path, "Available").await?;
+                    let spec = &applied["spec"];
+                    self.await_served(&spec["group"], &spec["version"], None)
+                        .await
+                }
+                "CustomResourceDefinition" => self.await_established(&applied).await,
                 _ => Ok(()),
             }
         };
@@ -146,6 +167,47 @@ impl Api {
             }
         })
         .await
+    }
+
+    /// Waits until every API server serves the kind of this CustomResourceDefinition.
+    pub async fn await_established(&self, crd: &Json) -> Result<(), String> {
+        let name = crd["metadata"]["name"].as_str().unwrap_or_default();
+        self.await_condition(&format!("{CRDS}/{name}"), "Established")
+            .await?;
+        let spec = &crd["spec"];
+        let versions = spec["versions"].as_array().into_iter().flatten();
+        for version in versions.filter(|version| version["served"] == true) {
+            let plural = Some(&spec["names"]["plural"]);
+            self.await_served(&spec["group"], &version["name"], plural)
+                .await?;
+        }
+        Ok(())
+    }
+
+    /// A condition is stored once for all API servers, but each learns of it in its own time. So
+    /// this waits until each one's discovery has the group's version, with `plural` if one is given.
+    async fn await_served(
+        &self,
+        group: &Json,
+        version: &Json,
+        plural: Option<&Json>,
+    ) -> Result<(), String> {
+        let [group, version] = [group, version].map(|text| text.as_str().unwrap_or_default());
+        for replica in &self.replicas {
+            let url = format!("{replica}/apis/{group}/{version}");
+            until(|| async {
+                let discovery = self.get_url(&url).await?;
+                let mut resources = discovery["resources"].as_array().into_iter().flatten();
+                match plural {
+                    Some(plural) if !resources.any(|resource| resource["name"] == *plural) => {
+                        Err(format!("`{url}` does not list {plural}"))
+                    }
+                    _ => Ok(()),
+                }
+            })
+            .await?;
+        }
+        Ok(())
     }
 
     async fn collection(
@@ -174,11 +236,11 @@ impl Api {
     async fn send(
         &self,
         method: Method,
-        path: &str,
+        url: &str,
         format: &str,
         body: String,
     ) -> Result<(StatusCode, Json), String> {
-        let request = self.http.request(method, format!("{}{path}", self.server));
+        let request = self.http.request(method, url);
         let request = request
             .bearer_auth(&self.token)
             .header("content-type", format);

@@ -4,9 +4,7 @@ use std::path::{Path, PathBuf};
 
 use regex::Regex;
 
-use super::api::Api;
-
-const PATH: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
+use super::api::{Api, CRDS};
 
 /// Creates the CRDs in these files and folders, and waits until they are served.
 pub async fn install(api: &Api, sources: &[PathBuf]) -> Result<(), String> {
@@ -30,12 +28,10 @@ pub async fn install(api: &Api, sources: &[PathBuf]) -> Result<(), String> {
 }
 
 async fn install_one(api: &Api, document: String) -> Result<(), String> {
-    let Some(created) = api.create(PATH, document).await? else {
-        return Ok(());
-    };
-    let name = created["metadata"]["name"].as_str().unwrap_or_default();
-    api.await_condition(&format!("{PATH}/{name}"), "Established")
-        .await
+    match api.create(CRDS, document).await? {
+        Some(created) => api.await_established(&created).await,
+        None => Ok(()),
+    }
 }
 
 /// The YAML documents that are CRDs, as text: they can run to megabytes, and the server parses them anyway.

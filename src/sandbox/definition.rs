@@ -13,10 +13,13 @@ use super::Error;
 static ADDONS: Dir = include_dir!("$CARGO_MANIFEST_DIR/fixtures/addons");
 static CORE: Dir = include_dir!("$CARGO_MANIFEST_DIR/fixtures/sandbox");
 
+pub const ETCD: &str = "etcd";
+pub const API_SERVER: &str = "kube-apiserver";
+
 /// The processes of every sandbox, in the order of their start.
 pub const CONTROL_PLANE: [&str; 5] = [
-    "etcd",
-    "kube-apiserver",
+    ETCD,
+    API_SERVER,
     "kube-controller-manager",
     "kube-scheduler",
     "kwok",
@@ -44,6 +47,9 @@ pub struct Definition {
     /// The folder that the file's relative paths start from.
     #[serde(skip)]
     pub here: PathBuf,
+    /// How many copies run behind a balancer, if more than one. Only the API server can have several.
+    #[serde(skip)]
+    pub replicas: Option<u32>,
 }
 
 /// What a process needs to serve profiles. It applies only if the scenario takes some.

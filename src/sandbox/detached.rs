@@ -13,6 +13,13 @@ const LINK: &str = "private";
 /// Beside the kubeconfig, since it holds the same token.
 const ENDPOINTS: &str = "endpoints.json";
 
+/// What [`ENDPOINTS`] holds.
+#[derive(serde::Serialize, serde::Deserialize)]
+struct Endpoints {
+    server: String,
+    replicas: IndexMap<String, Vec<Endpoint>>,
+}
+
 /// Starts a sandbox that runs until [`down`], and gives the path of its kubeconfig.
 pub async fn up(name: &str, spec: &Spec, overrides: &Overrides) -> Result<PathBuf, Error> {
     up_in(&home(name)?, spec, overrides).await
@@ -34,11 +41,19 @@ pub fn kubeconfig_of(name: &str) -> Result<PathBuf, Error> {
     }
 }
 
-/// Where each process serves its metrics, if this is a sandbox's kubeconfig and `server` its API server.
-pub fn processes_of(kubeconfig: &Path, server: &str) -> Option<IndexMap<String, Endpoint>> {
+/// Where each replica of each process serves its metrics, if this is a sandbox's kubeconfig and
+/// `server` its server.
+pub fn replicas_of(kubeconfig: &Path, server: &str) -> Option<IndexMap<String, Vec<Endpoint>>> {
     let saved = fs::read(kubeconfig.with_file_name(ENDPOINTS)).ok()?;
-    let endpoints: IndexMap<String, Endpoint> = serde_json::from_slice(&saved).ok()?;
-    (endpoints.get("kube-apiserver")?.url == server).then_some(endpoints)
+    let endpoints: Endpoints = serde_json::from_slice(&saved).ok()?;
+    (endpoints.server == server).then_some(endpoints.replicas)
+}
+
+/// As [`replicas_of`], with only the first replica of each process.
+pub fn processes_of(kubeconfig: &Path, server: &str) -> Option<IndexMap<String, Endpoint>> {
+    let first = |(name, all): (String, Vec<Endpoint>)| Some((name, all.into_iter().next()?));
+    let processes = replicas_of(kubeconfig, server)?.into_iter();
+    Some(processes.filter_map(first).collect())
 }
 
 fn home(name: &str) -> Result<PathBuf, Error> {
@@ -69,9 +84,11 @@ pub(super) async fn up_in(
 
     let sandbox = Sandbox::start(spec, overrides, &home.join("logs")).await?;
     let names = sandbox.versions.keys();
-    let endpoints: IndexMap<_, _> = names
-        .filter_map(|name| Some((name, sandbox.endpoint(name)?)))
-        .collect();
+    let replicas = names.map(|name| (name.clone(), sandbox.replicas(name)));
+    let endpoints = Endpoints {
+        server: sandbox.server.clone(),
+        replicas: replicas.filter(|(_, all)| !all.is_empty()).collect(),
+    };
     let path = sandbox.kubeconfig.with_file_name(ENDPOINTS);
     fs::write(&path, serde_json::json!(endpoints).to_string()).map_err(at(&path))?;
     let Sandbox {

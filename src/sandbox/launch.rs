@@ -15,13 +15,20 @@ use super::{Error, Spec};
 pub struct Surroundings {
     pub folder: PathBuf,
     pub ca_bundle: String,
-    /// By process, then by the port's name.
-    pub ports: BTreeMap<String, BTreeMap<String, u16>>,
+    /// By process. Those of a process with replicas are its balancer's.
+    pub ports: BTreeMap<String, NamedPorts>,
+    /// By process, each replica's own ports.
+    pub replica_ports: BTreeMap<String, Vec<NamedPorts>>,
 }
+
+pub type NamedPorts = BTreeMap<String, u16>;
 
 /// One process, with no template left in it.
 pub struct Launch {
+    /// Its definition's name.
     pub name: String,
+    /// The same, with a number if it is one of several replicas: `kube-apiserver-2`.
+    pub instance: String,
     pub dir: PathBuf,
     pub files: IndexMap<String, String>,
     pub args: Vec<String>,
@@ -41,22 +48,59 @@ pub struct Launch {
 /// What `{{ node }}` renders as, until there is a node.
 pub const NODE: &str = "<node>";
 
+impl Launch {
+    pub fn is_addon(&self) -> bool {
+        !CONTROL_PLANE.contains(&self.name.as_str())
+    }
+}
+
 impl Surroundings {
+    /// Takes from `claim` every port that the definitions name.
+    pub fn new(
+        definitions: &[Definition],
+        folder: PathBuf,
+        ca_bundle: String,
+        mut claim: impl FnMut() -> Result<u16, Error>,
+    ) -> Result<Surroundings, Error> {
+        let (mut ports, mut replica_ports) = (BTreeMap::new(), BTreeMap::new());
+        for definition in definitions {
+            let mut claim_all = || -> Result<NamedPorts, Error> {
+                let names = definition.ports.iter();
+                names.map(|name| Ok((name.clone(), claim()?))).collect()
+            };
+            ports.insert(definition.name.clone(), claim_all()?);
+            if let Some(count) = definition.replicas {
+                let each = (0..count).map(|_| claim_all());
+                replica_ports.insert(definition.name.clone(), each.collect::<Result<_, _>>()?);
+            }
+        }
+        Ok(Surroundings {
+            folder,
+            ca_bundle,
+            ports,
+            replica_ports,
+        })
+    }
+
     /// Made-up values, with which templates can be checked offline.
     pub fn stand_in(definitions: &[Definition]) -> Surroundings {
-        let ports = |d: &Definition| d.ports.iter().map(|name| (name.clone(), 1)).collect();
-        Surroundings {
-            folder: "/sandbox".into(),
-            ca_bundle: "Y2E=".into(),
-            ports: definitions
-                .iter()
-                .map(|d| (d.name.clone(), ports(d)))
-                .collect(),
+        Surroundings::new(definitions, "/sandbox".into(), "Y2E=".into(), || Ok(1))
+            .expect("a made-up port is always free")
+    }
+
+    /// The name and ports of each copy of a process.
+    fn instances(&self, process: &str) -> Vec<(String, &NamedPorts)> {
+        match self.replica_ports.get(process) {
+            Some(replicas) => {
+                let names = (1..).map(|number| format!("{process}-{number}"));
+                names.zip(replicas).collect()
+            }
+            None => vec![(process.to_owned(), &self.ports[process])],
         }
     }
 }
 
-/// One launch for each definition, in their order.
+/// One launch for each definition, or for each of its replicas, in their order.
 pub fn render(
     definitions: &[Definition],
     spec: &Spec,
@@ -64,11 +108,13 @@ pub fn render(
 ) -> Result<Vec<Launch>, Error> {
     let mut launches = Vec::new();
     for definition in definitions {
-        let launch = render_one(definition, spec, surroundings);
-        launches.push(launch.map_err(|cause| Error::Definition {
-            name: definition.name.clone(),
-            cause,
-        })?);
+        for (instance, ports) in surroundings.instances(&definition.name) {
+            let launch = render_one(definition, instance, ports, spec, surroundings);
+            launches.push(launch.map_err(|cause| Error::Definition {
+                name: definition.name.clone(),
+                cause,
+            })?);
+        }
     }
     let from_addons: Vec<_> = launches.iter().flat_map(|l| l.flags.clone()).collect();
     for launch in &mut launches {
@@ -82,7 +128,8 @@ pub fn render(
         ));
         launch.args.extend(users);
     }
-    for (launch, request) in launches[CONTROL_PLANE.len()..].iter_mut().zip(&spec.addons) {
+    let addons = launches.iter_mut().filter(|launch| launch.is_addon());
+    for (launch, request) in addons.zip(&spec.addons) {
         launch.env.extend(request.env.clone());
     }
     Ok(launches)
@@ -102,6 +149,8 @@ fn same_flag(one: &str, other: &str) -> bool {
 
 fn render_one(
     definition: &Definition,
+    instance: String,
+    own_ports: &NamedPorts,
     spec: &Spec,
     surroundings: &Surroundings,
 ) -> Result<Launch, String> {
@@ -109,8 +158,9 @@ fn render_one(
         folder,
         ca_bundle,
         ports,
+        ..
     } = surroundings;
-    let dir = folder.join("processes").join(&definition.name);
+    let dir = folder.join("processes").join(&instance);
     let inputs = definition.inputs.iter();
     let inputs: IndexMap<_, _> = inputs
         .map(|(key, input)| (key, input.default.as_deref().unwrap_or("input")))
@@ -122,7 +172,7 @@ fn render_one(
         "kubeconfig": folder.join("kubeconfig").to_string_lossy(),
         "tls": folder.join("tls").to_string_lossy(),
         "ca_bundle": ca_bundle,
-        "ports": ports[&definition.name],
+        "ports": own_ports,
         "all_ports": ports,
         "inputs": inputs,
         "profiled": profiled,
@@ -168,6 +218,7 @@ fn render_one(
     }
     Ok(Launch {
         name: definition.name.clone(),
+        instance,
         dir,
         files: map("files", &definition.files)?,
         args,

@@ -5,12 +5,14 @@
 //! ([`launch`]), and the processes started ([`startup`]) under a [`guard`] that ends them.
 
 mod api;
+mod balancer;
 mod crds;
 mod credentials;
 mod definition;
 mod detached;
 mod error;
 mod guard;
+mod identity;
 mod install;
 mod launch;
 mod nodes;
@@ -23,18 +25,21 @@ pub mod testing;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
 
+pub use balancer::Balancer;
 pub use detached::{down, kubeconfig_of, processes_of, up};
 pub use error::Error;
 pub use install::cache_folder;
-pub use spec::{AddonRequest, Overrides, Spec, check, check_overrides, has_process, process_names};
+pub use spec::{
+    AddonRequest, Overrides, Spec, api_server_count, check, check_overrides, has_process,
+    process_names,
+};
 
 use credentials::Credentials;
-use definition::Definition;
+use definition::{API_SERVER, Definition};
 use guard::Guard;
 use launch::{Launch, Surroundings};
 use ports::Ports;
@@ -47,6 +52,8 @@ pub struct Sandbox {
     guard: Guard,
     _ports: Ports,
     kubeconfig: PathBuf,
+    /// The kubeconfig's server: the API server, or the balancer in front of several.
+    server: String,
     credentials: Credentials,
     launches: Vec<Launch>,
     versions: IndexMap<String, String>,
@@ -67,9 +74,10 @@ impl Sandbox {
     pub async fn start(spec: &Spec, overrides: &Overrides, logs: &Path) -> Result<Sandbox, Error> {
         let definitions = spec::resolve(spec, overrides)?;
         let installer = install::Installer::from_environment()?;
-        let mut installed = Vec::new();
+        let mut installed = IndexMap::new();
         for definition in &definitions {
-            installed.push(installer.provide(definition).await?);
+            let files = installer.provide(definition).await?;
+            installed.insert(definition.name.clone(), files);
         }
 
         let versions = versions(&definitions)?;
@@ -77,22 +85,24 @@ impl Sandbox {
         let guard = Guard::new(&std::env::temp_dir())?;
         let credentials = Credentials::generate(&guard.folder().join("tls"))?;
         let mut ports = Ports::default();
-        let surroundings = Surroundings {
-            folder: guard.folder().to_owned(),
-            ca_bundle: credentials.ca_bundle(),
-            ports: claim_ports(&definitions, &mut ports)?,
-        };
-        let server = format!(
-            "https://127.0.0.1:{}",
-            surroundings.ports["kube-apiserver"]["https"]
-        );
+        let (folder, ca_bundle) = (guard.folder().to_owned(), credentials.ca_bundle());
+        let surroundings = Surroundings::new(&definitions, folder, ca_bundle, || ports.claim())?;
+        let port = surroundings.ports[API_SERVER]["https"];
+        let balancer = surroundings.replica_ports.get(API_SERVER).map(|replicas| {
+            let backends = replicas.iter().map(|ports| ports["https"]).collect();
+            Balancer { port, backends }
+        });
+        let server = format!("https://127.0.0.1:{port}");
         let kubeconfig = guard.folder().join("kubeconfig");
         credentials.write_kubeconfig(&kubeconfig, &server)?;
         let launches = launch::render(&definitions, spec, &surroundings)?;
+        let api_servers = launches.iter().filter(|launch| launch.name == API_SERVER);
+        let replicas = api_servers.filter_map(|l| l.endpoint.clone()).collect();
 
         let startup = startup::Startup {
             guard: &guard,
-            api: &api::Api::new(&server, &credentials)?,
+            api: &api::Api::new(&server, replicas, &credentials)?,
+            balancer,
             launches: &launches,
             installed: &installed,
             kubeconfig: &kubeconfig,
@@ -105,6 +115,7 @@ impl Sandbox {
             guard,
             _ports: ports,
             kubeconfig,
+            server,
             credentials,
             launches,
             versions,
@@ -121,28 +132,36 @@ impl Sandbox {
         self.versions.clone()
     }
 
-    /// Where a process serves its metrics. Its name may lack the `kube-`.
+    /// Where each replica of a process serves its metrics. Its name may lack the `kube-`.
+    pub fn replicas(&self, process: &str) -> Vec<Endpoint> {
+        let urls = self.launches_of(process).flat_map(|l| &l.endpoint);
+        urls.map(|url| self.reach(url)).collect()
+    }
+
+    /// Where the first replica of a process serves its metrics.
     pub fn endpoint(&self, process: &str) -> Option<Endpoint> {
-        self.serving(process, |launch| &launch.endpoint)
+        self.replicas(process).into_iter().next()
     }
 
-    /// Where a process serves its profiles, if not beside its metrics.
+    /// Where a process serves its profiles. It is always the first replica, so that they compare.
     pub fn pprof(&self, process: &str) -> Option<Endpoint> {
-        self.serving(process, |launch| &launch.pprof)
+        let launch = self.launches_of(process).next()?;
+        let url = launch.pprof.as_ref().or(launch.endpoint.as_ref())?;
+        Some(self.reach(url))
     }
 
-    fn serving(&self, process: &str, url: fn(&Launch) -> &Option<String>) -> Option<Endpoint> {
-        let launch = self
-            .launches
-            .iter()
-            .find(|l| l.name == spec::full_name(process))?;
-        let url = url(launch).clone()?;
+    fn launches_of(&self, process: &str) -> impl Iterator<Item = &Launch> {
+        let name = spec::full_name(process);
+        self.launches.iter().filter(move |l| l.name == name)
+    }
+
+    fn reach(&self, url: &str) -> Endpoint {
         let secure = url.starts_with("https:");
-        Some(Endpoint {
-            url,
+        Endpoint {
+            url: url.to_owned(),
             token: secure.then(|| self.credentials.token.clone()),
             ca_pem: secure.then(|| self.credentials.ca_pem.clone()),
-        })
+        }
     }
 
     /// Resolves when a process exits, with its name and the end of its log.
@@ -157,25 +176,13 @@ impl Sandbox {
     }
 }
 
-fn claim_ports(
-    definitions: &[Definition],
-    ports: &mut Ports,
-) -> Result<BTreeMap<String, BTreeMap<String, u16>>, Error> {
-    let mut claimed = BTreeMap::new();
-    for definition in definitions {
-        let own = definition
-            .ports
-            .iter()
-            .map(|name| Ok((name.clone(), ports.claim()?)));
-        claimed.insert(definition.name.clone(), own.collect::<Result<_, Error>>()?);
-    }
-    Ok(claimed)
-}
-
 fn versions(definitions: &[Definition]) -> Result<IndexMap<String, String>, Error> {
     let mut versions = IndexMap::new();
     for definition in definitions {
         versions.insert(definition.name.clone(), version(definition));
+        if let Some(count) = definition.replicas {
+            versions.insert(format!("{}.replicas", definition.name), count.to_string());
+        }
         // A new build is often at the same path.
         if let Some(path) = &definition.program.path {
             let sum = install::checksum(path).map_err(error::at(path))?;

@@ -8,13 +8,17 @@ use std::time::Duration;
 use indexmap::IndexMap;
 
 use super::Error;
-use super::definition::{CONTROL_PLANE, Crds, Definition, is_version, unknown};
+use super::definition::{API_SERVER, CONTROL_PLANE, Crds, Definition, is_version, unknown};
 use super::launch::{self, Surroundings};
+
+/// Each takes some 300 MiB and seconds to start, and few clusters have more.
+const MAX_API_SERVERS: u32 = 5;
 
 /// A scenario's `sandbox`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Spec {
     pub nodes: u32,
+    pub api_servers: u32,
     pub ready_delay: Duration,
     /// By process: flags that replace its defaults of the same name.
     pub flags: IndexMap<String, Vec<String>>,
@@ -38,12 +42,21 @@ impl Default for Spec {
     fn default() -> Spec {
         Spec {
             nodes: 3,
+            api_servers: 1,
             ready_delay: Duration::ZERO,
             flags: IndexMap::new(),
             addons: Vec::new(),
             profiled: HashSet::new(),
         }
     }
+}
+
+/// Reads a number of API servers.
+pub fn api_server_count(text: &str) -> Result<u32, String> {
+    let count = text.parse().ok();
+    count
+        .filter(|count| (1..=MAX_API_SERVERS).contains(count))
+        .ok_or_else(|| format!("a sandbox has from 1 to {MAX_API_SERVERS} API servers"))
 }
 
 /// Every mistake in the spec and its add-on files.
@@ -111,6 +124,9 @@ fn load(spec: &Spec) -> (Vec<Definition>, Vec<Error>) {
     static CORE: LazyLock<Vec<Definition>> =
         LazyLock::new(|| CONTROL_PLANE.map(Definition::core).into());
     let mut definitions = CORE.clone();
+    for definition in definitions.iter_mut().filter(|d| d.name == API_SERVER) {
+        definition.replicas = Some(spec.api_servers).filter(|count| *count > 1);
+    }
     let mut mistakes = Vec::new();
     for request in &spec.addons {
         match Definition::addon(&request.name) {
@@ -158,11 +174,16 @@ fn apply(definitions: &mut [Definition], key: &str, value: &str) -> Result<(), S
                 ..Crds::default()
             };
         }
+        "replicas" if definition.name == API_SERVER => {
+            definition.replicas = Some(api_server_count(value)?).filter(|count| *count > 1);
+        }
         _ => match definition.inputs.get_mut(input) {
             Some(input) => input.default = Some(value.to_owned()),
             None => {
                 let inputs = definition.inputs.keys().map(String::as_str);
-                let known: Vec<&str> = inputs.chain(["crds"]).collect();
+                let is_api_server = definition.name == API_SERVER;
+                let built_in = if is_api_server { "replicas" } else { "crds" };
+                let known: Vec<&str> = inputs.chain([built_in]).collect();
                 return Err(unknown("input", input, &known));
             }
         },

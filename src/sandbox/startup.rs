@@ -5,29 +5,31 @@ use std::process::Command;
 use std::time::Duration;
 
 use futures::future::{select_all, try_join_all};
+use indexmap::IndexMap;
 use serde_json::Value as Json;
 use tokio::time::{Instant, sleep_until};
 
 use super::api::{Api, PATIENCE, until};
-use super::definition::CONTROL_PLANE;
+use super::balancer::{self, Balancer};
+use super::definition::{API_SERVER, ETCD};
 use super::error::{Error, at};
 use super::guard::Guard;
 use super::install::Installed;
 use super::launch::Launch;
 use super::process::Process;
-use super::{crds, nodes};
+use super::{crds, identity, nodes};
 
-const ETCD: usize = 0;
-const API_SERVER: usize = 1;
 /// While a CRD is younger, the API server holds back each create of its kind, which would be timed.
 const YOUNG_CRD: Duration = Duration::from_secs(2);
 
-/// Everything that a start needs. `launches` and `installed` run in parallel, control plane first.
+/// Everything that a start needs.
 pub struct Startup<'a> {
     pub guard: &'a Guard,
     pub api: &'a Api,
+    /// Present if there are several API servers.
+    pub balancer: Option<Balancer>,
     pub launches: &'a [Launch],
-    pub installed: &'a [Installed],
+    pub installed: &'a IndexMap<String, Installed>,
     pub kubeconfig: &'a Path,
     pub logs: &'a Path,
     pub nodes: u32,
@@ -37,28 +39,45 @@ impl Startup<'_> {
     /// Starts every process, and returns once the cluster is usable.
     pub async fn run(&self) -> Result<Vec<Process>, Error> {
         self.write_files()?;
-        let mut processes = Vec::new();
+        let is_server = |launch: &&Launch| [ETCD, API_SERVER].contains(&launch.name.as_str());
+        let (servers, clients): (Vec<_>, Vec<_>) = self.launches.iter().partition(is_server);
         // A client that finds its server absent backs off for longer than the server takes to start.
-        for index in [ETCD, API_SERVER] {
-            processes.push(self.spawn(index)?);
-            unless_one_dies(&processes, self.await_ready(index, &processes[index])).await?;
-        }
+        let mut processes = self.start_servers(&servers).await?;
         // The garbage collector looks for new kinds only every 30 s, so the CRDs go in before it starts.
         unless_one_dies(&processes, self.prepare()).await?;
         let prepared = Instant::now();
-        let rest = API_SERVER + 1..self.launches.len();
-        for index in rest.clone() {
-            processes.push(self.spawn(index)?);
+        let first_client = processes.len();
+        for launch in &clients {
+            processes.push(self.spawn(launch, false)?);
         }
-        let ready = try_join_all(rest.map(|index| self.await_ready(index, &processes[index])));
+        let started = clients.iter().zip(&processes[first_client..]);
+        let ready =
+            try_join_all(started.map(|(launch, process)| self.await_ready(launch, process)));
         let usable = async {
             nodes::await_usable(self.api, self.nodes)
                 .await
                 .map_err(Error::Setup)
         };
         unless_one_dies(&processes, async { tokio::try_join!(ready, usable) }).await?;
-        if self.launches.len() > CONTROL_PLANE.len() {
+        if self.launches.iter().any(Launch::is_addon) {
             sleep_until(prepared + YOUNG_CRD).await;
+        }
+        Ok(processes)
+    }
+
+    /// Starts etcd, each API server and their balancer, each once the one before it is ready.
+    async fn start_servers(&self, servers: &[&Launch]) -> Result<Vec<Process>, Error> {
+        let own_hostnames = self.balancer.is_some()
+            && identity::can_set_hostname(&self.installed[API_SERVER].binary);
+        let mut processes = Vec::new();
+        for (index, launch) in servers.iter().enumerate() {
+            processes.push(self.spawn(launch, own_hostnames && launch.name == API_SERVER)?);
+            unless_one_dies(&processes, self.await_ready(launch, &processes[index])).await?;
+        }
+        if let Some(balancer) = &self.balancer {
+            processes.push(self.spawn_as(balancer::NAME, &mut balancer.command()?)?);
+            let (url, process) = (self.api.url("/readyz"), &processes[servers.len()]);
+            unless_one_dies(&processes, self.await_success(&url, process)).await?;
         }
         Ok(processes)
     }
@@ -75,9 +94,12 @@ impl Startup<'_> {
         Ok(())
     }
 
-    fn spawn(&self, index: usize) -> Result<Process, Error> {
-        let launch = &self.launches[index];
-        let mut command = Command::new(&self.installed[index].binary);
+    fn spawn(&self, launch: &Launch, own_hostname: bool) -> Result<Process, Error> {
+        let binary = &self.installed[&launch.name].binary;
+        let mut command = match own_hostname {
+            true => identity::with_hostname(&launch.instance, binary),
+            false => Command::new(binary),
+        };
         // Controllers take settings from the environment, and a result must not depend on the shell.
         let inherited = ["PATH", "HOME"]
             .into_iter()
@@ -90,18 +112,17 @@ impl Startup<'_> {
             .env("TMPDIR", &launch.dir)
             .env("KUBECONFIG", self.kubeconfig)
             .envs(&launch.env);
-        let log = self.logs.join(format!("{}.log", launch.name));
-        Process::spawn(&launch.name, &mut command, self.guard, &log)
+        self.spawn_as(&launch.instance, &mut command)
+    }
+
+    fn spawn_as(&self, name: &str, command: &mut Command) -> Result<Process, Error> {
+        let log = self.logs.join(format!("{name}.log"));
+        Process::spawn(name, command, self.guard, &log)
     }
 
     async fn prepare(&self) -> Result<(), Error> {
-        for (launch, installed) in self
-            .launches
-            .iter()
-            .zip(self.installed)
-            .skip(CONTROL_PLANE.len())
-        {
-            crds::install(self.api, &installed.crds)
+        for launch in self.launches.iter().filter(|launch| launch.is_addon()) {
+            crds::install(self.api, &self.installed[&launch.name].crds)
                 .await
                 .map_err(blame(launch))?;
             self.apply(launch, &launch.before).await?;
@@ -111,18 +132,21 @@ impl Startup<'_> {
             .map_err(Error::Setup)
     }
 
-    async fn await_ready(&self, index: usize, process: &Process) -> Result<(), Error> {
-        let launch = &self.launches[index];
+    async fn await_ready(&self, launch: &Launch, process: &Process) -> Result<(), Error> {
         if let Some(url) = &launch.ready {
-            until(|| self.api.probe(url)).await.map_err(|cause| {
-                process.failure(format!(
-                    "was not ready after {}s ({cause})",
-                    PATIENCE.as_secs()
-                ))
-            })?;
+            self.await_success(url, process).await?;
         }
-        tracing::debug!(name = launch.name, "ready");
+        tracing::debug!(name = launch.instance, "ready");
         self.apply(launch, &launch.after).await
+    }
+
+    async fn await_success(&self, url: &str, process: &Process) -> Result<(), Error> {
+        until(|| self.api.probe(url)).await.map_err(|cause| {
+            process.failure(format!(
+                "was not ready after {}s ({cause})",
+                PATIENCE.as_secs()
+            ))
+        })
     }
 
     async fn apply(&self, launch: &Launch, objects: &[Json]) -> Result<(), Error> {

@@ -6,11 +6,8 @@ use super::*;
 const PODS: &str = "/api/v1/namespaces/default/pods";
 
 fn api(sandbox: &Sandbox) -> Api {
-    Api::new(
-        &sandbox.endpoint("apiserver").unwrap().url,
-        &sandbox.credentials,
-    )
-    .unwrap()
+    let replicas = vec![sandbox.server.clone()];
+    Api::new(&sandbox.server, replicas, &sandbox.credentials).unwrap()
 }
 
 fn with_addons(names: &[&str]) -> Spec {
@@ -74,7 +71,7 @@ async fn pods_start_and_jobs_complete() {
 #[tokio::test]
 async fn every_endpoint_serves_metrics() {
     for name in process_names(&Spec::default()) {
-        let endpoint = testing::sandbox().endpoint(&name).unwrap();
+        let endpoint = testing::sandbox().replicas(&name).remove(0);
         let ca = endpoint
             .ca_pem
             .map(|pem| reqwest::Certificate::from_pem(pem.as_bytes()).unwrap());

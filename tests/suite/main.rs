@@ -1,5 +1,6 @@
 //! Black-box tests of the `perfdsl` program. They are one binary, so that they link once and share a cluster.
 
+mod api_servers;
 mod compare;
 mod docs;
 mod files;

@@ -13,6 +13,7 @@ variant_env: {name: EVERY_KEY_VARIANT, prefix: p}
 timeout: 1h
 sandbox:
   nodes: 1
+  api_servers: 2
   ready_delay: 1s
   flags: {etcd: [--a=b], kwok: {a: b}}
   addons: [{name: karpenter, env: {A: b}}]

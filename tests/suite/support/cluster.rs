@@ -11,19 +11,19 @@ use tokio::runtime::Runtime;
 use super::case::program;
 use super::{Case, Running};
 
-/// A run that lends out its sandbox for as long as the test process lives, however that ends.
+/// A run that lends out its sandbox until its folder is removed, or the test process ends in any way.
 const HOLDER: &str = r#"
     name: SharedCluster
     timeout: 24h
-    sandbox: {nodes: 30}
+    sandbox: SETTINGS
     phases:
       - phase: lend
         steps:
-          - exec: [sh, -c, 'cp "$KUBECONFIG" draft && mv draft kubeconfig && while kill -0 "$TESTS"; do sleep 0.2; done']
+          - exec: [sh, -c, 'cp "$KUBECONFIG" draft && mv draft kubeconfig && while [ -e kubeconfig ] && kill -0 "$TESTS"; do sleep 0.2; done']
             timeout: 23h
 "#;
 
-static SHARED: LazyLock<Cluster> = LazyLock::new(Cluster::start);
+static SHARED: LazyLock<Cluster> = LazyLock::new(|| Cluster::start("{nodes: 30}"));
 
 /// A sandbox of 30 nodes, started on first use. Give cluster-wide objects [`unique`] names.
 pub fn cluster() -> &'static Cluster {
@@ -40,12 +40,14 @@ pub struct Cluster {
     kubeconfig: PathBuf,
     client: kube::Client,
     runtime: Runtime,
-    _holder: Running,
+    _holder: Option<Running>,
 }
 
 impl Cluster {
-    fn start() -> Cluster {
-        let case = Case::new(HOLDER).env("TESTS", std::process::id().to_string());
+    /// A sandbox that ends when it is dropped. `settings` is a scenario's `sandbox`, on one line.
+    pub fn start(settings: &str) -> Cluster {
+        let case = Case::new(&HOLDER.replace("SETTINGS", settings))
+            .env("TESTS", std::process::id().to_string());
         let mut command = case.command("sh");
         // A static is never dropped, so the shell removes the folder. Its own group spares it Ctrl-C.
         let script = r#""$0" run --sandbox scenario.yaml; rm -rf "$1""#;
@@ -56,13 +58,19 @@ impl Cluster {
             .process_group(0);
         let mut holder = Running::start(&mut command, case.clone());
         holder.wait_for_file("kubeconfig");
+        Cluster {
+            _holder: Some(holder),
+            ..Cluster::connect(case.path("kubeconfig"))
+        }
+    }
 
+    /// A cluster that is up already.
+    pub fn connect(kubeconfig: PathBuf) -> Cluster {
         #[expect(
             deprecated,
             reason = "kube is built with ring, and two providers clash"
         )]
         let _ = rustls::crypto::ring::default_provider().install_default();
-        let kubeconfig = case.path("kubeconfig");
         let runtime = Runtime::new().unwrap();
         let client = runtime.block_on(async {
             let file = Kubeconfig::read_from(&kubeconfig).unwrap();
@@ -74,7 +82,7 @@ impl Cluster {
             kubeconfig,
             client,
             runtime,
-            _holder: holder,
+            _holder: None,
         }
     }
 
@@ -86,6 +94,14 @@ impl Cluster {
     #[track_caller]
     pub fn get(&self, path: &str) -> Option<Json> {
         self.send("GET", path, None)
+    }
+
+    /// What is not JSON, such as metrics or a log.
+    #[track_caller]
+    pub fn text(&self, path: &str) -> String {
+        let request = http::Request::get(path).body(vec![]).unwrap();
+        let reply = self.runtime.block_on(self.client.request_text(request));
+        reply.expect(path)
     }
 
     /// The items of a collection.

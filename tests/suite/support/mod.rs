@@ -5,5 +5,5 @@ mod cluster;
 mod process;
 
 pub use case::{Case, program, repository};
-pub use cluster::{cluster, unique};
+pub use cluster::{Cluster, cluster, unique};
 pub use process::{Outcome, Running, eventually};
