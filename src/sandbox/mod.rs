@@ -75,7 +75,10 @@ impl Sandbox {
         let definitions = spec::resolve(spec, overrides)?;
         let installer = install::Installer::from_environment()?;
         let mut installed = IndexMap::new();
-        for definition in &definitions {
+        // Where Kubernetes has no build, say so before spending minutes on etcd's.
+        let (first, rest): (Vec<_>, Vec<_>) =
+            definitions.iter().partition(|d| d.name == API_SERVER);
+        for definition in first.into_iter().chain(rest) {
             let files = installer.provide(definition).await?;
             installed.insert(definition.name.clone(), files);
         }

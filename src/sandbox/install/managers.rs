@@ -113,6 +113,19 @@ pub async fn go_copy(
     Ok(())
 }
 
+/// Whether this Go is `version` or later. One that cannot tell its version is not.
+pub async fn go_is_at_least(go: &Path, version: &str) -> bool {
+    let numbers = |text: &str| -> Vec<u32> {
+        let parts = text.split(|c: char| !c.is_ascii_digit());
+        parts.filter_map(|part| part.parse().ok()).collect()
+    };
+    let mut command = tokio::process::Command::new(go);
+    // Outside any module, whose `go` line could choose another toolchain.
+    let output = command.args(["env", "GOVERSION"]).current_dir("/").output();
+    (output.await)
+        .is_ok_and(|own| numbers(&String::from_utf8_lossy(&own.stdout)) >= numbers(version))
+}
+
 fn go_command(go: &Path, staging: &Staging) -> Command {
     let mut command = Command::new(go);
     command

@@ -10,7 +10,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use super::Error;
-use super::definition::Definition;
+use super::definition::{Definition, Download, GoPackage, Program};
 use super::spec::variable;
 use cache::Staging;
 
@@ -29,6 +29,22 @@ pub struct Installer {
 pub struct Installed {
     pub binary: PathBuf,
     pub crds: Vec<PathBuf>,
+}
+
+/// One way to get a program.
+enum Way<'a> {
+    /// With this client, from this package.
+    Conda(&'a Path, &'a str),
+    Go(Toolchain<'a>, &'a GoPackage),
+    Download(&'a Download),
+}
+
+/// Which Go to use.
+#[derive(Clone, Copy)]
+enum Toolchain<'a> {
+    OnPath(&'a Path),
+    /// The one in `fixtures/sandbox/go.yaml`, which is installed when it is first needed.
+    Pinned,
 }
 
 /// The folder in which perfdsl keeps programs between runs.
@@ -90,30 +106,74 @@ impl Installer {
             download::arch()
         ));
         let binary = Path::new("bin").join(name);
-        if let Some(staging) = Staging::unless_cached(&entry, std::slice::from_ref(&binary)).await?
-        {
-            let download = program.download.as_ref().filter(|d| download::fits(d));
-            if let (Some(package), Some(conda)) = (&program.conda, &self.conda) {
-                managers::conda_install(conda, package, name, version, &staging).await?;
-            } else if let Some(package) = &program.go
-                && (self.go.is_some() || download.is_none())
-            {
-                managers::go_install(&self.go().await?, package, name, version, &staging).await?;
-            } else if let Some(download) = download {
-                download::install(download, self.mirror.as_deref(), name, version, &staging)
-                    .await?;
-            } else {
-                let os = download::os();
-                return Err(match program.conda {
-                    Some(_) => {
-                        format!("it has no download for {os}; install micromamba, mamba or conda")
-                    }
-                    None => format!("it has no download for {os}"),
-                });
-            }
-            staging.commit()?;
+        let contents = std::slice::from_ref(&binary);
+        if !entry.join(&binary).exists() {
+            let ways = self.ways(program).await;
+            let attempt = async |way: &Way, staging: &Staging| match *way {
+                Way::Conda(conda, package) => {
+                    managers::conda_install(conda, package, name, version, staging).await
+                }
+                Way::Go(go, package) => {
+                    managers::go_install(&self.go(go).await?, package, name, version, staging).await
+                }
+                Way::Download(download) => {
+                    download::install(download, self.mirror.as_deref(), name, version, staging)
+                        .await
+                }
+            };
+            let filled = fill(&entry, contents, &ways, attempt).await;
+            filled.map_err(|failures| self.dead_end(program, failures))?;
         }
         Ok(entry.join(binary))
+    }
+
+    /// The ways that this machine has to get a program, in the order in which they are tried.
+    async fn ways<'a>(&'a self, program: &'a Program) -> Vec<Way<'a>> {
+        let mut ways = Vec::new();
+        if let (Some(conda), Some(package)) = (&self.conda, &program.conda) {
+            ways.push(Way::Conda(conda, package));
+        }
+        let mut download = program.download.iter().filter(|d| download::fits(d));
+        if let Some(package) = &program.go {
+            for go in self.toolchains().await {
+                // A download is quicker than installing Go and building.
+                if let Toolchain::Pinned = go {
+                    ways.extend(download.next().map(Way::Download));
+                }
+                ways.push(Way::Go(go, package));
+            }
+        }
+        ways.extend(download.map(Way::Download));
+        ways
+    }
+
+    /// The user's Go, and the pinned one unless the user's is at least as new.
+    async fn toolchains(&self) -> Vec<Toolchain<'_>> {
+        let Some(go) = &self.go else {
+            return vec![Toolchain::Pinned];
+        };
+        match managers::go_is_at_least(go, &Definition::core("go").program.version).await {
+            true => vec![Toolchain::OnPath(go)],
+            false => vec![Toolchain::OnPath(go), Toolchain::Pinned],
+        }
+    }
+
+    /// How each way failed, and which ways this machine lacks.
+    fn dead_end(&self, program: &Program, mut failures: Vec<String>) -> String {
+        if !program.download.as_ref().is_some_and(download::fits) && program.go.is_none() {
+            let platform = format!("{}/{}", download::os(), download::arch());
+            failures.push(match (&program.conda, &self.conda) {
+                (Some(_), None) => format!(
+                    "it has no download for {platform}; install micromamba, mamba or conda, \
+                     in case conda-forge has a build"
+                ),
+                _ => format!(
+                    "it has no download for {platform}, so this sandbox cannot be installed here; \
+                     use a Linux machine, or another cluster with `--kubeconfig`"
+                ),
+            });
+        }
+        failures.join("\n")
     }
 
     /// Copies folders of CRDs out of the program's Go module, which Go may evict at any time.
@@ -130,30 +190,52 @@ impl Installer {
         };
         let entry = self.cache.join(format!("{name}-{}-crds", program.version));
         let folders: Vec<PathBuf> = crds.module.iter().map(PathBuf::from).collect();
-        if let Some(staging) = Staging::unless_cached(&entry, &folders).await? {
-            managers::go_copy(
-                &self.go().await?,
-                module,
-                &program.version,
-                &folders,
-                &staging,
-            )
-            .await?;
-            staging.commit()?;
+        if !folders.iter().all(|folder| entry.join(folder).exists()) {
+            let attempt = async |go: &Toolchain, staging: &Staging| {
+                let go = self.go(*go).await?;
+                managers::go_copy(&go, module, &program.version, &folders, staging).await
+            };
+            let filled = fill(&entry, &folders, &self.toolchains().await, attempt).await;
+            filled.map_err(|failures| failures.join("\n"))?;
         }
         Ok(folders.iter().map(|folder| entry.join(folder)).collect())
     }
 
-    async fn go(&self) -> Result<PathBuf, String> {
-        if let Some(go) = &self.go {
-            return Ok(go.clone());
+    async fn go(&self, toolchain: Toolchain<'_>) -> Result<PathBuf, String> {
+        if let Toolchain::OnPath(go) = toolchain {
+            return Ok(go.to_owned());
         }
-        let toolchain = Definition::core("go");
-        let installed = Box::pin(self.binary(&toolchain)).await;
+        let pinned = Definition::core("go");
+        let installed = Box::pin(self.binary(&pinned)).await;
         installed.map_err(|cause| {
-            format!("it needs Go, which is not on `PATH` and did not install: {cause}")
+            let version = &pinned.program.version;
+            format!("Go {version} is not on `PATH`, and did not install: {cause}")
         })
     }
+}
+
+/// Fills a cache entry by the first of `ways` that works, or gives the failure of each.
+async fn fill<W>(
+    entry: &Path,
+    contents: &[PathBuf],
+    ways: &[W],
+    attempt: impl AsyncFn(&W, &Staging) -> Result<(), String>,
+) -> Result<(), Vec<String>> {
+    let mut failures = Vec::new();
+    for way in ways {
+        if !failures.is_empty() {
+            _ = writeln!(io::stderr(), "that failed, so the next way is tried");
+        }
+        let staging = Staging::unless_cached(entry, contents).await;
+        let Some(staging) = staging.map_err(|cause| vec![cause])? else {
+            return Ok(());
+        };
+        match attempt(way, &staging).await.and_then(|()| staging.commit()) {
+            Ok(()) => return Ok(()),
+            Err(cause) => failures.push(cause),
+        }
+    }
+    Err(failures)
 }
 
 fn setting(name: &str) -> Option<String> {

@@ -86,6 +86,22 @@ impl World {
         Ok(std::fs::read(installed.binary).unwrap())
     }
 
+    /// A shell writes it: while we held it open, another test's fork could make it "busy".
+    fn script(&self, name: &str, body: &str) -> PathBuf {
+        let path = self.home.path().join(name);
+        let write = r#"printf '#!/bin/sh\n%s\n' "$0" >"$1" && chmod +x "$1""#;
+        let mut shell = std::process::Command::new("sh");
+        shell.args(["-c", write, body]).arg(&path);
+        assert!(shell.status().unwrap().success());
+        path
+    }
+
+    fn failing_go(&self, version: &str) -> PathBuf {
+        let body =
+            format!(r#"[ "$1" = env ] && exec echo {version}; echo the build failed; exit 1"#);
+        self.script("go", &body)
+    }
+
     fn cached_folders(&self) -> usize {
         self.installer
             .cache
@@ -240,32 +256,26 @@ async fn an_entry_that_lost_its_binary_is_installed_again() {
 }
 
 #[tokio::test]
-async fn go_is_downloaded_for_a_program_that_can_only_be_built() {
-    let (world, go) = (World::new().await, program("go"));
-    let script =
-        b"#!/bin/sh\nmkdir -p \"$GOBIN\"; echo \"$GOTOOLCHAIN $*\" >\"$GOBIN/kwok\"; chmod +x \"$GOBIN/kwok\"\n";
-    let bytes = archive("go/bin/go", script);
-    world.release(&go, &bytes, &sha256(&bytes), Delivery::Whole);
-    let mut karpenter = Definition::addon("karpenter").unwrap();
-    karpenter.crds = Default::default();
-    assert_eq!(
-        world.binary(&karpenter).await.unwrap(),
-        b"auto install sigs.k8s.io/karpenter/kwok@v1.14.1\n"
-    );
+async fn go_is_downloaded_for_a_build_if_it_is_missing_or_too_old() {
+    for on_path in [None, Some("go1.9.7")] {
+        let (mut world, go) = (World::new().await, program("go"));
+        world.installer.go = on_path.map(|version| world.failing_go(version));
+        let script =
+            b"#!/bin/sh\nmkdir -p \"$GOBIN\"; echo \"$GOTOOLCHAIN $*\" >\"$GOBIN/kwok\"; chmod +x \"$GOBIN/kwok\"\n";
+        let bytes = archive("go/bin/go", script);
+        world.release(&go, &bytes, &sha256(&bytes), Delivery::Whole);
+        let mut karpenter = Definition::addon("karpenter").unwrap();
+        karpenter.crds = Default::default();
+        assert_eq!(
+            world.binary(&karpenter).await.unwrap(),
+            b"auto install sigs.k8s.io/karpenter/kwok@v1.14.1\n"
+        );
+    }
 }
 
 #[tokio::test]
-async fn own_binary_then_package_manager_then_download() {
-    let (mut world, mut scheduler) = (World::new().await, program("kube-scheduler"));
-    world.installer.conda = on_path("false");
-    assert!(
-        world
-            .binary(&scheduler)
-            .await
-            .unwrap_err()
-            .contains("false` failed")
-    );
-
+async fn a_users_own_binary_needs_no_install() {
+    let (world, mut scheduler) = (World::new().await, program("kube-scheduler"));
     let own = world.home.path().join("own");
     scheduler.program.path = Some(own.clone());
     assert_eq!(
@@ -276,14 +286,55 @@ async fn own_binary_then_package_manager_then_download() {
 }
 
 #[tokio::test]
-async fn with_no_way_to_install_the_error_names_what_would_do() {
-    let (world, mut scheduler) = (World::new().await, program("kube-scheduler"));
+async fn what_conda_lacks_is_downloaded_and_the_error_has_every_failure() {
+    let (mut world, scheduler) = (World::new().await, program("kube-scheduler"));
+    world.installer.conda = Some(world.script("conda", "echo nothing provides it; exit 1"));
+    let error = world.binary(&scheduler).await.unwrap_err();
+    let [conda, download] =
+        ["nothing provides it", "404"].map(|text| error.find(text).expect(&error));
+    assert!(conda < download, "{error}");
+
+    world.release(&scheduler, BINARY, &sha256(BINARY), Delivery::Whole);
+    assert_eq!(world.binary(&scheduler).await.unwrap(), BINARY);
+}
+
+#[tokio::test]
+async fn a_go_that_is_too_old_gives_way_to_the_download() {
+    let (mut world, kwok) = (World::new().await, program("kwok"));
+    world.installer.go = Some(world.failing_go("go1.19.8"));
+    let url = &kwok.program.download.as_ref().unwrap().url;
+    world.publish(&kwok, url, BINARY, Delivery::Whole);
+    assert_eq!(world.binary(&kwok).await.unwrap(), BINARY);
+    assert_eq!(world.site.requests.lock().unwrap().len(), 1);
+}
+
+#[tokio::test]
+async fn a_new_go_that_fails_is_not_replaced() {
+    let mut world = World::new().await;
+    world.installer.go = Some(world.failing_go("go1.100.0"));
+    let karpenter = Definition::addon("karpenter").unwrap();
+    let error = world.binary(&karpenter).await.unwrap_err();
+    assert!(error.contains("the build failed"), "{error}");
+    assert!(world.site.requests.lock().unwrap().is_empty());
+}
+
+#[tokio::test]
+async fn with_no_way_left_the_error_says_what_would_do() {
+    let (mut world, mut scheduler) = (World::new().await, program("kube-scheduler"));
     scheduler.program.download.as_mut().unwrap().systems = Some(vec!["plan9".into()]);
-    assert!(
-        world
-            .binary(&scheduler)
-            .await
-            .unwrap_err()
-            .contains("install micromamba")
+    let error = world.binary(&scheduler).await.unwrap_err();
+    assert!(error.contains("install micromamba"), "{error}");
+
+    world.installer.conda = Some(world.script("conda", "echo nothing provides it; exit 1"));
+    let expected = format!(
+        "cannot install `kube-scheduler`: `{}` failed (exit status: 1):
+  nothing provides it
+it has no download for {}/{}, so this sandbox cannot be installed here; \
+use a Linux machine, or another cluster with `--kubeconfig`
+to use a binary of your own, set `PERFDSL_KUBE_SCHEDULER` to its path",
+        world.home.path().join("conda").display(),
+        os(),
+        arch()
     );
+    assert_eq!(world.binary(&scheduler).await.unwrap_err(), expected);
 }
