@@ -12,7 +12,7 @@ jobs:
   test:
     runs-on: ubuntu-24.04
     timeout-minutes: 90
-    # Debian, since .ci/run installs chromium with apt, and Ubuntu has it only as a snap.
+    # Debian, since .ci/test installs chromium with apt, and Ubuntu has it only as a snap.
     container:
       image: rust:1.95-trixie
       # Reaps the processes that the tests orphan on purpose.
@@ -28,6 +28,7 @@ jobs:
           path: |
             /usr/local/cargo/registry
             /tmp/perfdsl-cache/programs
+            /tmp/perfdsl-cache/test-tools
             target
           key: ci-${{ hashFiles('Cargo.lock', 'fixtures/sandbox/*', 'fixtures/addons/*') }}
           restore-keys: ci-
@@ -35,5 +36,8 @@ jobs:
         with:
           go-version: stable
           cache: false
-      - run: go run github.com/rhysd/actionlint/cmd/actionlint@v1.7.12
+      # With no environment of its own: .ci/run installs what it lacks.
+      - uses: mamba-org/setup-micromamba@v2
+        with:
+          init-shell: none
       - run: .ci/run

@@ -4,6 +4,7 @@ mod api_servers;
 mod compare;
 mod docs;
 mod files;
+mod fresh_machine;
 mod job;
 mod karpenter;
 mod leaks;
