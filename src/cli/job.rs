@@ -22,6 +22,9 @@ pub struct Args {
     /// An image that has this version of perfdsl on its PATH
     #[arg(long, default_value = concat!("perfdsl:", env!("CARGO_PKG_VERSION")))]
     image: String,
+    /// The user id to run as, for an image whose own user is root or a name
+    #[arg(long, value_name = "UID", value_parser = clap::value_parser!(u32).range(1..=i64::from(i32::MAX)))]
+    run_as_user: Option<u32>,
     /// The Job's name [default: perfdsl- and the scenario's]
     #[arg(long, value_parser = name)]
     name: Option<String>,
@@ -112,6 +115,7 @@ impl Args {
         let spec = Spec {
             names,
             image: self.image.clone(),
+            run_as_user: self.run_as_user,
             shards: self.shards.into(),
             runs: self.runs,
             variant: self.values.variant.clone(),

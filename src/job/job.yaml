@@ -9,11 +9,9 @@ spec:
     spec:
       restartPolicy: Never
       enableServiceLinks: false
+      # No ids: OpenShift assigns its own and refuses others. Any user may write to an `emptyDir`.
       securityContext:
         runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        fsGroup: 65532
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: perfdsl

@@ -18,6 +18,8 @@ const SLACK: Duration = Duration::from_secs(300);
 pub struct Spec {
     pub names: Names,
     pub image: String,
+    /// Replaces the image's user.
+    pub run_as_user: Option<u32>,
     pub shards: usize,
     pub runs: u32,
     pub variant: Option<String>,
@@ -74,6 +76,9 @@ fn job(spec: &Spec, plans: &[Plan], inputs: &Inputs) -> Json {
 
     let pod = &mut template["spec"];
     pod["serviceAccountName"] = json!(spec.names.job);
+    if let Some(user) = spec.run_as_user {
+        pod["securityContext"]["runAsUser"] = user.into();
+    }
     pod["terminationGracePeriodSeconds"] = grace.as_secs().into();
     pod["volumes"][0]["projected"] = json!({"sources": inputs.sources(&spec.names)});
     let uid = json!({"name": UID_VARIABLE, "valueFrom": {"fieldRef": {

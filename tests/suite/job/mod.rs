@@ -150,6 +150,18 @@ fn a_changed_file_makes_a_job_that_cannot_be_applied_over_the_last() {
 }
 
 #[test]
+fn user_and_group_ids_are_left_to_the_image_unless_one_is_given() {
+    let security = |flags: &[&str]| {
+        let printed = Case::empty().perfdsl(&[&["job", "quickstart"], flags].concat());
+        manifests(&printed).pop().unwrap()["spec"]["template"]["spec"]["securityContext"].take()
+    };
+    let mut expected = json!({"runAsNonRoot": true, "seccompProfile": {"type": "RuntimeDefault"}});
+    assert_eq!(security(&[]), expected);
+    expected["runAsUser"] = 1000.into();
+    assert_eq!(security(&["--run-as-user=1000"]), expected);
+}
+
+#[test]
 fn what_could_not_run_is_refused() {
     let refused = |steps: &str, flags: &[&str], why: &str| {
         let scenario = format!(
