@@ -45,4 +45,4 @@ phases:
       - use: lib/karpenter/consolidated.yaml
         with: {total: "{{ half }}"}
       - record:
-          nodes_created: default(delta(karpenter.karpenter_nodes_created_total), 0)
+          nodes_created: default(delta(karpenter.karpenter_nodes_created_total{nodepool=~own_pools}), 0)

@@ -11,6 +11,8 @@ params:
   consolidation_policy: {default: Balanced, choices: [WhenEmptyOrUnderutilized, Balanced]}
   family_label: karpenter.kwok.sh/instance-family
   families: {default: {dense: c, sparse: m}}
+require:
+  - on_kwok or family_label != "karpenter.kwok.sh/instance-family" # set family_label for your cloud
 variants:
   baseline: {consolidation_policy: WhenEmptyOrUnderutilized}
   balanced: {consolidation_policy: Balanced}

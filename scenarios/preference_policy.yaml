@@ -9,7 +9,9 @@ include: [lib/karpenter/cluster.yaml]
 params:
   replicas: {default: 10000, min: 1}
   policy: {default: Respect, choices: [Respect, Ignore]}
-  zones: [test-zone-a, test-zone-b, test-zone-c, test-zone-d]
+  zones:
+    default: [test-zone-a, test-zone-b, test-zone-c, test-zone-d]
+    help: Where the pods may run. With none, or with kwok's on another provider, they use every zone of the pool.
   karpenter_deployment: karpenter
   karpenter_container: controller
 variants:
@@ -25,6 +27,8 @@ sandbox:
 objects:
   controller: {kind: Deployment, namespace: "{{ karpenter_namespace }}", name: "{{ karpenter_deployment }}"}
   controller_pods: {kind: Pod, namespace: "{{ karpenter_namespace }}", labels: "{{ karpenter_labels }}"}
+define:
+  confined: len(zones) > 0 and (on_kwok or zones != ["test-zone-a", "test-zone-b", "test-zone-c", "test-zone-d"])
 
 phases:
   - phase: setup
@@ -49,6 +53,9 @@ phases:
   - phase: scale-out
     steps:
       - apply: ../fixtures/karpenter/preference-deployment.yaml
+      # In zones that the pool lacks no pod ever runs, which should not take the whole timeout to learn.
+      - wait: count(pods where scheduled) > 0
+        timeout: 10m
       - wait: count(pods where ready) == replicas
         as: all-pods-ready
       - scrape: karpenter
@@ -61,3 +68,5 @@ phases:
       - check: node_count >= replicas
         as: each pod has a node of its own
       - check: restarts(karpenter) == 0
+      - warn: none(other_pools)
+        as: no other NodePool adds to Karpenter's latencies, memory and CPU

@@ -17,11 +17,16 @@ sandbox: {nodes: 0, addons: [karpenter]}
 objects:
   claims: {kind: nodeclaims.karpenter.sh, labels: "perfdsl.dev/benchmark={{ run.id }}"}
 define:
+  alone: none(other_pools)
   passes: karpenter.karpenter_scheduler_scheduling_duration_seconds{controller="provisioner"}
 
 phases:
   - phase: create
     steps:
+      - use: lib/precondition.yaml
+        with:
+          met: "{{ alone }}"
+          needs: the cluster has no other NodePool, whose passes Karpenter would time in the same histogram
       - apply: ../fixtures/karpenter/diverse-deployments.yaml
       - wait: count(pods where .status.conditions[*].reason == ["Unschedulable"]) == replicas
 
@@ -30,6 +35,8 @@ phases:
       - use: lib/karpenter/pool.yaml
       - wait: count(claims) >= 1
       - scrape: karpenter
+      - check: alone
+        as: no other NodePool has appeared
       # Karpenter times a pass twice: its solver alone, and with the work around it. A pass that finds no pool adds one.
       - check: count(passes) in [2, 3]
         as: the window holds one pass

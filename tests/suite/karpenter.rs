@@ -1,8 +1,8 @@
 //! The Karpenter scenarios.
 
-use serde_json::Value as Json;
+use serde_json::{Value as Json, json};
 
-use crate::support::Case;
+use crate::support::{Case, Cluster};
 
 const THRESHOLDS: &str = "KARPENTER_PERF_THRESHOLDS";
 
@@ -129,4 +129,65 @@ fn thresholds_of_other_suites_only_warn() {
         .validate()
         .exits(0)
         .says("no key `drift/drift`");
+}
+
+fn on_a_cloud(scenario: &str) -> Case {
+    let class = json!({"group": "karpenter.k8s.aws", "kind": "EC2NodeClass", "name": "default"});
+    Case::shipped(scenario)
+        .arg("--no-sandbox")
+        .set("node_class", class)
+}
+
+#[test]
+fn kwoks_labels_and_zones_do_not_reach_a_cloud() {
+    let small =
+        json!([{"key": "karpenter.k8s.aws/instance-cpu", "operator": "Lt", "values": ["32"]}]);
+    let preference = on_a_cloud("preference_policy.yaml");
+    preference
+        .plan()
+        .exits(2)
+        .says("set requirements for your cloud");
+    let preference = preference.set("requirements", &small);
+    preference
+        .plan()
+        .exits(0)
+        .lacks("nodeAffinity")
+        .says("topologySpreadConstraints");
+    let zoned = preference.set("zones", json!(["eu-west-1a"]));
+    zoned.plan().exits(0).says("nodeAffinity");
+    Case::shipped("preference_policy.yaml")
+        .plan()
+        .exits(0)
+        .says("nodeAffinity");
+
+    let unlike = on_a_cloud("balanced_heterogeneous.yaml").set("requirements", small);
+    unlike
+        .plan()
+        .exits(2)
+        .says("set family_label for your cloud");
+}
+
+#[test]
+fn the_sweep_is_refused_beside_another_node_pool() {
+    let free = std::net::TcpListener::bind("127.0.0.1:0")
+        .unwrap()
+        .local_addr();
+    let port = free.unwrap().port();
+    let addon = json!({"name": "karpenter", "env": {"METRICS_PORT": port}});
+    let cluster = Cluster::start(&json!({"nodes": 0, "addons": [addon]}).to_string());
+    let class = json!({"group": "karpenter.kwok.sh", "kind": "KWOKNodeClass", "name": "theirs"});
+    cluster.create(
+        "/apis/karpenter.sh/v1/nodepools",
+        json!({
+            "apiVersion": "karpenter.sh/v1", "kind": "NodePool", "metadata": {"name": "theirs"},
+            "spec": {"template": {"spec": {"nodeClassRef": class, "requirements": []}}},
+        }),
+    );
+    let outcome = Case::shipped("scheduling_sweep.yaml")
+        .kubeconfig(cluster.kubeconfig())
+        .args(["--variant", "=50$", "--namespace", &cluster.namespace()])
+        .set("karpenter_url", format!("http://127.0.0.1:{port}/metrics"))
+        .run();
+    outcome.exits(1).says("the cluster has no other NodePool");
+    assert!(outcome.phase("create")["loads"][0].is_null());
 }

@@ -22,6 +22,7 @@ require:
   - consolidate_after % 1s == 0s
 
 define:
+  own_pools: '"perfdsl(-.*)?"'
   draining: deleting or "karpenter.sh/disrupted" in .spec.taints[*].key
   drains: episodes(count(nodes where draining) > 0)
 

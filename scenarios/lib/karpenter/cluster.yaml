@@ -17,8 +17,13 @@ params:
   karpenter_url: {default: "", help: "Karpenter's metrics, if it does not run in a pod"}
 require:
   - node_class.name != "" or node_class.kind == "KWOKNodeClass"
+  - on_kwok or len(requirements) == 0 or requirements[0].key != "karpenter.kwok.sh/instance-size" # set requirements for your cloud
+
+define:
+  on_kwok: node_class.kind == "KWOKNodeClass"
 
 objects:
+  other_pools: {kind: nodepools.karpenter.sh, labels: "perfdsl.dev/run!={{ run.id }}"}
   nodes: {kind: Node, labels: "perfdsl.dev/benchmark={{ run.id }}"}
 
 metrics:

@@ -30,5 +30,5 @@ steps:
   # Only Balanced scores its moves, and the counter does not exist before the first.
   - when: consolidation_policy == "Balanced"
     record:
-      moves_approved: default(delta(karpenter.karpenter_consolidation_moves_total{decision="approved"}), 0)
-      moves_rejected: default(delta(karpenter.karpenter_consolidation_moves_total{decision="rejected"}), 0)
+      moves_approved: default(delta(karpenter.karpenter_consolidation_moves_total{nodepool=~own_pools, decision="approved"}), 0)
+      moves_rejected: default(delta(karpenter.karpenter_consolidation_moves_total{nodepool=~own_pools, decision="rejected"}), 0)

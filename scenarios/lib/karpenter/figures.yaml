@@ -12,6 +12,8 @@ steps:
     as: every pod is ready
   - scrape: karpenter
   - check: restarts(karpenter) == 0
+  - warn: none(other_pools)
+    as: no other NodePool adds to Karpenter's latencies, memory and CPU
   - record:
       total_time: milestone(end)
       pod_count: count(pods where ready)
