@@ -1,6 +1,7 @@
 //! Evaluating terms.
 
-use super::{Fault, Flag, Number, Op, Probe, Term, Value, operators};
+use super::functions::Function;
+use super::{Fault, Flag, Number, Op, Probe, Term, Type, Value, operators};
 use crate::syntax::expression::Operator;
 use crate::syntax::nearest;
 use crate::watch::Object;
@@ -18,6 +19,9 @@ pub struct At<'a> {
     pub probes: &'a dyn Probes,
     pub object: Option<&'a Object>,
     pub index: u64,
+    /// Set while a figure is computed, in which an absent field is no data rather than 0. It says
+    /// for each of the object's fields whether its absence does mean 0.
+    pub omitted_zeros: Option<&'a [bool]>,
 }
 
 /// For terms that read nothing of the run.
@@ -44,6 +48,7 @@ impl<'a> At<'a> {
             probes,
             object: None,
             index: 1,
+            omitted_zeros: None,
         }
     }
 
@@ -55,10 +60,36 @@ impl<'a> At<'a> {
     }
 
     pub fn test(self, term: &Term) -> Result<bool, Fault> {
-        self.eval(term)?.as_bool()
+        self.lenient().eval(term)?.as_bool()
+    }
+
+    fn lenient(self) -> Self {
+        At {
+            omitted_zeros: None,
+            ..self
+        }
     }
 
     pub fn eval(self, term: &Term) -> Outcome {
+        let Some(zeros) = self.omitted_zeros else {
+            return self.compute(term);
+        };
+        let takes_absence = term.ty == Type::Bool
+            || matches!(
+                &*term.op,
+                Op::Call(Function::Len | Function::Size | Function::Text, _)
+            );
+        let value = if takes_absence { self.lenient() } else { self }.compute(term)?;
+        match &*term.op {
+            Op::Field(slot) if value == Value::Null && zeros.get(*slot) == Some(&true) => Ok(value),
+            Op::Field(_) | Op::Const(_) | Op::Index(..) if value == Value::Null => {
+                Err(Fault::NoData(format!("`{}` is absent", term.text)))
+            }
+            _ => Ok(value),
+        }
+    }
+
+    fn compute(self, term: &Term) -> Outcome {
         let all = |terms: &[Term]| {
             terms
                 .iter()

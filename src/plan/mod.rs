@@ -43,7 +43,7 @@ pub use model::*;
 pub use params::Inputs;
 pub use planner::{RunInfo, plan};
 pub use scenario::{Scenario, is_part};
-pub use secrets::Secrets;
+pub use secrets::{HIDDEN, LAST_APPLIED, Secrets};
 pub use shape::Shape;
 pub use steps::MAX_COUNT;
 pub use term::{Flag, Metric, Op, Probe, Query, Series, Set, Term, Timeline, Timer, Utilization};

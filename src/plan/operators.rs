@@ -52,10 +52,10 @@ pub fn apply(operator: Operator, a: &Value, b: &Value) -> Outcome {
         (In, ..) => Value::Bool(contains(b, a)?),
         (Equal, ..) => Value::Bool(equal(a, b)?),
         (Unequal, ..) => Value::Bool(!equal(a, b)?),
-        (Less, ..) => Value::Bool(order(a, b)?.is_lt()),
-        (AtMost, ..) => Value::Bool(order(a, b)?.is_le()),
-        (Greater, ..) => Value::Bool(order(a, b)?.is_gt()),
-        (AtLeast, ..) => Value::Bool(order(a, b)?.is_ge()),
+        (Less, ..) => Value::Bool(!is_at_least(a, b)?),
+        (AtMost, ..) => Value::Bool(is_at_least(b, a)?),
+        (Greater, ..) => Value::Bool(!is_at_least(b, a)?),
+        (AtLeast, ..) => Value::Bool(is_at_least(a, b)?),
         (Add, Value::Text(a), Value::Text(b)) => Value::text(format!("{a}{b}")),
         (Add, Value::List(a), Value::List(b)) => {
             Value::List(a.iter().chain(&**b).cloned().collect())
@@ -121,6 +121,15 @@ fn equal(a: &Value, b: &Value) -> Result<bool, Fault> {
         _ if a.ty() == b.ty() => a == b,
         _ => return Err(Fault::Invalid(format!("cannot compare {a} with {b}"))),
     })
+}
+
+/// A lower bound of 3 is at least 3, although it may or may not be more.
+fn is_at_least(a: &Value, b: &Value) -> Result<bool, Fault> {
+    let (x, y) = (a.as_number()?, b.as_number()?);
+    if x.value == y.value && !y.above && same_unit(x, y).is_some() {
+        return Ok(true);
+    }
+    Ok(order(a, b)?.is_ge())
 }
 
 pub fn order(a: &Value, b: &Value) -> Result<Ordering, Fault> {

@@ -271,7 +271,8 @@ impl Op {
         }
     }
 
-    fn selections(&self) -> impl Iterator<Item = usize> {
+    /// The selections that it reads itself, without those of its children.
+    pub fn selections(&self) -> impl Iterator<Item = usize> {
         let (set, other) = match self {
             Op::Probe(Probe::Single(selection, _)) => (None, Some(*selection)),
             Op::Probe(Probe::Utilization(of)) => (Some(&of.nodes), Some(of.pods)),

@@ -12,12 +12,12 @@ use super::observer::Observer;
 use super::steps::Orders;
 use super::world::Store;
 use super::{Job, Stop, preflight};
-use crate::cluster::{Client, Session, Target};
+use crate::cluster::{Client, Ref, Session, Target};
 use crate::metrics::{Connection, Source};
-use crate::plan::{Action, Endpoint, Fault, Step, Term, Value};
+use crate::plan::{self, Action, Endpoint, Fault, Step, Term, Value};
 use crate::sandbox::Sandbox;
 use crate::syntax::units::format_duration;
-use crate::watch::Watcher;
+use crate::watch::{Watcher, omitted_zeros};
 
 const STATUS_EVERY: Duration = Duration::from_millis(250);
 
@@ -39,6 +39,10 @@ pub struct Run<'a> {
     pub parallels: Cell<usize>,
     pub profiles: RefCell<Orders>,
     pub sandbox: Option<&'a Sandbox>,
+    /// The objects that stood in the way of a check or a wait.
+    pub stuck_objects: RefCell<Vec<Ref>>,
+    /// The steps of each branch of a `parallel` that is under way and may change objects.
+    writing_branches: RefCell<Vec<Vec<*const Step>>>,
     begun: Cell<bool>,
 }
 
@@ -71,6 +75,8 @@ impl<'a> Run<'a> {
             parallels: Cell::new(0),
             profiles: RefCell::default(),
             sandbox,
+            stuck_objects: RefCell::default(),
+            writing_branches: RefCell::default(),
             begun: Cell::new(false),
         };
         run.observer.dues = job.crew().map(|crew| crew.dues(job.options.info));
@@ -84,6 +90,7 @@ impl<'a> Run<'a> {
             }));
         }
         run.observer.edit().sources = run.sources.clone();
+        run.observer.edit().secrets = job.plan.secrets.clone();
         run.begin_counting();
         Ok(run)
     }
@@ -136,8 +143,12 @@ impl<'a> Run<'a> {
         self.steps(&plan.phases).await
     }
 
-    /// Tries every step of `finally`, even after one has failed.
+    /// Keeps the evidence of a failure, and then tries every step of `finally`, even after one has
+    /// failed.
     pub async fn finally(&self, timeout: Duration) {
+        if self.begun.get() {
+            Box::pin(self.keep_diagnostics()).await;
+        }
         let Some(phase) = self.job.plan.finally.as_ref().filter(|_| self.begun.get()) else {
             return;
         };
@@ -169,7 +180,7 @@ impl<'a> Run<'a> {
             tokio::task::consume_budget().await;
             if let Some(when) = &step.when
                 && !self
-                    .at_step(step, async { Ok(self.value(when).await?.as_bool()?) })
+                    .at_step(step, async { Ok(self.test_now(when).await??) })
                     .await?
             {
                 return Ok(());
@@ -187,7 +198,7 @@ impl<'a> Run<'a> {
     /// Apart from `step`, whose frame is on the stack once for each level of nesting.
     fn verb<'s>(&'s self, step: &'s Step) -> LocalBoxFuture<'s, Result<(), Stop>> {
         Box::pin(async move {
-            match &step.action {
+            let outcome = match &step.action {
                 Action::Phase(_)
                 | Action::Group(_)
                 | Action::Parallel(_)
@@ -196,7 +207,7 @@ impl<'a> Run<'a> {
                 }
                 // A wait keeps its own time, so that it can say what it saw.
                 Action::Wait(wait) => self
-                    .wait(wait, &step.title)
+                    .wait(wait, step)
                     .await
                     .map_err(|stop| located(step, stop)),
                 Action::Hold(hold) => self.at_step(step, self.hold(hold, &step.title)).await,
@@ -210,15 +221,49 @@ impl<'a> Run<'a> {
                 Action::Exec(exec) => self.at_step(step, self.exec(exec, &step.title)).await,
                 Action::Http(http) => self.at_step(step, self.http(http)).await,
                 Action::Profile(profile) => self.at_step(step, self.profile(profile)).await,
+            };
+            if !matches!(step.action, Action::Record(_) | Action::Check(_)) {
+                self.observer.moved_on();
             }
+            outcome?;
+            if may_evict(step) {
+                self.at_step(step, self.doubt_workloads()).await?;
+            }
+            Ok(())
         })
     }
 
     async fn parallel(&self, steps: &[Step]) -> Result<(), Stop> {
         self.parallels.update(|count| count + 1);
-        let outcome = try_join_all(steps.iter().map(|step| self.step(step))).await;
+        let outcome = try_join_all(steps.iter().map(|step| self.branch(step))).await;
         self.parallels.update(|count| count - 1);
+        if outcome.is_err() {
+            self.writing_branches.take();
+        }
         outcome.map(drop)
+    }
+
+    async fn branch(&self, step: &Step) -> Result<(), Stop> {
+        let steps = plan::flatten(std::slice::from_ref(step));
+        let writes = |step: &&Step| {
+            may_evict(step) || matches!(step.action, Action::Apply(_) | Action::Change(_))
+        };
+        if steps.iter().any(writes) {
+            let steps = steps.into_iter().map(std::ptr::from_ref).collect();
+            self.writing_branches.borrow_mut().push(steps);
+        }
+        let outcome = self.step(step).await;
+        let mut branches = self.writing_branches.borrow_mut();
+        branches.retain(|steps| !std::ptr::eq(steps[0], step));
+        outcome
+    }
+
+    /// Whether a branch that runs beside this step may still change objects.
+    pub fn others_may_write(&self, step: &Step) -> bool {
+        let branches = self.writing_branches.borrow();
+        branches
+            .iter()
+            .any(|steps| !steps.contains(&std::ptr::from_ref(step)))
     }
 
     async fn rounds(
@@ -227,22 +272,42 @@ impl<'a> Run<'a> {
         until: &[Option<Term>],
         rounds: &[Vec<Step>],
     ) -> Result<(), Stop> {
-        for (until, round) in until.iter().zip(rounds) {
-            if let Some(until) = until {
-                let reached = self.at_step(step, async {
-                    self.see_writes([until]).await?;
-                    match self.observer.edit().at().test(until) {
-                        Err(Fault::NoData(_)) => Ok(false),
-                        other => Ok(other?),
-                    }
-                });
-                if reached.await? {
-                    break;
+        let is_reached = async |until: &Term| {
+            let test = async {
+                match self.test_now(until).await? {
+                    Err(Fault::NoData(_)) => Ok(false),
+                    other => Ok(other?),
                 }
+            };
+            self.at_step(step, test).await
+        };
+        for (until, round) in until.iter().zip(rounds) {
+            if let Some(until) = until
+                && is_reached(until).await?
+            {
+                return Ok(());
             }
             self.steps(round).await?;
         }
+        if let Some(Some(until)) = until.last()
+            && !is_reached(until).await?
+        {
+            self.job.recorder.warn(format!(
+                "{}: `{}` ran out of rounds before `{}` was true; saw {}",
+                step.span,
+                step.title,
+                until.text,
+                self.observer.world().actual(until)
+            ));
+        }
         Ok(())
+    }
+
+    /// Tests a condition that steers the run, once its selections have caught up.
+    async fn test_now(&self, condition: &Term) -> Result<Result<bool, Fault>, Stop> {
+        let selections = self.see_writes([condition]).await?;
+        self.observer.refresh(&selections).await?;
+        Ok(self.observer.edit().at().test(condition))
     }
 
     /// Bounds `work` by the run's timeout, and says where it failed.
@@ -290,18 +355,28 @@ impl<'a> Run<'a> {
                 preflight::check_paths(wanted, &kind, self.client)
                     .await
                     .map_err(Stop::broken)?;
-                self.observer
-                    .watch(
-                        selection,
-                        preflight::query(wanted, kind, Some(self.session.ownership())),
-                    )
-                    .await?;
+                let query = preflight::query(wanted, kind, Some(self.session.ownership()));
+                if !query.fields.is_empty() && self.is_recorded(selection) {
+                    let zeros = omitted_zeros(self.client, &query.kind, &query.fields).await;
+                    self.observer.edit().stores[selection].omitted_zeros = zeros;
+                }
+                self.observer.watch(selection, query).await?;
                 self.awaited_kinds
                     .borrow_mut()
                     .retain(|awaited| *awaited != selection);
                 Ok(())
             }
         }
+    }
+
+    fn is_recorded(&self, selection: usize) -> bool {
+        self.job.plan.steps().iter().any(|step| match &step.action {
+            Action::Record(records) => {
+                let mut terms = records.iter().map(|(_, term)| term);
+                terms.any(|term| term.selections().contains(&selection))
+            }
+            _ => false,
+        })
     }
 
     /// The selections that the terms read, once all of them are watched.
@@ -329,8 +404,12 @@ impl<'a> Run<'a> {
         &self,
         terms: impl IntoIterator<Item = &'t Term>,
     ) -> Result<Vec<usize>, Stop> {
-        let selections = self.watched(terms).await?;
+        let terms: Vec<_> = terms.into_iter().collect();
+        let selections = self.watched(terms.iter().copied()).await?;
         self.observer.see_writes(&selections).await?;
+        for term in terms {
+            self.observer.see_reactions(term).await?;
+        }
         Ok(selections)
     }
 
@@ -367,6 +446,15 @@ impl<'a> Run<'a> {
             done = work => done,
             never = show => never,
         }
+    }
+}
+
+/// Whether the step may change objects without perfdsl knowing which.
+fn may_evict(step: &Step) -> bool {
+    match &step.action {
+        Action::Exec(_) => true,
+        Action::Http(http) => http.method != "GET",
+        _ => false,
     }
 }
 

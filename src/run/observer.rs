@@ -1,6 +1,7 @@
 //! Feeds watch events to the world, and lets steps wait on it.
 
 use std::cell::{Ref, RefCell, RefMut};
+use std::collections::HashMap;
 use std::future::poll_fn;
 use std::time::Duration;
 
@@ -13,12 +14,17 @@ use super::pulse::Pulse;
 use super::shards::Dues;
 use super::world::{Expectation, Store, World};
 use crate::cluster::{self, Kind, Written};
+use crate::plan::Term;
 use crate::watch::{Event, Query, Uid, Watcher};
 
 /// A watch that has not shown our write after this long is asked to prove that it is current.
 const WRITE_PATIENCE: Duration = Duration::from_secs(2);
-/// A watch that spoke this recently is taken to be current.
-const RECENT: Duration = Duration::from_secs(1);
+/// No event announces that an owner's time to react is over, so it is looked at this often.
+pub const RECHECK: Duration = Duration::from_millis(100);
+/// How long a step waits for a status that counts pods which are gone.
+const STATUS_PATIENCE: Duration = Duration::from_secs(60);
+/// Readings that follow each other share a catch-up for this long.
+const SHARED_CATCH_UP: Duration = Duration::from_secs(1);
 /// The time that the last batch of events is given to come in.
 const LAST_BATCH: Duration = Duration::from_millis(50);
 
@@ -50,7 +56,8 @@ pub struct Observer {
     feed: Box<dyn Feed>,
     events: RefCell<UnboundedReceiver<Vec<Event>>>,
     changed: Notify,
-    catch_ups_asked: RefCell<Vec<u64>>,
+    /// The selections that have caught up since the last step that acted or waited, and when.
+    current: RefCell<HashMap<usize, Instant>>,
     pub pulse: Pulse,
     /// Set if other shards create objects too.
     pub dues: Option<Dues>,
@@ -63,7 +70,7 @@ impl Observer {
         events: UnboundedReceiver<Vec<Event>>,
     ) -> Observer {
         Observer {
-            catch_ups_asked: vec![0; stores.len()].into(),
+            current: RefCell::default(),
             world: World::new(stores).into(),
             feed,
             events: events.into(),
@@ -188,9 +195,9 @@ impl Observer {
     pub async fn catch_up(&self, selections: &[usize]) -> Result<(), Stop> {
         let ask = |&selection: &usize| {
             self.feed.catch_up(selection);
-            let mut asked = self.catch_ups_asked.borrow_mut();
-            asked[selection] += 1;
-            (selection, asked[selection])
+            let asked = &mut self.world.borrow_mut().stores[selection].catch_ups_asked;
+            *asked += 1;
+            (selection, *asked)
         };
         let asked: Vec<_> = selections.iter().map(ask).collect();
         self.until(|world| {
@@ -201,15 +208,43 @@ impl Observer {
         .await
     }
 
-    /// Catches up those that have been silent, since a stalled watch looks just like a quiet one.
+    /// Catches up before a reading. A stalled watch looks just like a quiet one, and one with a
+    /// backlog like a busy one.
     pub async fn refresh(&self, selections: &[usize]) -> Result<(), Stop> {
-        let mut silent = selections.to_vec();
-        silent.retain(|&s| {
-            self.world().stores[s]
-                .last_heard
-                .is_none_or(|heard| heard.elapsed() > RECENT)
+        let mut behind = selections.to_vec();
+        behind.retain(|selection| {
+            let current = self.current.borrow().get(selection).copied();
+            current.is_none_or(|since| since.elapsed() > SHARED_CATCH_UP)
         });
-        self.catch_up(&silent).await
+        self.catch_up(&behind).await?;
+        let current = behind
+            .into_iter()
+            .map(|selection| (selection, Instant::now()));
+        self.current.borrow_mut().extend(current);
+        Ok(())
+    }
+
+    /// Says that a step has acted or waited, so that the next reading catches up anew.
+    pub fn moved_on(&self) {
+        self.current.borrow_mut().clear();
+    }
+
+    /// Waits until the statuses that a term reads reflect what the run did to their dependents.
+    pub async fn see_reactions(&self, term: &Term) -> Result<(), Stop> {
+        if !self.world().has_doubts() {
+            return Ok(());
+        }
+        let (statuses, start) = (self.world().statuses_read(term), Instant::now());
+        while start.elapsed() < STATUS_PATIENCE {
+            let believable = self.until(|world| !world.doubts_status(&statuses));
+            if let Ok(outcome) = timeout(RECHECK, believable).await {
+                return outcome;
+            }
+        }
+        let explanation = self.world().explain(term);
+        Err(Stop::Failed(format!(
+            "no current status came within {STATUS_PATIENCE:?}\n{explanation}"
+        )))
     }
 
     /// Says that no step will look at the world before `until`.
@@ -262,17 +297,12 @@ impl Observer {
 
     /// Every watched selection of this kind, in any version.
     fn each_of(&self, kind: &Kind, visit: impl FnMut(&mut Store)) {
-        let is_of_kind =
-            |query: &Query| query.kind.plural == kind.plural && query.kind.group == kind.group;
         let mut world = self.world.borrow_mut();
-        world
-            .stores
-            .iter_mut()
-            .filter(|store| store.query.as_ref().is_some_and(is_of_kind))
-            .for_each(visit);
+        let stores = world.stores.iter_mut();
+        stores.filter(|store| store.is_of(kind)).for_each(visit);
     }
 }
 
-fn uid_of(target: &cluster::Ref) -> Uid {
+pub fn uid_of(target: &cluster::Ref) -> Uid {
     Uid::parse(target.uid.as_deref().unwrap_or_default())
 }

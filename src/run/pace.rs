@@ -13,6 +13,9 @@ use crate::cluster::Gate;
 use crate::plan::{Pace, Shape};
 use crate::results::Load;
 
+/// How much longer than the requests their replies may be spread out, by chance alone.
+const REPLY_SLACK: Duration = Duration::from_millis(250);
+
 /// One shard's part of a step: every `shards`th item, and the slot of each.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Share {
@@ -33,6 +36,7 @@ pub struct Tally {
     latest_slot: f64,
     sent: u64,
     first_and_last_sent: Option<(Duration, Duration)>,
+    first_done: Option<Duration>,
     total_lateness: Duration,
     max_lateness: Duration,
 }
@@ -56,6 +60,7 @@ struct State {
     sent: u64,
     first_sent: Option<Instant>,
     last_sent: Option<Instant>,
+    first_done: Option<Instant>,
     total_lateness: Duration,
     max_lateness: Duration,
     done: u64,
@@ -95,6 +100,7 @@ impl Pacer {
             latest_slot: state.latest_slot,
             sent: state.sent,
             first_and_last_sent: sent.map(|(first, last)| (first - start, last - start)),
+            first_done: state.first_done.map(|first| first - start),
             total_lateness: state.total_lateness,
             max_lateness: state.max_lateness,
         }
@@ -110,6 +116,8 @@ impl Pacer {
             state.first_sent = state.first_sent.into_iter().chain([start + first]).min();
             state.last_sent = state.last_sent.max(Some(start + last));
         }
+        let first_done = tally.first_done.map(|first| start + first);
+        state.first_done = state.first_done.into_iter().chain(first_done).min();
         state.total_lateness += tally.total_lateness;
         state.max_lateness = state.max_lateness.max(tally.max_lateness);
     }
@@ -128,9 +136,11 @@ impl Pacer {
             .then(|item| async { Ok::<_, Stop>((item?, self.release(self.slot()).await)) });
         let send = &send;
         let finish = |(item, due)| async move {
-            send(item, due)
-                .await
-                .map(|()| self.state.borrow_mut().done += 1)
+            send(item, due).await?;
+            let mut state = self.state.borrow_mut();
+            state.done += 1;
+            state.first_done.get_or_insert_with(Instant::now);
+            Ok(())
         };
         timed
             .try_for_each_concurrent(self.pace.concurrency, finish)
@@ -194,20 +204,28 @@ impl Pacer {
     pub fn load(&self, step: &str) -> Option<Load> {
         let state = self.state.borrow();
         let (first, last) = state.first_sent.zip(state.last_sent)?;
+        let rate_asked = self.pace.shape.as_ref().and_then(|shape| {
+            let mean = (state.slots_taken - 1) as f64 / state.latest_slot;
+            if *shape == Shape::steady(shape.rate) {
+                Some(shape.rate)
+            } else {
+                Some(mean).filter(|mean| mean.is_finite())
+            }
+        });
+        let (seconds, sending) = (first.elapsed().as_secs_f64(), last - first);
+        // How fast requests left is the step's rate only if their replies kept up with them.
+        let answering = state.first_done.unwrap_or(first).elapsed();
+        let kept_up = answering <= sending + sending.min(REPLY_SLACK);
+        let rate_reached = match rate_asked.is_some() && kept_up {
+            true => (state.sent - 1) as f64 / sending.as_secs_f64(),
+            false => state.sent as f64 / seconds,
+        };
         Some(Load {
             step: step.to_owned(),
             requests: state.sent,
-            seconds: first.elapsed().as_secs_f64(),
-            rate_asked: self.pace.shape.as_ref().and_then(|shape| {
-                let mean = (state.slots_taken - 1) as f64 / state.latest_slot;
-                if *shape == Shape::steady(shape.rate) {
-                    Some(shape.rate)
-                } else {
-                    Some(mean).filter(|mean| mean.is_finite())
-                }
-            }),
-            rate_reached: (last > first)
-                .then(|| (state.sent - 1) as f64 / (last - first).as_secs_f64()),
+            seconds,
+            rate_asked,
+            rate_reached: Some(rate_reached).filter(|rate| state.sent > 1 && rate.is_finite()),
             mean_lateness: state.total_lateness.as_secs_f64() / state.sent as f64,
             max_lateness: state.max_lateness.as_secs_f64(),
         })
@@ -243,6 +261,23 @@ mod tests {
         assert_eq!(load.requests, 100);
         assert!((load.seconds - 2.18).abs() < 0.005, "{load:?}");
         assert!((load.rate_reached.unwrap() - 50.0).abs() < 0.05, "{load:?}");
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn requests_that_leave_faster_than_they_are_answered_have_the_rate_of_their_replies() {
+        for shape in [None, Some(Shape::steady(1e6))] {
+            let pacer = Pacer::new(&Pace {
+                shape,
+                concurrency: 16,
+            });
+            let send = |queued: u64, _| async move {
+                tokio::time::sleep(Duration::from_millis(10 * queued)).await;
+                Ok(())
+            };
+            pacer.drive((1..=16).map(Ok), send).await.unwrap();
+            let load = pacer.load("").unwrap();
+            assert!((load.rate_reached.unwrap() - 100.0).abs() < 2.0, "{load:?}");
+        }
     }
 
     #[tokio::test(start_paused = true)]

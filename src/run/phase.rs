@@ -132,6 +132,7 @@ impl Run<'_> {
             phase.timers.iter().chain(&pod_timers),
         );
         self.phase_start.set(Some(start));
+        self.observer.moved_on();
         let recorder = self.job.recorder;
         let entry = results::Phase {
             name: phase.name.clone(),
@@ -170,6 +171,7 @@ impl Run<'_> {
         };
         let recorder = self.job.recorder;
         self.report_pods();
+        self.report_statuses();
         if let Some(lag) = self.observer.pulse.take() {
             let lag = seconds(lag.as_secs_f64());
             recorder.warn_in_phase(format!(
@@ -217,6 +219,23 @@ impl Run<'_> {
                 .collect();
             results.requests = self.client.requests();
         });
+    }
+
+    fn report_statuses(&self) {
+        let mut world = self.observer.edit();
+        let mut warnings = world.take_doubt_warnings();
+        for store in &mut world.stores {
+            if std::mem::take(&mut store.got_status) {
+                warnings.push(format!(
+                    "objects of `{}` counted as ready before they had a status, since their kind \
+                     declares none; wait for `condition(\"Ready\")` instead",
+                    store.name
+                ));
+            }
+        }
+        warnings
+            .iter()
+            .for_each(|warning| self.job.recorder.warn_in_phase(warning));
     }
 
     fn report_pods(&self) {

@@ -6,16 +6,26 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::Stop;
-use super::observer::Observer;
+use super::observer::{Observer, RECHECK};
 use super::world::{Aim, Goal};
 use crate::plan::Term;
 
 /// No event announces that `elapsed` has grown, so a condition that reads it is tested this often.
 const CLOCK_TICK: Duration = Duration::from_millis(5);
+/// Looking for a dead end goes through a selection, so it is not done on every event.
+const DEAD_END_TICK: Duration = Duration::from_millis(250);
 
 impl Observer {
     /// Waits until a wait is decided.
-    pub async fn reach(&self, condition: &Term, aim: Aim) -> Result<Rc<Goal>, Stop> {
+    ///
+    /// It gives up on objects that have ended, unless `may_be_replaced` says that another step could
+    /// still replace them.
+    pub async fn reach(
+        &self,
+        condition: &Term,
+        aim: Aim,
+        may_be_replaced: impl Fn() -> bool,
+    ) -> Result<Rc<Goal>, Stop> {
         let selections = condition.selections();
         // What is true already may be so only because its watch has stalled.
         let looks_true = {
@@ -47,7 +57,30 @@ impl Observer {
             }
             Ok(())
         };
-        self.ticking(condition, decide).await.map(|()| goal)
+        let is_dead_end = || !may_be_replaced() && self.world().is_dead_end(condition);
+        let give_up = async {
+            self.see_writes(&selections).await?;
+            loop {
+                sleep(DEAD_END_TICK).await;
+                if is_dead_end() {
+                    // The object may be about to go, as the pod of a node that was removed is.
+                    sleep(DEAD_END_TICK).await;
+                    self.catch_up(&selections).await?;
+                    if is_dead_end() {
+                        goal.give_up();
+                        return Ok(());
+                    }
+                }
+            }
+        };
+        let either = async {
+            tokio::select! {
+                biased;
+                outcome = decide => outcome,
+                outcome = give_up => outcome,
+            }
+        };
+        self.ticking(condition, either).await.map(|()| goal)
     }
 
     /// Waits until a hold is over or broken. Its goal has no verdict if nothing ever broke it.
@@ -55,6 +88,8 @@ impl Observer {
         let goal = self.edit().pursue(condition, Aim::Keep { until });
         let decide = async {
             self.see_writes(goal.selections()).await?;
+            self.see_reactions(condition).await?;
+            self.change(|_| ());
             match timeout_at(until, self.until(|_| goal.verdict().is_some())).await {
                 Ok(outcome) => outcome,
                 // Silence proves nothing until the watches are known to be current.
@@ -65,16 +100,18 @@ impl Observer {
     }
 
     async fn ticking<T>(&self, condition: &Term, work: impl Future<Output = T>) -> T {
+        let reads_clock = condition.reads.clock;
+        let is_needed = reads_clock || self.world().has_doubts();
         let tick = async {
             loop {
-                sleep(CLOCK_TICK).await;
+                sleep(if reads_clock { CLOCK_TICK } else { RECHECK }).await;
                 self.change(|_| ());
             }
         };
         tokio::select! {
             biased;
             done = work => done,
-            never = tick, if condition.reads.clock => never,
+            never = tick, if is_needed => never,
         }
     }
 }

@@ -126,7 +126,12 @@ async fn wait(
         earliest: from + ms(not_before),
         steady_for: ms(steady_for),
     };
-    match observer.reach(condition, aim).await.unwrap().verdict() {
+    match observer
+        .reach(condition, aim, || false)
+        .await
+        .unwrap()
+        .verdict()
+    {
         Some(Verdict::Reached(stamp)) => Ok((stamp.at - start).as_millis()),
         Some(Verdict::Violated(stamp, _)) => Err((stamp.at - start).as_millis()),
         other => panic!("{other:?}"),

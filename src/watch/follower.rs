@@ -96,6 +96,7 @@ impl Follower {
     }
 
     pub async fn run(mut self) {
+        self.ledger.learn_kind().await;
         let cause = loop {
             let streaming = matches!(self.state, State::Streaming(_));
             let (began, version) = (Instant::now(), self.ledger.version);

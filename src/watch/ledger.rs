@@ -1,15 +1,22 @@
 //! What one watch has delivered, so that a later list can be told as differences.
 
 use std::collections::{HashMap, HashSet};
+use std::time::Duration;
 
 use serde_json::Value as Json;
 use tokio::sync::mpsc::UnboundedSender;
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep};
 
 use super::json::Document;
 use super::projection::Projector;
+use super::readiness::Rule;
+use super::schema::has_status;
 use super::transport::{Fault, Remedy, Transport};
 use super::{Change, Event, Object, Uid};
+
+/// A new kind is served a moment before every API server describes it.
+const DISCOVERY_ATTEMPTS: u32 = 10;
+const DISCOVERY_PAUSE: Duration = Duration::from_millis(100);
 
 pub struct Ledger {
     watch: usize,
@@ -40,6 +47,21 @@ impl Ledger {
             queue,
             version: 0,
             late: false,
+        }
+    }
+
+    /// Asks whether a custom kind has a status, since that decides when its objects are ready.
+    pub async fn learn_kind(&mut self) {
+        let Transport { client, query, .. } = &self.transport;
+        if self.projector.rule != Rule::Custom {
+            return;
+        }
+        for _ in 0..DISCOVERY_ATTEMPTS {
+            match has_status(client, &query.kind).await {
+                Some(true) => return,
+                Some(false) => return self.projector.rule = Rule::CustomWithoutStatus,
+                None => sleep(DISCOVERY_PAUSE).await,
+            }
         }
     }
 

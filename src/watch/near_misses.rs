@@ -1,15 +1,13 @@
 //! Why a selection may have matched nothing.
 
-use std::time::Duration;
-
 use serde_json::Value as Json;
 
 use super::Query;
 use super::selector::label_terms;
-use crate::cluster::{Client, METADATA_LIST};
+use crate::cluster::Client;
 
 const SHOWN: usize = 3;
-const PATIENCE: Duration = Duration::from_secs(5);
+const SAMPLED: usize = 200;
 
 /// A few lines on the objects that a selection nearly matches. What cannot be listed is left out.
 pub async fn near_misses(client: &Client, query: &Query) -> Vec<String> {
@@ -23,7 +21,10 @@ pub async fn near_misses(client: &Client, query: &Query) -> Vec<String> {
         namespace: None,
         ..query.clone()
     };
-    let (nearby, matching) = tokio::join!(sample(client, &unfiltered), sample(client, &everywhere));
+    let (nearby, matching) = tokio::join!(
+        unfiltered.metadata(client, SAMPLED),
+        everywhere.metadata(client, SAMPLED)
+    );
     let kind = &query.kind;
     let mut lines = Vec::new();
     if let Some(nearby) = nearby {
@@ -60,19 +61,6 @@ pub async fn near_misses(client: &Client, query: &Query) -> Vec<String> {
         }));
     }
     lines
-}
-
-/// The metadata of the first objects that a query selects.
-async fn sample(client: &Client, query: &Query) -> Option<Vec<Json>> {
-    let url = query.url(&[("limit", "200")]);
-    let reply = tokio::time::timeout(PATIENCE, client.get("list", &url, METADATA_LIST)).await;
-    let mut list: Json = serde_json::from_slice(&reply.ok()?.ok()?).ok()?;
-    let items = list.get_mut("items")?.as_array_mut().into_iter().flatten();
-    Some(
-        items
-            .filter_map(|item| Some(item.get_mut("metadata")?.take()))
-            .collect(),
-    )
 }
 
 /// How far an object is from matching, and in what.

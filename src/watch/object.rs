@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value as Json;
 
-use super::Uid;
+use super::{Owner, Uid};
 
 /// One step of a path into an object.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -27,6 +27,17 @@ pub enum Field {
     Requests(String),
 }
 
+impl Field {
+    /// Whether the object's controller writes it.
+    pub fn is_status(&self) -> bool {
+        match self {
+            Field::Path(path) => matches!(path.first(), Some(Segment::Key(key)) if key == "status"),
+            Field::Condition(_) => true,
+            Field::Requests(_) => false,
+        }
+    }
+}
+
 /// What is known of one version of an object.
 #[derive(Clone, Debug, Default)]
 pub struct Object {
@@ -39,6 +50,13 @@ pub struct Object {
     pub deleting: bool,
     /// Its status has caught up with its generation.
     pub current: bool,
+    /// It is a custom object that needs no status to be ready.
+    pub without_status: bool,
+    /// Its status is final, as that of a Job that has failed.
+    pub ended: bool,
+    /// How many ready pods its status counts, if it is a built-in workload.
+    pub ready_pods: Option<u32>,
+    pub owner: Option<Arc<Owner>>,
     /// Why it is not ready, or not gone.
     pub trouble: Option<Arc<str>>,
     /// The API's creation stamp, in Unix seconds.

@@ -1,28 +1,30 @@
 //! From an object's bytes to the few facts that are kept of it.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use k8s_openapi::jiff::Timestamp;
 use serde_json::Value as Json;
 
-use super::json::{Document, Raw};
+use super::json::{Document, Members, Raw};
 use super::readiness::Rule;
 use super::requests::effective_request;
 use super::status::State;
-use super::{Field, Object, Segment, Uid};
+use super::{Field, Object, Owner, Segment, Uid};
 
 const MAX_SHARED_TEXTS: usize = 4096;
 const MAX_TROUBLE_BYTES: usize = 400;
 
 /// Projects objects of one kind.
 pub struct Projector {
-    rule: Rule,
+    pub rule: Rule,
     /// Items of a list omit these, and events have them: they must read the same in both.
     type_meta: [(&'static str, String); 2],
     fields: Vec<Field>,
     namespaces: Shared,
     troubles: Shared,
+    /// By the text of `ownerReferences`, which all of an owner's dependents share.
+    owners: HashMap<Box<[u8]>, Arc<Owner>>,
 }
 
 impl Projector {
@@ -37,6 +39,7 @@ impl Projector {
             fields,
             namespaces: Shared::default(),
             troubles: Shared::default(),
+            owners: HashMap::new(),
         }
     }
 
@@ -44,9 +47,10 @@ impl Projector {
         let state = State::read(document, self.rule.always_observed());
         let metadata = state.metadata;
         let namespace = metadata.get("namespace").text();
-        let trouble = self.rule.judge(&state).err();
+        let rule = self.rule.for_object(&state);
+        let trouble = rule.judge(&state).err();
         let ready = trouble.is_none();
-        let ready_condition = self.rule.condition().filter(|_| ready);
+        let ready_condition = rule.condition().filter(|_| ready);
         Object {
             uid: Uid::parse(&metadata.get("uid").text()),
             name: metadata.get("name").text().into(),
@@ -55,7 +59,11 @@ impl Projector {
             ready,
             scheduled: !state.spec.get("nodeName").text().is_empty(),
             deleting: !metadata.get("deletionTimestamp").is_absent(),
-            current: self.rule.is_current(&state),
+            current: rule.is_current(&state),
+            without_status: rule == Rule::CustomWithoutStatus,
+            ended: rule.has_ended(&state),
+            ready_pods: rule.ready_pods(&state),
+            owner: self.owner(metadata),
             trouble: trouble.map(|text| {
                 self.troubles
                     .share(&text[..text.floor_char_boundary(MAX_TROUBLE_BYTES)])
@@ -69,6 +77,19 @@ impl Projector {
                 .map(|field| self.read(field, document, &state))
                 .collect(),
         }
+    }
+
+    fn owner(&mut self, metadata: Members) -> Option<Arc<Owner>> {
+        let references = Some(metadata.get("ownerReferences")).filter(|raw| !raw.is_absent())?;
+        if let Some(known) = self.owners.get(references.0) {
+            return Some(known.clone());
+        }
+        if self.owners.len() == MAX_SHARED_TEXTS {
+            self.owners.clear();
+        }
+        let owner = Arc::new(Owner::read(metadata)?);
+        self.owners.insert(references.0.into(), owner.clone());
+        Some(owner)
     }
 
     fn read(&self, field: &Field, document: &Document, state: &State) -> Json {

@@ -24,6 +24,39 @@ pub struct Query {
 }
 
 impl Query {
+    /// Every object of a kind in a namespace, or in all of them.
+    pub fn all(kind: Kind, namespace: Option<&str>) -> Query {
+        Query {
+            namespace: namespace.filter(|_| kind.namespaced).map(str::to_owned),
+            kind,
+            name: None,
+            labels: None,
+            selector_fields: None,
+            owned: None,
+            fields: Vec::new(),
+        }
+    }
+
+    pub fn named(kind: Kind, namespace: Option<&str>, name: &str) -> Query {
+        Query {
+            name: Some(name.to_owned()),
+            ..Query::all(kind, namespace)
+        }
+    }
+
+    /// Whether it selects this kind, in any version.
+    pub fn is_of(&self, kind: &Kind) -> bool {
+        self.kind.plural == kind.plural && self.kind.group == kind.group
+    }
+
+    /// Whether it selects every object of its kind in that namespace, or with `None` anywhere.
+    pub fn covers(&self, namespace: Option<&str>) -> bool {
+        let filters = [&self.name, &self.labels, &self.selector_fields];
+        filters.iter().all(|filter| filter.is_none())
+            && self.owned.is_none()
+            && self.scope().is_none_or(|scope| Some(scope) == namespace)
+    }
+
     /// Whether the server would select this object. Ownership is not considered.
     pub fn matches(&self, kind: &Kind, object: &Json) -> bool {
         let metadata = &object["metadata"];

@@ -2,8 +2,10 @@
 
 use std::borrow::Cow;
 
+use super::json::Raw;
 use super::status::{Condition, State};
 use crate::cluster::is_built_in;
+use crate::syntax::quoted_list;
 
 /// `Err` says what an object still lacks.
 pub type Verdict = Result<(), Cow<'static, str>>;
@@ -22,6 +24,8 @@ pub enum Rule {
     Service,
     Ingress,
     Custom,
+    /// A custom kind that declares no status.
+    CustomWithoutStatus,
     Condition(&'static str),
     Phase(&'static [&'static str]),
     /// This field of the status is set.
@@ -56,6 +60,36 @@ impl Rule {
             "VolumeAttachment" => Rule::Reports("attached"),
             _ => Rule::Exists,
         }
+    }
+
+    /// A kind with no schema can hold a status without declaring one.
+    pub fn for_object(self, state: &State) -> Rule {
+        match self {
+            Rule::CustomWithoutStatus if !state.status.0.is_empty() => Rule::Custom,
+            rule => rule,
+        }
+    }
+
+    /// Whether the status will stay as it is, unless someone changes the object.
+    pub fn has_ended(self, state: &State) -> bool {
+        let phase = || state.status.get("phase");
+        match self {
+            Rule::Pod => phase().is("Failed") || phase().is("Succeeded"),
+            Rule::Job => state.holds("Failed") || state.holds("Complete"),
+            Rule::Custom => state.holds("Stalled"),
+            Rule::Reports("certificate") => state.holds("Denied") || state.holds("Failed"),
+            _ => false,
+        }
+    }
+
+    /// How many ready pods a workload's status counts.
+    pub fn ready_pods(self, state: &State) -> Option<u32> {
+        let field = match self {
+            Rule::Deployment | Rule::StatefulSet | Rule::ReplicaSet => "readyReplicas",
+            Rule::DaemonSet => "numberReady",
+            _ => return None,
+        };
+        state.status.count(field).try_into().ok()
     }
 
     /// Whether this kind's controller always writes `status.observedGeneration`.
@@ -135,8 +169,9 @@ impl Rule {
             Rule::DisruptionBudget => {
                 at_least(state, status.count("desiredHealthy"), "currentHealthy")
             }
-            Rule::Job => condition(state, "Complete")
-                .map_err(|lack| explain(state, "Failed", "True").unwrap_or(lack)),
+            Rule::Job => condition(state, "Complete").map_err(|lack| {
+                first_true(state, ["Failed", "FailureTarget", "Suspended"]).unwrap_or(lack)
+            }),
             Rule::Autoscaler => {
                 condition(state, "AbleToScale").and_then(|()| condition(state, "ScalingActive"))
             }
@@ -147,17 +182,22 @@ impl Rule {
                     .map(drop)
                     .ok_or("its load balancer has no address".into())
             }
-            Rule::Custom => condition(state, "Ready"),
+            // As in kstatus, these two outrank `Ready`.
+            Rule::Custom => match first_true(state, ["Stalled", "Reconciling"]) {
+                Some(obstacle) => Err(obstacle),
+                None => condition(state, "Ready"),
+            },
             Rule::Condition(name) => condition(state, name),
             Rule::Phase(good) => match status.get("phase").text() {
                 phase if good.contains(&&*phase) => Ok(()),
                 phase => Err(format!("its phase is `{phase}`").into()),
             },
             Rule::Reports(field) => match status.get(field).0 {
-                b"" | b"null" | b"false" => Err(format!("`status.{field}` is not set").into()),
+                b"" | b"null" | b"false" => Err(first_true(state, ["Denied", "Failed"])
+                    .unwrap_or_else(|| format!("`status.{field}` is not set").into())),
                 _ => Ok(()),
             },
-            Rule::Exists => Ok(()),
+            Rule::Exists | Rule::CustomWithoutStatus => Ok(()),
         }
     }
 }
@@ -175,7 +215,11 @@ fn fresh(state: &State, subject: &str, observed: Option<u64>) -> Verdict {
 
 fn condition(state: &State, name: &str) -> Verdict {
     match state.condition(name) {
-        None => Err(format!("it has no `{name}` condition").into()),
+        None if state.conditions.is_empty() => Err(format!("it has no `{name}` condition").into()),
+        None => {
+            let others = quoted_list(state.conditions.iter().map(|other| other.kind.text()));
+            Err(format!("it has no `{name}` condition, only {others}").into())
+        }
         Some(found) if found.status.is("True") => fresh(state, name, found.observed),
         Some(found) => Err(describe(found)),
     }
@@ -213,29 +257,54 @@ fn pod_trouble(state: &State) -> Option<Cow<'static, str>> {
     if state.spec.get("nodeName").is_absent() {
         return explain(state, "PodScheduled", "False").or(Some("not scheduled yet".into()));
     }
+    let containers = || {
+        let lists = ["initContainerStatuses", "containerStatuses"].into_iter();
+        lists.flat_map(|list| status.get(list).items())
+    };
+    let crash = containers().find_map(crash);
     let phase = status.get("phase");
     if phase.is("Failed") || phase.is("Succeeded") {
         let reason = Some(status.get("reason")).filter(|reason| !reason.is_absent());
+        let message = Some(status.get("message").text()).filter(|text| !text.is_empty());
         return Some(join(
             &reason.unwrap_or(phase).text(),
-            &status.get("message").text(),
+            message.as_deref().or(crash.as_deref()).unwrap_or_default(),
         ));
     }
-    let waiting = ["initContainerStatuses", "containerStatuses"]
-        .into_iter()
-        .flat_map(|list| status.get(list).items())
+    let waiting = containers()
         .map(|container| container.get("state").get("waiting"))
         .find(|waiting| !waiting.get("reason").is_absent());
     match waiting {
         Some(waiting) => Some(join(
             &waiting.get("reason").text(),
-            &waiting.get("message").text(),
+            crash.as_deref().unwrap_or(&waiting.get("message").text()),
         )),
-        None => state
-            .condition("Ready")
-            .is_none()
-            .then_some("scheduled, not started yet".into()),
+        None => crash.or_else(|| {
+            let is_new = state.condition("Ready").is_none();
+            is_new.then_some("scheduled, not started yet".into())
+        }),
     }
+}
+
+/// How a container last exited, if it failed or keeps exiting.
+fn crash(container: Raw) -> Option<Cow<'static, str>> {
+    if container.get("ready").0 == b"true" {
+        return None;
+    }
+    let mut exits = ["state", "lastState"]
+        .into_iter()
+        .map(|state| container.get(state).get("terminated"));
+    let exit = exits.find(|exit| !exit.is_absent())?;
+    let code = exit.get("exitCode").to_json();
+    let restarts = match container.get("restartCount").number().unwrap_or(0) {
+        0 if code == 0 => return None,
+        0 => String::new(),
+        1 => ", 1 restart".into(),
+        count => format!(", {count} restarts"),
+    };
+    let (name, reason) = (container.get("name").text(), exit.get("reason").text());
+    let summary = format!("container `{name}` exited with code {code} ({reason}){restarts}");
+    Some(join(&summary, exit.get("message").text().trim()))
 }
 
 fn deletion(state: &State) -> Cow<'static, str> {
@@ -255,6 +324,19 @@ fn explain(state: &State, name: &str, status: &str) -> Option<Cow<'static, str>>
         .condition(name)
         .filter(|found| found.status.is(status))
         .map(describe)
+}
+
+/// The first of these conditions that is `True`, by name and with its reason.
+fn first_true<const N: usize>(state: &State, names: [&str; N]) -> Option<Cow<'static, str>> {
+    let name = names.into_iter().find(|name| {
+        let found = state.condition(name);
+        found.is_some_and(|found| found.status.is("True"))
+    })?;
+    let cause = explain(state, name, "True")?;
+    Some(match cause.starts_with(name) {
+        true => cause,
+        false => join(name, &cause),
+    })
 }
 
 fn describe(condition: &Condition) -> Cow<'static, str> {

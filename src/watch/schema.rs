@@ -5,8 +5,8 @@
 
 use serde_json::{Map, Value as Json, json};
 
-use super::Segment;
-use crate::cluster::{Client, Kind};
+use super::{Field, Segment};
+use crate::cluster::{Client, Kind, is_built_in, items};
 use crate::syntax::{nearest, quoted_list};
 
 /// Named shapes.
@@ -23,14 +23,7 @@ pub async fn check_paths(
     if paths.is_empty() {
         return Vec::new();
     }
-    let schemas = fetch(client, &kind.group, &kind.version)
-        .await
-        .unwrap_or_default();
-    let root = match root(&schemas, &kind.group, &kind.version, &kind.kind) {
-        Some(published) => Some(published.clone()),
-        None => from_definition(client, kind).await,
-    };
-    let Some(root) = root else {
+    let Some((root, schemas)) = schema_of(client, kind).await else {
         tracing::debug!(kind = kind.kind, "no schema to check paths against");
         return Vec::new();
     };
@@ -42,6 +35,69 @@ pub async fn check_paths(
         .enumerate()
         .filter_map(|(index, path)| Some((index, problem(path)?)))
         .collect()
+}
+
+/// For each field, whether its absence means 0.
+///
+/// Built-in kinds omit a count of 0 from their status, and a flag that is false. Of a custom kind,
+/// only a `default` of 0 says so.
+pub async fn omitted_zeros(client: &Client, kind: &Kind, fields: &[Field]) -> Vec<bool> {
+    let Some((root, schemas)) = schema_of(client, kind).await else {
+        return Vec::new();
+    };
+    let is_zero = |field: &Field| {
+        let Field::Path(path) = field else {
+            return None;
+        };
+        let schema = path
+            .iter()
+            .try_fold(&root, |schema, segment| match segment {
+                Segment::Key(key) => resolved(schema, &schemas)["properties"].get(key),
+                _ => None,
+            })?;
+        Some(match is_built_in(&kind.group) {
+            true => {
+                let is_count = field.is_status() && schema["type"] == "integer";
+                path.len() == 2 && (is_count || schema["type"] == "boolean")
+            }
+            false => schema["default"].as_f64() == Some(0.0),
+        })
+    };
+    let zeros = fields.iter().map(|field| is_zero(field) == Some(true));
+    zeros.collect()
+}
+
+/// Whether a custom kind has a status, as a subresource or in its schema. `None` if the server does
+/// not say.
+pub async fn has_status(client: &Client, kind: &Kind) -> Option<bool> {
+    let url = format!("/apis/{}", kind.api_version());
+    let bytes = client.get("get", &url, "application/json").await.ok()?;
+    let discovery: Json = serde_json::from_slice(&bytes).ok()?;
+    let serves = |name: &str| items(&discovery["resources"]).any(|entry| entry["name"] == name);
+    if serves(&format!("{}/status", kind.plural)) {
+        return Some(true);
+    }
+    serves(&kind.plural).then_some(())?;
+    let (root, _) = schema_of(client, kind).await?;
+    Some(root["properties"].get("status").is_some())
+}
+
+/// A kind's OpenAPI schema, and those that it may refer to.
+async fn schema_of(client: &Client, kind: &Kind) -> Option<(Json, Types)> {
+    let schemas = fetch(client, &kind.group, &kind.version)
+        .await
+        .unwrap_or_default();
+    let root = match root(&schemas, &kind.group, &kind.version, &kind.kind) {
+        Some(published) => published.clone(),
+        None => from_definition(client, kind).await?,
+    };
+    Some((root, schemas))
+}
+
+fn resolved<'a>(schema: &'a Json, schemas: &'a Types) -> &'a Json {
+    let reference = schema.get("$ref").unwrap_or(&schema["allOf"][0]["$ref"]);
+    let name = reference.as_str().and_then(|name| name.rsplit('/').next());
+    name.and_then(|name| schemas.get(name)).unwrap_or(schema)
 }
 
 /// A new custom kind is served before its schema is published, but its definition has that too.

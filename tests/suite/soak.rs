@@ -195,8 +195,22 @@ fn soak() {
     }
 
     let outcome = running.wait();
-    let result = outcome.exits(0).result();
+    let result = outcome.result();
     let phases = result["phases"].as_array().unwrap();
+    // An expired watch leaves a hold or a count unproven, which is no wrong figure.
+    let checks = phases
+        .iter()
+        .flat_map(|phase| phase["checks"].as_array().unwrap());
+    let failed: Vec<_> = checks.filter(|check| check["passed"] == false).collect();
+    let is_unproven = |check: &&Json| {
+        let actual = check["actual"].as_str().unwrap();
+        actual.contains("events were lost") || actual.contains("lost events")
+    };
+    assert!(
+        result["error"].is_null() && failed.iter().all(is_unproven),
+        "{outcome}"
+    );
+    outcome.exits(i32::from(!failed.is_empty()));
     let wrong: Vec<_> = truths
         .iter()
         .zip(&phases[1..])

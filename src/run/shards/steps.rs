@@ -134,6 +134,7 @@ impl Run<'_> {
         let is_it = |step: &&Step| std::ptr::eq(*step, split.step);
         let step = plan.steps().iter().position(is_it).expect("it is planned");
         let watched: Vec<_> = (self.observer.world().stores.iter().enumerate())
+            .take(plan.selections.len())
             .filter_map(|(index, store)| Some((index, store.query.as_ref()?.kind.clone())))
             .collect();
         let order = |index| {

@@ -8,11 +8,16 @@ use crate::run::pace::Pacer;
 
 impl Run<'_> {
     pub async fn change(&self, change: &Change, step: &Step) -> Result<(), Stop> {
-        let title = &step.title;
-        let (targets, pacer) = (
-            self.targets(&change.target).await?,
-            &Pacer::new(&change.pace),
-        );
+        let targets = self.targets(&change.target).await?;
+        let owners = Box::pin(self.owners_of(&targets)).await;
+        self.edit_all(change, step, targets).await?;
+        let relabelled = matches!(change.edit, Edit::Patch(..));
+        Box::pin(self.doubt(owners, relabelled)).await;
+        Ok(())
+    }
+
+    async fn edit_all(&self, change: &Change, step: &Step, targets: Vec<Ref>) -> Result<(), Stop> {
+        let (title, pacer) = (&step.title, &Pacer::new(&change.pace));
         let is_one = match &change.target {
             Target::Selected(set) => {
                 set.filter.is_none()
@@ -128,17 +133,12 @@ impl Run<'_> {
             self.observer.catch_up(&selections).await?;
         }
         let world = self.observer.edit();
-        let Some(query) = &world.stores[set.selection].query else {
-            return Ok(vec![]);
-        };
+        let store = &world.stores[set.selection];
         let mut members = world.members(set, world.at())?;
         members.sort_by_key(|object| (&object.namespace, object.name.len(), &object.name));
-        let to_ref = |object: &crate::watch::Object| Ref {
-            kind: query.kind.clone(),
-            namespace: object.namespace.as_deref().map(str::to_owned),
-            name: object.name.to_string(),
-            uid: Some(object.uid.to_string()),
-        };
-        Ok(members.into_iter().map(to_ref).collect())
+        let references = members
+            .into_iter()
+            .filter_map(|object| store.reference(object));
+        Ok(references.collect())
     }
 }

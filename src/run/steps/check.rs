@@ -20,21 +20,35 @@ impl Run<'_> {
             (self.observer.world().actual(condition), vec![])
         } else {
             let explanation = self.observer.explain(condition, self.client).await;
+            self.note_stuck(explanation.stuck);
             (explanation.actual, explanation.details)
         };
-        let secrets = &self.job.plan.secrets;
-        let outcome = results::Check {
+        self.save_check(results::Check {
             expression: condition.text.to_string(),
             name: check.name.clone(),
             passed,
             warn: check.warn,
-            actual: secrets.hide(&actual),
-            details: details.iter().map(|line| secrets.hide(line)).collect(),
-        };
-        self.job.progress.check(&outcome);
-        self.job
-            .recorder
-            .in_phase(|phase| phase.checks.push(outcome));
+            actual,
+            details,
+        });
         Ok(())
+    }
+
+    /// Fails the run as a check would, since nothing shows that the condition held all the time.
+    pub(super) fn not_shown(&self, expression: String, during: &str) {
+        self.save_check(results::Check {
+            expression,
+            actual: format!("no data: not watched throughout its {during}, since events were lost"),
+            ..results::Check::default()
+        });
+    }
+
+    fn save_check(&self, mut check: results::Check) {
+        let texts = [&mut check.expression, &mut check.actual].into_iter();
+        for text in texts.chain(&mut check.details) {
+            *text = self.job.plan.secrets.hide(text);
+        }
+        self.job.progress.check(&check);
+        self.job.recorder.in_phase(|phase| phase.checks.push(check));
     }
 }

@@ -23,6 +23,7 @@ impl Run<'_> {
             .await?;
         match goal.verdict() {
             Some(Verdict::Violated(stamp, explanation)) => {
+                let explanation = Box::pin(self.inspected(explanation.clone())).await;
                 let about = if stamp.late { "at most " } else { "" };
                 Err(Stop::Failed(format!(
                     "`{}` was false after {about}{}\n{explanation}",
@@ -33,10 +34,7 @@ impl Run<'_> {
             Some(Verdict::Mistake(why)) => Err(Stop::broken(why)),
             _ => {
                 if goal.missed_events() {
-                    self.job.recorder.warn_in_phase(format!(
-                        "`{}` was not watched throughout its hold, since events were lost",
-                        condition.text
-                    ));
+                    self.not_shown(condition.text.to_string(), "hold");
                 }
                 Ok(())
             }

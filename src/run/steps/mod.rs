@@ -6,6 +6,7 @@ mod check;
 mod exec;
 mod hold;
 mod http;
+mod owners;
 mod profile;
 mod promql;
 mod record;

@@ -11,7 +11,7 @@ impl Run<'_> {
     pub async fn record(&self, records: &[(String, Term)]) -> Result<(), Stop> {
         self.refresh(records.iter().map(|(_, term)| term)).await?;
         for (name, term) in records {
-            let (outcome, remarks) = self.observer.edit().measure(term);
+            let (outcome, remarks) = self.observer.edit().figure(term);
             let recorder = self.job.recorder;
             let mut stored = match &outcome {
                 Err(Fault::Invalid(why)) => return Err(Stop::broken(format!("`{name}`: {why}"))),
@@ -19,7 +19,7 @@ impl Run<'_> {
                     recorder.warn_in_phase(format!("`{name}` has {no_data}"));
                     Json::Null
                 }
-                // Kubernetes omits zeros.
+                // Only a field whose absence means 0 gets this far.
                 Ok(Value::Null) => 0.into(),
                 Ok(Value::Quantity(number, _)) => Value::number(*number).to_stored(),
                 Ok(value) => value.to_stored(),

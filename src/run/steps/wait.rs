@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, timeout_at};
 
-use crate::plan::{Term, Wait};
+use crate::plan::{Step, Term, Wait};
 use crate::report::seconds;
 use crate::results::Milestone;
 use crate::run::Stop;
@@ -12,7 +12,7 @@ use crate::run::interpreter::Run;
 use crate::run::world::{Aim, Stamp, Verdict};
 
 impl Run<'_> {
-    pub async fn wait(&self, wait: &Wait, title: &str) -> Result<(), Stop> {
+    pub async fn wait(&self, wait: &Wait, step: &Step) -> Result<(), Stop> {
         let (from, condition) = (Instant::now(), &wait.condition);
         let timeout = self.duration(wait.timeout.as_ref()).await?;
         let steady_for = self
@@ -33,11 +33,12 @@ impl Run<'_> {
         };
         let reach = async {
             self.watched([condition]).await?;
-            self.observer.reach(condition, aim).await
+            let may_be_replaced = || self.others_may_write(step);
+            self.observer.reach(condition, aim, may_be_replaced).await
         };
         let progress = || self.observer.world().brief(condition);
         let Ok(goal) = self
-            .showing(title, progress, timeout_at(deadline, reach))
+            .showing(&step.title, progress, timeout_at(deadline, reach))
             .await
         else {
             let limit = if deadline == self.deadline.get() {
@@ -45,13 +46,22 @@ impl Run<'_> {
             } else {
                 format!("timed out after {}", since(from, deadline))
             };
-            return Err(self.timed_out(condition, &limit, steady_for).await);
+            return Err(self.unmet(condition, &limit, steady_for).await);
         };
-        match goal?.verdict() {
-            Some(Verdict::Reached(stamp)) => wait
-                .milestone
-                .iter()
-                .for_each(|name| self.milestone(name, *stamp)),
+        let goal = goal?;
+        match goal.verdict() {
+            Some(Verdict::Reached(stamp)) => {
+                if self.lost_events_between(goal.selections(), from, from + not_before) {
+                    self.not_shown(format!("not ({})", condition.text), "`not_before`");
+                }
+                wait.milestone
+                    .iter()
+                    .for_each(|name| self.milestone(name, *stamp));
+            }
+            Some(Verdict::Unreachable) => {
+                let why = "it can no longer come true, since what it waits for has ended";
+                return Err(self.unmet(condition, why, Duration::ZERO).await);
+            }
             Some(Verdict::Violated(stamp, explanation)) => {
                 let (after, limit) = (since(from, stamp.at), seconds(not_before.as_secs_f64()));
                 return Err(Stop::Failed(format!(
@@ -64,8 +74,15 @@ impl Run<'_> {
         Ok(())
     }
 
-    async fn timed_out(&self, condition: &Term, limit: &str, steady_for: Duration) -> Stop {
+    fn lost_events_between(&self, selections: &[usize], from: Instant, to: Instant) -> bool {
+        let world = self.observer.world();
+        let mut gaps = world.gaps.iter().filter(|gap| gap.events_lost && from < to);
+        gaps.any(|gap| selections.contains(&gap.selection) && gap.from < to && gap.to > Some(from))
+    }
+
+    async fn unmet(&self, condition: &Term, limit: &str, steady_for: Duration) -> Stop {
         let explanation = self.observer.explain(condition, self.client).await;
+        let explanation = Box::pin(self.inspected(explanation)).await;
         let steady = if steady_for.is_zero() {
             String::new()
         } else {

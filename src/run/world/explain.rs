@@ -3,7 +3,8 @@
 use std::fmt;
 
 use super::World;
-use crate::plan::eval::Outcome;
+use crate::cluster::Ref;
+use crate::plan::eval::{At, Outcome};
 use crate::plan::{Op, Probe, Series, Set, Term};
 use crate::syntax::expression::Operator;
 use crate::watch::Object;
@@ -11,7 +12,7 @@ use crate::watch::Object;
 /// How many objects are named.
 pub const SHOWN: usize = 5;
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Explanation {
     /// Such as `count(pods) = 49, peak = 50`.
     pub actual: String,
@@ -19,6 +20,16 @@ pub struct Explanation {
     pub details: Vec<String>,
     /// The selections that it reads and that hold nothing.
     pub empty: Vec<usize>,
+    /// The objects that `details` names and that are in trouble.
+    pub stuck: Vec<Ref>,
+}
+
+impl Explanation {
+    fn add(&mut self, line: String) {
+        if !self.details.contains(&line) {
+            self.details.push(line);
+        }
+    }
 }
 
 impl fmt::Display for Explanation {
@@ -33,8 +44,21 @@ impl fmt::Display for Explanation {
 impl World {
     /// A term's value, with any remarks on how it was measured.
     pub fn measure(&self, term: &Term) -> (Outcome, Vec<String>) {
+        self.measure_at(term, self.at())
+    }
+
+    /// The value to record. A field that is absent gives no figure, unless that means 0.
+    pub fn figure(&self, term: &Term) -> (Outcome, Vec<String>) {
+        let at = At {
+            omitted_zeros: Some(&[]),
+            ..self.at()
+        };
+        self.measure_at(term, at)
+    }
+
+    fn measure_at(&self, term: &Term, at: At) -> (Outcome, Vec<String>) {
         self.remarks.borrow_mut().clear();
-        let outcome = self.at().eval(term);
+        let outcome = at.eval(term);
         (outcome, self.remarks.take())
     }
 
@@ -88,52 +112,59 @@ impl World {
     }
 
     pub fn explain(&self, term: &Term) -> Explanation {
-        let mut details = Vec::new();
-        self.obstacles(term, &mut details);
-        let mut empty = term.selections();
-        empty.retain(|&selection| self.stores[selection].objects.is_empty());
-        Explanation {
+        let mut explanation = Explanation {
             actual: self.actual(term),
-            details,
-            empty,
-        }
+            empty: term.selections(),
+            ..Explanation::default()
+        };
+        (explanation.empty).retain(|&selection| self.stores[selection].objects.is_empty());
+        self.obstacles(term, &mut explanation);
+        let statuses = self.statuses_read(term).into_iter();
+        let doubted = statuses.filter_map(|selection| self.doubted(selection));
+        explanation.details.extend(doubted.map(|owner| {
+            let name = &owner.name;
+            format!("the status of `{name}` has not caught up with the change of its dependents")
+        }));
+        explanation
     }
 
-    fn obstacles(&self, term: &Term, lines: &mut Vec<String>) {
+    fn obstacles(&self, term: &Term, found: &mut Explanation) {
         if let Op::Binary(Operator::And, a, b) = &*term.op {
             return [a, b]
                 .into_iter()
                 .filter(|side| self.at().test(side) != Ok(true))
-                .for_each(|side| self.obstacles(side, lines));
+                .for_each(|side| self.obstacles(side, found));
         }
         let too_many = self.has_too_many(term);
-        term.walk(&mut |part| {
-            let found = match &*part.op {
-                Op::Probe(Probe::None(set)) => self.listed(set, true, "still there"),
-                Op::Probe(Probe::Count(set)) if too_many => self.listed(set, true, "still there"),
-                Op::Probe(Probe::Count(set) | Probe::All { matching: set, .. }) => {
-                    let wanted = set.filter.as_ref().map_or("", |filter| &filter.text);
-                    self.listed(set, false, &format!("not `{wanted}`"))
+        term.walk(&mut |part| match &*part.op {
+            Op::Probe(Probe::None(set)) => self.list(set, true, "still there", found),
+            Op::Probe(Probe::Count(set)) if too_many => self.list(set, true, "still there", found),
+            Op::Probe(Probe::Count(set) | Probe::All { matching: set, .. }) => {
+                let wanted = set.filter.as_ref().map_or("", |filter| &filter.text);
+                self.list(set, false, &format!("not `{wanted}`"), found)
+            }
+            Op::Probe(Probe::Single(selection, _)) => {
+                let objects = self.stores[*selection].objects();
+                for object in objects.filter(|object| object.trouble.is_some()).take(1) {
+                    found.add(format!("not ready: {}", describe(object)));
+                    self.note_stuck(*selection, object, found);
                 }
-                Op::Probe(Probe::Statistic(_, Series::Timer(timer))) => {
-                    let stragglers = self
-                        .timing(timer)
-                        .map(|(timing, store)| timing.stragglers(store));
-                    stragglers
-                        .into_iter()
-                        .flatten()
-                        .map(|line| format!("never `{}`: {line}", timer.goal.text))
-                        .collect()
+            }
+            Op::Probe(Probe::Statistic(_, Series::Timer(timer))) => {
+                let timing = self.timing(timer).into_iter();
+                for line in timing.flat_map(|(timing, store)| timing.stragglers(store)) {
+                    found.add(format!("never `{}`: {line}", timer.goal.text));
                 }
-                _ => vec![],
-            };
-            lines.extend(
-                found
-                    .into_iter()
-                    .filter(|line| !lines.contains(line))
-                    .collect::<Vec<_>>(),
-            );
+            }
+            _ => {}
         });
+    }
+
+    fn note_stuck(&self, selection: usize, object: &Object, found: &mut Explanation) {
+        let target = self.stores[selection].reference(object);
+        let is_new = |target: &Ref| found.stuck.iter().all(|known| known.uid != target.uid);
+        let target = target.filter(|target| object.trouble.is_some() && is_new(target));
+        found.stuck.extend(target);
     }
 
     /// Whether the term compares a count with something smaller.
@@ -159,7 +190,7 @@ impl World {
     }
 
     /// The selection's objects that are in the set, or those that are not. The troubled come first.
-    fn listed(&self, set: &Set, inside: bool, label: &str) -> Vec<String> {
+    fn list(&self, set: &Set, inside: bool, label: &str, found: &mut Explanation) {
         let is_inside = |object: &Object| {
             set.filter
                 .as_ref()
@@ -169,16 +200,14 @@ impl World {
             .objects()
             .filter(|object| is_inside(object) == inside)
             .collect();
-        objects.sort_by_key(|object| (object.trouble.is_none(), &object.name));
-        let mut lines: Vec<_> = objects
-            .iter()
-            .take(SHOWN)
-            .map(|object| format!("{label}: {}", describe(object)))
-            .collect();
-        lines.extend(
-            (objects.len() > SHOWN).then(|| format!("{label}: {} more", objects.len() - SHOWN)),
-        );
-        lines
+        objects.sort_by_key(|object| (object.trouble.is_none(), !object.ended, &object.name));
+        for object in objects.iter().take(SHOWN) {
+            found.add(format!("{label}: {}", describe(object)));
+            self.note_stuck(set.selection, object, found);
+        }
+        if objects.len() > SHOWN {
+            found.add(format!("{label}: {} more", objects.len() - SHOWN));
+        }
     }
 }
 

@@ -12,6 +12,10 @@ use crate::plan::{Fault, Term};
 pub struct Condition {
     pub term: Term,
     pub selections: Vec<usize>,
+    /// Those whose objects' status it reads.
+    statuses: OnceCell<Vec<usize>>,
+    /// One of its watches lost events, so it may have been true or false unseen.
+    pub(super) events_lost: Cell<bool>,
     /// When it last turned true, if it is.
     since: Cell<Option<Stamp>>,
     /// How often it turned true; `None` before its first test.
@@ -24,10 +28,24 @@ impl Condition {
         Condition {
             term: term.clone(),
             selections: term.selections(),
+            statuses: OnceCell::new(),
+            events_lost: Cell::new(false),
             since: Cell::new(None),
             episodes: Cell::new(None),
             mistake: RefCell::new(None),
         }
+    }
+
+    /// When it last turned true, if it is, and no status that it reads is in doubt.
+    fn proven_since(&self, world: &World) -> Option<Stamp> {
+        let since = self.since.get()?;
+        let statuses = self.statuses(world);
+        (!world.doubts_status(statuses)).then(|| world.no_earlier_than_proof(statuses, since))
+    }
+
+    fn statuses(&self, world: &World) -> &[usize] {
+        self.statuses
+            .get_or_init(|| world.statuses_read(&self.term))
     }
 
     pub(super) fn test(&self, world: &World, stamp: Stamp) {
@@ -79,6 +97,8 @@ pub enum Verdict {
     Reached(Stamp),
     /// True too early, or false too early.
     Violated(Stamp, Explanation),
+    /// It waits for objects whose status is final.
+    Unreachable,
     Mistake(String),
 }
 
@@ -143,6 +163,10 @@ impl Goal {
         _ = self.verdict.set(Verdict::Reached(since));
     }
 
+    pub fn give_up(&self) {
+        _ = self.verdict.set(Verdict::Unreachable);
+    }
+
     pub(super) fn lost_events(&self, selection: usize, until: Instant) {
         if self.selections().contains(&selection) {
             self.lost_until.set(Some(until));
@@ -173,7 +197,17 @@ impl Goal {
         };
         // A late event happened at some time before its stamp, perhaps before the limit.
         let is_after = |limit| stamp.at >= limit && !stamp.late;
-        let since = self.condition.since.get();
+        let since = match self.aim {
+            Aim::Reach { .. } => self.condition.proven_since(world),
+            // A hold starts with the first status that can be believed.
+            Aim::Keep { .. }
+                if self.stretch.get().is_none()
+                    && world.doubts_status(self.condition.statuses(world)) =>
+            {
+                return None;
+            }
+            Aim::Keep { .. } => self.condition.since.get(),
+        };
         let verdict = match (&self.aim, since) {
             (Aim::Keep { .. }, Some(_)) => None,
             (Aim::Keep { until }, None) if is_after(*until) && self.stretch.get().is_some() => {

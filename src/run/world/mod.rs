@@ -3,9 +3,11 @@
 //! It changes only through its methods, one stamped event at a time, and does no I/O.
 
 mod census;
+mod dead_end;
 mod explain;
 mod goal;
 mod growth;
+mod owners;
 mod probes;
 mod store;
 mod timer;
@@ -20,8 +22,8 @@ use tokio::time::Instant;
 use crate::metrics::Source;
 use crate::metrics::promql::Answer;
 use crate::plan::eval::At;
-use crate::plan::{Fault, Query, Term, Timer, Value};
-use crate::watch::{Change, Event};
+use crate::plan::{Fault, Query, Secrets, Term, Timer, Value};
+use crate::watch::{Change, Event, Field};
 use goal::Condition;
 use timer::Timing;
 
@@ -29,6 +31,7 @@ pub use census::Census;
 pub use explain::{Explanation, SHOWN};
 pub use goal::{Aim, Goal, Verdict};
 pub use growth::SLOPE;
+pub use owners::{Doubt, Proof};
 pub use store::{Expectation, Store};
 
 /// When something was seen.
@@ -66,6 +69,9 @@ pub struct World {
     pub failure: Option<String>,
     /// What `elapsed` counts from.
     pub start: Instant,
+    /// Learns the values of the Secrets that are read.
+    pub secrets: Secrets,
+    doubts: RefCell<owners::Doubts>,
     now: Instant,
     conditions: IndexMap<u64, Rc<Condition>>,
     goals: Vec<Weak<Goal>>,
@@ -85,6 +91,8 @@ impl World {
             gaps: vec![],
             failure: None,
             start: Instant::now(),
+            secrets: Secrets::default(),
+            doubts: RefCell::default(),
             now: Instant::now(),
             conditions: IndexMap::new(),
             goals: vec![],
@@ -186,16 +194,32 @@ impl World {
                     (gap.to, gap.events_lost) = (Some(stamp.at), *events_lost);
                 }
                 if *events_lost {
+                    for condition in self.conditions.values() {
+                        if condition.selections.contains(&selection) {
+                            condition.events_lost.set(true);
+                        }
+                    }
                     self.goals
                         .iter()
                         .filter_map(Weak::upgrade)
                         .for_each(|goal| goal.lost_events(selection, stamp.at));
                 }
             }
+            Change::Put(object) => self.learn_secrets(selection, &object.fields),
             _ => {}
         }
         self.stores[selection].apply(event.change, stamp);
         self.review(stamp, |condition| condition.selections.contains(&selection));
+    }
+
+    fn learn_secrets(&self, selection: usize, values: &[serde_json::Value]) {
+        let query = self.stores[selection].query.iter();
+        let of_secrets = query.filter(|query| query.kind.kind == "Secret");
+        for (field, value) in of_secrets.flat_map(|query| &query.fields).zip(values) {
+            if let Field::Path(path) = field {
+                self.secrets.add_from_secret(path, value);
+            }
+        }
     }
 
     /// Moves the clock, and tests the conditions that read it.

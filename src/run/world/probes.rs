@@ -25,7 +25,7 @@ impl Probes for World {
             Probe::Single(selection, field) => {
                 let store = self.store(*selection)?;
                 match store.objects.len() {
-                    1 => at.on(&store.objects[0].object).eval(field)?,
+                    1 => on(store, &store.objects[0].object, at).eval(field)?,
                     0 => return Err(no_data(format!("`{}` does not exist", store.name))),
                     many => return Err(no_data(format!("`{}` is {many} objects", store.name))),
                 }
@@ -48,7 +48,8 @@ impl Probes for World {
                 if let Some(why) = &*followed.mistake.borrow() {
                     return Err(Fault::Invalid(why.clone()));
                 }
-                Value::number(followed.episodes.get().unwrap_or(0) as f64)
+                let count = followed.episodes.get().unwrap_or(0) as f64;
+                number(self.estimate(count, followed.events_lost.get()), term.ty)
             }
             Probe::Record(name) | Probe::Statistic(Statistic::Last, Series::Record(name)) => self
                 .recorded(name)?
@@ -70,11 +71,11 @@ impl Probes for World {
                 let values = self
                     .members(set, at)?
                     .into_iter()
-                    .map(|object| at.on(object).eval(each));
+                    .map(|object| on(&self.stores[set.selection], object, at).eval(each));
                 over(*statistic, &values.collect::<Result<Vec<_>, _>>()?)?
             }
             Probe::Statistic(statistic, Series::Timer(timer)) => {
-                number(Estimate::Exact(self.timed(timer, *statistic)?), term.ty)
+                number(self.timed(timer, *statistic)?, term.ty)
             }
             Probe::Metric(metric, read) => {
                 let reading = self
@@ -136,7 +137,7 @@ impl World {
             .ok_or_else(|| Fault::NoData(format!("`{name}` has not been recorded")))
     }
 
-    fn timed(&self, timer: &Timer, statistic: Statistic) -> Result<f64, Fault> {
+    fn timed(&self, timer: &Timer, statistic: Statistic) -> Result<Estimate, Fault> {
         let (timing, store) = self
             .timing(timer)
             .ok_or_else(|| Fault::NoData("no phase is under way".into()))?;
@@ -152,16 +153,25 @@ impl World {
             (timing.approximate > 0)
                 .then(|| format!("{} of the times are approximate", timing.approximate)),
         );
+        drop(remarks);
         let nothing = || {
             Fault::NoData(format!(
                 "nothing of `{}` appeared in this phase",
                 store.name
             ))
         };
-        timing
-            .done
-            .statistic(statistic, unfinished)
-            .ok_or_else(nothing)
+        let value = timing.done.statistic(statistic, unfinished);
+        Ok(self.estimate(value.ok_or_else(nothing)?, timing.understates(statistic)))
+    }
+
+    /// A figure from events is only a lower bound if some of them were lost.
+    fn estimate(&self, value: f64, events_lost: bool) -> Estimate {
+        if !events_lost {
+            return Estimate::Exact(value);
+        }
+        let remark = "a lower bound, since the watch lost events";
+        self.remarks.borrow_mut().push(remark.into());
+        Estimate::Above(value)
     }
 
     fn utilization(&self, of: &Utilization, at: At) -> Outcome {
@@ -189,6 +199,13 @@ impl World {
             .collect();
         over(Statistic::Avg, &shares)
             .map_err(|_| Fault::NoData("no node has any of that resource".into()))
+    }
+}
+
+fn on<'a>(store: &'a Store, object: &'a Object, at: At<'a>) -> At<'a> {
+    At {
+        omitted_zeros: at.omitted_zeros.and(Some(&store.omitted_zeros)),
+        ..at.on(object)
     }
 }
 

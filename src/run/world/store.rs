@@ -6,8 +6,10 @@ use std::collections::{HashMap, HashSet, VecDeque};
 use indexmap::IndexMap;
 use tokio::time::Instant;
 
+use super::owners::ReadyDependents;
 use super::timer::Timing;
 use super::{Census, Stamp};
+use crate::cluster::{Kind, Ref};
 use crate::plan::eval::{At, NoRun};
 use crate::plan::{Fault, Term};
 use crate::watch::{Change, Object, Query, Uid};
@@ -19,6 +21,8 @@ pub struct Entry {
     pub object: Object,
     /// When our request for it was due, or else when it was first seen.
     pub born: Stamp,
+    /// The run itself asked for it.
+    pub requested: bool,
 }
 
 /// What a selection must show before it has seen one of our writes.
@@ -27,6 +31,8 @@ pub enum Expectation {
     /// The write took the object out of the selection.
     Left(Uid, u64),
     Deleted(Uid),
+    /// The write changed its labels, so its controller will let it go.
+    Released(Uid),
 }
 
 struct Tally {
@@ -43,14 +49,24 @@ pub struct Store {
     /// `None` until its kind exists.
     pub query: Option<Query>,
     pub synced: bool,
-    pub last_heard: Option<Instant>,
+    pub catch_ups_asked: u64,
     pub catch_ups: u64,
+    /// For each field, whether its absence means 0.
+    pub omitted_zeros: Vec<bool>,
+    /// A custom object that was ready merely by existing has got a status.
+    pub got_status: bool,
     pub census: Option<Census>,
     /// No figure depends on it, so its watch may fail.
     pub optional: bool,
     pub(super) objects: IndexMap<Uid, Entry>,
     pub(super) timings: HashMap<TimerKey, Timing>,
     pub(super) deleted_by_us: HashSet<Uid>,
+    /// Kept once the run has changed an object that has an owner.
+    pub(super) dependents: Option<ReadyDependents>,
+    /// How many objects have a final status.
+    pub(super) ended: i64,
+    /// What the watch reports comes from a list that follows lost events.
+    relisting: bool,
     version: u64,
     tallies: RefCell<HashMap<u64, Tally>>,
     /// When the creates that it has not shown yet were due, by namespace and name.
@@ -69,6 +85,24 @@ impl Store {
 
     pub fn objects(&self) -> impl Iterator<Item = &Object> {
         self.objects.values().map(|entry| &entry.object)
+    }
+
+    pub fn get(&self, uid: Uid) -> Option<&Object> {
+        self.objects.get(&uid).map(|entry| &entry.object)
+    }
+
+    pub fn is_of(&self, kind: &Kind) -> bool {
+        self.query.as_ref().is_some_and(|query| query.is_of(kind))
+    }
+
+    /// How requests name one of its objects.
+    pub fn reference(&self, object: &Object) -> Option<Ref> {
+        Some(Ref {
+            kind: self.query.as_ref()?.kind.clone(),
+            namespace: object.namespace.as_deref().map(str::to_owned),
+            name: object.name.to_string(),
+            uid: Some(object.uid.to_string()),
+        })
     }
 
     pub fn holds(&self, uid: Uid) -> bool {
@@ -92,32 +126,43 @@ impl Store {
                 version = Some(object.version).filter(|_| self.synced);
                 self.remove(object.uid);
             }
-            Change::Relisting => self.synced = false,
-            Change::Listed { version: listed } => (self.synced, version) = (true, Some(listed)),
+            Change::Relisting => (self.relisting, self.synced) = (self.version > 0, false),
+            Change::Listed { version: listed } => {
+                (self.relisting, self.synced, version) = (false, true, Some(listed))
+            }
             Change::Progress { version: reached } => {
                 version = Some(reached).filter(|_| self.synced)
             }
             Change::CaughtUp => self.catch_ups += 1,
-            Change::Blind { .. } | Change::Failed(_) => {
-                self.last_heard = None;
-                return;
+            Change::Blind { .. } | Change::Failed(_) => return,
+            Change::Resumed { events_lost } => {
+                let timings = self.timings.values_mut();
+                timings.for_each(|timing| timing.events_lost |= events_lost);
             }
-            Change::Resumed { .. } => {}
         }
         if let Some(census) = self.census.as_mut().filter(|_| self.synced) {
             census.note(stamp.at);
         }
         self.version = self.version.max(version.unwrap_or(0));
-        self.last_heard = Some(stamp.at).filter(|_| !stamp.late);
         self.retire_expectations();
     }
 
     fn put(&mut self, object: Object, stamp: Stamp) {
         self.tally(&object, 1);
+        if let Some(dependents) = &mut self.dependents
+            && !self
+                .objects
+                .get(&object.uid)
+                .is_some_and(|old| old.object.ready)
+        {
+            dependents.note_arrival(&object, stamp);
+        }
         let (index, is_new) = match self.objects.get_index_of(&object.uid) {
             Some(index) => {
                 let old = std::mem::replace(&mut self.objects[index].object, object);
                 self.tally(&old, -1);
+                let new = &self.objects[index].object;
+                self.got_status |= old.without_status && !new.without_status;
                 (index, false)
             }
             None => {
@@ -133,17 +178,20 @@ impl Store {
                     self.due.remove(&key())
                 };
                 let born = due.map_or(stamp, |at| Stamp { at, late: false });
-                (
-                    self.objects
-                        .insert_full(object.uid, Entry { object, born })
-                        .0,
-                    true,
-                )
+                let entry = Entry {
+                    object,
+                    born,
+                    requested: due.is_some(),
+                };
+                (self.objects.insert_full(entry.object.uid, entry).0, true)
             }
         };
-        self.timings
-            .values_mut()
-            .for_each(|timing| timing.seen(&self.objects[index], is_new, stamp));
+        let entry = &self.objects[index];
+        let is_older_than_it_seems = is_new && self.relisting && !entry.requested;
+        for timing in self.timings.values_mut() {
+            timing.missed_births |= is_older_than_it_seems;
+            timing.seen(entry, is_new, stamp);
+        }
     }
 
     fn remove(&mut self, uid: Uid) {
@@ -157,6 +205,10 @@ impl Store {
     }
 
     fn tally(&mut self, object: &Object, step: i64) {
+        self.ended += step * i64::from(object.ended);
+        if let Some(dependents) = &mut self.dependents {
+            dependents.add(object, step);
+        }
         if let Some(census) = &mut self.census {
             census.add(object, step);
         }
@@ -251,13 +303,16 @@ impl Store {
 
     fn retire_expectations(&mut self) {
         while let Some(expectation) = self.expected.front().filter(|_| self.synced) {
-            let object = |uid| self.objects.get(uid).map(|entry: &Entry| &entry.object);
+            let object = |uid: &Uid| self.get(*uid);
             let met = match expectation {
                 Expectation::Version(version) => self.version >= *version,
                 Expectation::Left(uid, version) => {
                     object(uid).is_none_or(|object| object.version >= *version)
                 }
                 Expectation::Deleted(uid) => object(uid).is_none_or(|object| object.deleting),
+                Expectation::Released(uid) => {
+                    object(uid).is_none_or(|object| object.owner.is_none())
+                }
             };
             if !met {
                 return;

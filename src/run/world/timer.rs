@@ -22,6 +22,10 @@ pub struct Timing {
     pub done: Durations,
     pub approximate: u64,
     pub fault: Option<Fault>,
+    /// Objects may have come and gone unseen.
+    pub events_lost: bool,
+    /// Some objects appeared while events were lost, so their times start too late.
+    pub missed_births: bool,
     /// How many times to readiness the API's own stamps contradict, and by how much at most.
     pub disputed: (u64, f64),
     waiting: HashSet<Uid>,
@@ -38,6 +42,8 @@ impl Timing {
             done: Durations::default(),
             approximate: 0,
             fault: None,
+            events_lost: false,
+            missed_births: false,
             disputed: (0, 0.0),
             waiting: HashSet::new(),
             lost: 0,
@@ -61,7 +67,7 @@ impl Timing {
         }
     }
 
-    fn arrive(&mut self, Entry { object, born }: &Entry, stamp: Stamp) {
+    fn arrive(&mut self, Entry { object, born, .. }: &Entry, stamp: Stamp) {
         self.waiting.remove(&object.uid);
         let origin = if self.timer.from_phase_start {
             Stamp {
@@ -110,6 +116,14 @@ impl Timing {
             .filter_map(|uid| store.objects.get(uid))
             .map(|entry| &entry.object)
             .filter(|object| self.counts(object))
+    }
+
+    /// Whether lost events may have made this statistic too small.
+    pub fn understates(&self, statistic: Statistic) -> bool {
+        match statistic {
+            Statistic::Count => self.events_lost,
+            _ => self.missed_births && !self.timer.from_phase_start,
+        }
     }
 
     pub fn unfinished(&self, store: &Store) -> u64 {

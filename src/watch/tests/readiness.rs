@@ -134,6 +134,22 @@ fn trouble_gives_the_cause() {
         trouble("Pod", json!({"nodeName": "n"}), waiting),
         "ErrImagePull"
     );
+    let exit = json!({"terminated": {"exitCode": 3, "reason": "Error"}});
+    let looping = json!({"name": "main", "restartCount": 2, "lastState": exit, "state": {"waiting": {"reason": "CrashLoopBackOff"}}});
+    assert_eq!(
+        trouble(
+            "Pod",
+            json!({"nodeName": "n"}),
+            json!({"containerStatuses": [looping]})
+        ),
+        "CrashLoopBackOff: container `main` exited with code 3 (Error), 2 restarts"
+    );
+    let failed =
+        json!({"phase": "Failed", "initContainerStatuses": [{"name": "setup", "state": exit}]});
+    assert_eq!(
+        trouble("Pod", json!({"nodeName": "n"}), failed),
+        "Failed: container `setup` exited with code 3 (Error)"
+    );
     assert_eq!(
         trouble("Job.batch", json!({}), with("Failed")),
         "Failed=True"

@@ -4,10 +4,13 @@ mod cleanup;
 mod credentials;
 mod figures;
 mod manifests;
+mod owners;
 mod ownership;
+mod readings;
 mod reports;
 mod requests;
 mod storage;
+mod waits;
 mod watches;
 
 use std::fs;

@@ -95,7 +95,7 @@ fn an_empty_selection_is_not_ready_and_shows_its_near_misses() {
 }
 
 /// Its second phase has these steps, and watches the ConfigMaps that `add_note` makes.
-fn watching(steps: &str) -> Stage {
+pub fn watching(steps: &str) -> Stage {
     Stage::new(&format!(
         "
         name: Watching
@@ -235,14 +235,14 @@ fn a_check_does_not_pass_on_what_a_stalled_watch_last_said() {
 }
 
 #[test]
-fn a_hold_whose_events_were_lost_says_so() {
+fn a_hold_whose_events_were_lost_does_not_pass() {
     let stage = watching("[{hold: 5s, while: none(notes)}]");
     let running = stage.reach("observe");
     stage.proxy.break_next_watch("/configmaps", Break::Stall);
     cluster().delete(&stage.add_note("intruder", json!({})));
     stage.proxy.break_next_watch("/configmaps", Break::Expire);
     let outcome = running.wait();
-    outcome.says("not watched throughout");
+    outcome.exits(1).says("not watched throughout");
     assert!(
         gaps(&outcome).iter().any(|gap| gap["events_lost"] == true),
         "{outcome}"

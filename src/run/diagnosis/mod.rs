@@ -1,5 +1,8 @@
 //! Why a condition is not true, with what only the cluster can add.
 
+mod folder;
+mod inspection;
+
 use super::observer::Observer;
 use super::world::Explanation;
 use crate::cluster::Client;
