@@ -113,17 +113,22 @@ pub async fn go_copy(
     Ok(())
 }
 
-/// Whether this Go is `version` or later. One that cannot tell its version is not.
-pub async fn go_is_at_least(go: &Path, version: &str) -> bool {
+/// Whether this Go builds all that `version` would: it is as new, and may fetch a newer toolchain.
+pub async fn go_replaces(go: &Path, version: &str) -> bool {
     let numbers = |text: &str| -> Vec<u32> {
         let parts = text.split(|c: char| !c.is_ascii_digit());
         parts.filter_map(|part| part.parse().ok()).collect()
     };
     let mut command = tokio::process::Command::new(go);
     // Outside any module, whose `go` line could choose another toolchain.
-    let output = command.args(["env", "GOVERSION"]).current_dir("/").output();
-    (output.await)
-        .is_ok_and(|own| numbers(&String::from_utf8_lossy(&own.stdout)) >= numbers(version))
+    command
+        .args(["env", "GOVERSION", "GOTOOLCHAIN"])
+        .current_dir("/");
+    command.output().await.is_ok_and(|output| {
+        let settings = String::from_utf8_lossy(&output.stdout);
+        let (own, toolchain) = settings.split_once('\n').unwrap_or_default();
+        numbers(own) >= numbers(version) && toolchain.trim().ends_with("auto")
+    })
 }
 
 fn go_command(go: &Path, staging: &Staging) -> Command {

@@ -147,12 +147,12 @@ impl Installer {
         ways
     }
 
-    /// The user's Go, and the pinned one unless the user's is at least as new.
+    /// The user's Go, and the pinned one unless it could do no better.
     async fn toolchains(&self) -> Vec<Toolchain<'_>> {
         let Some(go) = &self.go else {
             return vec![Toolchain::Pinned];
         };
-        match managers::go_is_at_least(go, &Definition::core("go").program.version).await {
+        match managers::go_replaces(go, &Definition::core("go").program.version).await {
             true => vec![Toolchain::OnPath(go)],
             false => vec![Toolchain::OnPath(go), Toolchain::Pinned],
         }

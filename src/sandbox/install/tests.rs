@@ -96,9 +96,10 @@ impl World {
         path
     }
 
-    fn failing_go(&self, version: &str) -> PathBuf {
-        let body =
-            format!(r#"[ "$1" = env ] && exec echo {version}; echo the build failed; exit 1"#);
+    fn failing_go(&self, version: &str, toolchain: &str) -> PathBuf {
+        let body = format!(
+            r#"[ "$1" = env ] && echo {version} && exec echo {toolchain}; echo the build failed; exit 1"#
+        );
         self.script("go", &body)
     }
 
@@ -257,9 +258,14 @@ async fn an_entry_that_lost_its_binary_is_installed_again() {
 
 #[tokio::test]
 async fn go_is_downloaded_for_a_build_if_it_is_missing_or_too_old() {
-    for on_path in [None, Some("go1.9.7")] {
+    for on_path in [
+        None,
+        Some(("go1.9.7", "auto")),
+        Some(("go1.100.0", "local")),
+    ] {
         let (mut world, go) = (World::new().await, program("go"));
-        world.installer.go = on_path.map(|version| world.failing_go(version));
+        world.installer.go =
+            on_path.map(|(version, toolchain)| world.failing_go(version, toolchain));
         let script =
             b"#!/bin/sh\nmkdir -p \"$GOBIN\"; echo \"$GOTOOLCHAIN $*\" >\"$GOBIN/kwok\"; chmod +x \"$GOBIN/kwok\"\n";
         let bytes = archive("go/bin/go", script);
@@ -301,7 +307,7 @@ async fn what_conda_lacks_is_downloaded_and_the_error_has_every_failure() {
 #[tokio::test]
 async fn a_go_that_is_too_old_gives_way_to_the_download() {
     let (mut world, kwok) = (World::new().await, program("kwok"));
-    world.installer.go = Some(world.failing_go("go1.19.8"));
+    world.installer.go = Some(world.failing_go("go1.19.8", ""));
     let url = &kwok.program.download.as_ref().unwrap().url;
     world.publish(&kwok, url, BINARY, Delivery::Whole);
     assert_eq!(world.binary(&kwok).await.unwrap(), BINARY);
@@ -311,7 +317,7 @@ async fn a_go_that_is_too_old_gives_way_to_the_download() {
 #[tokio::test]
 async fn a_new_go_that_fails_is_not_replaced() {
     let mut world = World::new().await;
-    world.installer.go = Some(world.failing_go("go1.100.0"));
+    world.installer.go = Some(world.failing_go("go1.100.0", "auto"));
     let karpenter = Definition::addon("karpenter").unwrap();
     let error = world.binary(&karpenter).await.unwrap_err();
     assert!(error.contains("the build failed"), "{error}");
