@@ -1,6 +1,7 @@
 //! Evaluating terms.
 
 use super::functions::Function;
+use super::size::within_limit;
 use super::{Fault, Flag, Number, Op, Probe, Term, Type, Value, operators};
 use crate::syntax::expression::Operator;
 use crate::syntax::nearest;
@@ -102,7 +103,7 @@ impl<'a> At<'a> {
         };
         Ok(match &*term.op {
             Op::Const(value) => value.clone(),
-            Op::List(items) => Value::List(all(items)?.into()),
+            Op::List(items) => within_limit(Value::List(all(items)?.into()))?,
             Op::Not(operand) => Value::Bool(!self.test(operand)?),
             Op::Negate(operand) => {
                 let number = operators::exact(&self.eval(operand)?)?;
@@ -114,7 +115,7 @@ impl<'a> At<'a> {
             Op::Binary(Operator::And, a, b) => self.either(false, a, b)?,
             Op::Binary(Operator::Or, a, b) => self.either(true, a, b)?,
             Op::Binary(operator, a, b) => {
-                operators::apply(*operator, &self.eval(a)?, &self.eval(b)?)?
+                within_limit(operators::apply(*operator, &self.eval(a)?, &self.eval(b)?)?)?
             }
             Op::IsNull(operand) => Value::Bool(self.eval(operand)? == Value::Null),
             Op::Index(within, key) => index(&self.eval(within)?, &self.eval(key)?)?,

@@ -28,6 +28,7 @@ mod secrets;
 mod servers;
 mod settings;
 mod shape;
+mod size;
 mod sources;
 mod steps;
 mod term;

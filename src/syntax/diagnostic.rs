@@ -64,7 +64,7 @@ impl Diagnostic {
     }
 
     pub fn is_over_a_limit(&self) -> bool {
-        self.message.contains("over the limit")
+        !self.is_warning && self.message.contains("over the limit")
     }
 
     /// The source line is left out if it lies under one of `secret_keys`, or in a Secret's data.
@@ -170,7 +170,11 @@ impl Diagnostics {
 
     /// Whether looking further would only cost time.
     pub fn is_past_a_limit(&self) -> bool {
-        self.errors() > MAX_SHOWN || self.all.iter().any(Diagnostic::is_over_a_limit)
+        self.errors() > MAX_SHOWN || self.is_over_a_limit()
+    }
+
+    pub fn is_over_a_limit(&self) -> bool {
+        self.all.iter().any(Diagnostic::is_over_a_limit)
     }
 
     pub fn count(&self) -> usize {
@@ -187,6 +191,16 @@ impl Diagnostics {
             {
                 diagnostic.notes.push(format!("used at {from}"));
             }
+        }
+    }
+
+    /// Adds a note to the errors found since there were `count`, unless they are about a limit.
+    pub fn note_since(&mut self, count: usize, note: &str) {
+        for diagnostic in self.all[count..]
+            .iter_mut()
+            .filter(|d| !d.is_over_a_limit())
+        {
+            diagnostic.notes.push(note.to_owned());
         }
     }
 

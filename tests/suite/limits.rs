@@ -50,6 +50,24 @@ fn expressions_have_limits() {
 }
 
 #[test]
+fn definitions_cannot_multiply_a_value_without_end() {
+    let hundred = |name: &str, between: &str| [name; 100].join(between);
+    for (first, second) in [
+        (hundred("s", " + "), hundred("a", " + ")),
+        (
+            format!("'[{}]'", hundred("s", ", ")),
+            format!("'[{}]'", hundred("a", ", ")),
+        ),
+    ] {
+        let text = "x".repeat(100_000);
+        let keys = format!(
+            "params: {{s: {text}}}\ndefine:\n  a: {first}\n  b: {second}\nfinally: [check: len(b) > 0]"
+        );
+        assert_one_error(&with_keys(&keys), &["over the limit of 4 MiB"]);
+    }
+}
+
+#[test]
 fn unrolling_has_limits() {
     for steps in [
         "- repeat: 1e12\n  steps: [{hold: 1s}]",
@@ -122,6 +140,64 @@ fn templates_have_limits() {
         (format!("{{% if 0 %}}{}{{% endif %}}", "{% elif 0 %}".repeat(20_000)), "500 `elif`"),
     ] {
         assert_one_error(&with_steps("- apply: m.yaml").file("m.yaml", &template), &[&format!("over the limit of {limit}")]);
+    }
+}
+
+#[test]
+fn a_value_that_holds_itself_or_another_many_times_is_refused_before_it_is_used() {
+    let (operations, levels) = ("2000000 operations", "100 levels");
+    let fed = |first: &str, next: &str| {
+        format!(
+            "{{% set n = namespace(s={first}) %}}{{% for i in range(99999) %}}{{% set n.s = {next} %}}{{% endfor %}}{{{{ n.s == n.s[0] }}}}"
+        )
+    };
+    let big = "{% set s = 'x' * 100000 %}";
+    for (template, limit) in [
+        (
+            "{% set n = namespace() %}{% set n.s = n %}{{ n }}".into(),
+            levels,
+        ),
+        (
+            "{% set n = namespace() %}{% set l = [{'a': n}] %}{% set n.s = l %}{{ n | pprint }}"
+                .into(),
+            levels,
+        ),
+        (
+            "{% set n = namespace() %}{% set n.a, n.b = 1, n %}{{ n | tojson }}".into(),
+            levels,
+        ),
+        (fed("[]", "[n.s]"), levels),
+        (fed("1", "dict(k=n.s)"), levels),
+        (fed("[1]", "n.s | batch(1)"), levels),
+        (fed("'x' * 1000", "[n.s, n.s]"), operations),
+        (fed("['x' * 1000]", "n.s + n.s"), operations),
+        (
+            format!(
+                "{big}{}{{{{ s | string }}}}",
+                "{% set s = s, s %}".repeat(60)
+            ),
+            operations,
+        ),
+        (format!("{big}{{{{ ([s] * 100000) | join }}}}"), operations),
+        (format!("{big}{{{{ ([s] * 100000) ~ '' }}}}"), operations),
+        (
+            format!("{big}{{{{ [1] | batch(100000, s) | string }}}}"),
+            operations,
+        ),
+        (
+            format!("{big}{{% macro f(l) %}}{{{{ f([l] * 100) }}}}{{% endmacro %}}{{{{ f(s) }}}}"),
+            operations,
+        ),
+        ("{{ [1] | tojson(indent=99999999999) }}".into(), operations),
+        (
+            "{{ {'a': 1} | tojson(9223372036854775807) }}".into(),
+            operations,
+        ),
+        ("{{ '%2000000000s' | format('x') }}".into(), operations),
+        ("{{ 'a' | indent(2000000000, true) }}".into(), operations),
+    ] {
+        let case = with_steps("- apply: m.yaml").file("m.yaml", &template);
+        assert_one_error(&case, &[&format!("over the limit of {limit}"), "m.yaml:1:"]);
     }
 }
 

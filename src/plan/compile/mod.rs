@@ -11,6 +11,7 @@ use std::rc::Rc;
 use super::eval::{At, NoRun};
 use super::planner::Planner;
 use super::scope::Scope;
+use super::size::too_large;
 use super::{Metric, Op, Probe, Query, Set, Term, Timer, Type, Value};
 use crate::stats::Statistic;
 use crate::syntax::expression::{self, Expr, Form};
@@ -143,9 +144,22 @@ impl Planner {
         if self.depth >= MAX_DEPTH {
             return self.fail(place.error(expr, format!("the expression is over the limit of {MAX_DEPTH} levels, with its definitions written out")));
         }
+        if self.problems.is_over_a_limit() {
+            return None;
+        }
         self.depth += 1;
         let meaning = self.meaning_of_form(expr, place);
         self.depth -= 1;
+        // Left for later, each expression around it would try to compute it again.
+        if let Some(Meaning::Value(term)) = &meaning
+            && term.is_static()
+            && term.value().is_none()
+            && At::new(&NoRun)
+                .eval(term)
+                .is_err_and(|fault| fault == too_large())
+        {
+            return self.fail(place.error(expr, too_large().to_string()));
+        }
         meaning
     }
 

@@ -3,6 +3,7 @@
 //! `{{ }}` renders as an opaque token that holds its value. The output is parsed with the tokens
 //! in it, and only then are they replaced, so no value can change the structure around it.
 
+mod guards;
 mod limits;
 
 use std::cell::RefCell;
@@ -21,6 +22,7 @@ use minijinja::{
 };
 use serde_json::Value as Json;
 
+use self::guards::Guards;
 use self::limits::{Capped, MAX_CALL_DEPTH, MAX_FUEL, MAX_OUTPUT_MIB, overlong_chain, too_large};
 use super::{Diagnostic, Span, Text, scalar};
 
@@ -37,6 +39,7 @@ thread_local! {
 
 struct Compiled {
     environment: Environment<'static>,
+    guards: Guards,
     names: BTreeSet<String>,
     /// The same, with the members that it reads: `run.id`.
     paths: BTreeSet<String>,
@@ -67,7 +70,7 @@ impl Template {
                     let message = format!("in this template: over the limit of {limit}");
                     return Err(Diagnostic::at(&source.span_of(at..at + 2), message));
                 }
-                let compiled = Rc::new(compile(&source.value).map_err(|e| located(source, &e))?);
+                let compiled = Rc::new(compile(source)?);
                 COMPILED.with_borrow_mut(|c| c.insert(source.value.clone(), compiled.clone()));
                 compiled
             }
@@ -134,14 +137,17 @@ impl Template {
         let rendered = self.compiled.environment.get_template("");
         let (text, spans) = rendered
             .and_then(|template| template.render_with_spans(context.clone()))
-            .map_err(|error| located(&self.source, &error))?;
+            .map_err(|error| {
+                let range = error.range().map(|at| self.compiled.guards.as_written(at));
+                located(&self.source, &error, range)
+            })?;
         if text.len() > MAX_OUTPUT_MIB << 20 {
-            return Err(located(&self.source, &too_large()));
+            return Err(located(&self.source, &too_large(), None));
         }
         Ok(Rendered {
             text,
             spans,
-            source: &self.source,
+            template: self,
         })
     }
 }
@@ -150,7 +156,7 @@ impl Template {
 pub struct Rendered<'a> {
     pub text: String,
     spans: Vec<OutputSpan>,
-    source: &'a Text,
+    template: &'a Template,
 }
 
 impl Rendered<'_> {
@@ -160,14 +166,18 @@ impl Rendered<'_> {
             .spans
             .partition_point(|span| span.output_range().end <= range.start);
         let Some(span) = self.spans.get(index).or(self.spans.last()) else {
-            return self.source.span.clone();
+            return self.template.source.span.clone();
         };
-        let mut source = span.source_range();
+        let mut source = self
+            .template
+            .compiled
+            .guards
+            .as_written(span.source_range());
         if span.kind() == OutputSpanKind::Raw {
             source.start += range.start.saturating_sub(span.output_range().start);
             source.end = source.end.min(source.start + range.len());
         }
-        self.source.span_of(source)
+        self.template.source.span_of(source)
     }
 }
 
@@ -201,14 +211,45 @@ fn decode(token: &str) -> Option<Json> {
     })
 }
 
-fn compile(text: &str) -> Result<Compiled, minijinja::Error> {
-    let mut environment = Environment::new();
+fn compile(source: &Text) -> Result<Compiled, Diagnostic> {
+    let text = &*source.value;
+    let as_written = |error: minijinja::Error| located(source, &error, error.range());
     // `{#` is common in shell scripts (`${#list}`), so a comment needs the longer `{{#`.
     let mut syntax = SyntaxConfig::builder();
     syntax
         .comment_delimiters("{{#", "#}}")
         .keep_trailing_newline(true);
-    environment.set_syntax(syntax.build()?);
+    let syntax = syntax.build().map_err(as_written)?;
+    let guards = Guards::of(text, syntax.clone()).map_err(as_written)?;
+    let guarded = |error: minijinja::Error| {
+        located(
+            source,
+            &error,
+            error.range().map(|at| guards.as_written(at)),
+        )
+    };
+    let mut environment = environment(syntax);
+    environment
+        .add_template_owned("", guards.insert_into(text))
+        .map_err(guarded)?;
+    let template = environment.get_template("").map_err(guarded)?;
+    let mut names = BTreeSet::from_iter(template.undeclared_variables(false));
+    names.retain(|name| {
+        environment.globals().all(|(global, _)| global != name) || !calls(text, name)
+    });
+    let paths = BTreeSet::from_iter(template.undeclared_variables(true));
+    Ok(Compiled {
+        environment,
+        guards,
+        names,
+        paths,
+    })
+}
+
+fn environment(syntax: SyntaxConfig) -> Environment<'static> {
+    let mut environment = Environment::new();
+    environment.set_syntax(syntax);
+    limits::add_checks(&mut environment);
     environment.set_debug(true);
     environment.set_fuel(Some(MAX_FUEL));
     environment.set_recursion_limit(MAX_CALL_DEPTH);
@@ -234,17 +275,7 @@ fn compile(text: &str) -> Result<Compiled, minijinja::Error> {
     environment.add_filter("strftime", |time: &Context, format: &str| {
         strtime::format(format, moment(time)?).map_err(bad_time)
     });
-    environment.add_template_owned("", text.to_owned())?;
-    let mut names = BTreeSet::from_iter(environment.get_template("")?.undeclared_variables(false));
-    names.retain(|name| {
-        environment.globals().all(|(global, _)| global != name) || !calls(text, name)
-    });
-    let paths = BTreeSet::from_iter(environment.get_template("")?.undeclared_variables(true));
-    Ok(Compiled {
-        environment,
-        names,
-        paths,
-    })
+    environment
 }
 
 /// A time of day, given in RFC 3339 or as seconds since 1970.
@@ -282,10 +313,8 @@ fn token(value: &minijinja::Value) -> Result<String, minijinja::Error> {
     Ok(token)
 }
 
-fn located(source: &Text, error: &minijinja::Error) -> Diagnostic {
-    let span = error
-        .range()
-        .map_or(source.span.clone(), |range| source.span_of(range));
+fn located(source: &Text, error: &minijinja::Error, range: Option<Range<usize>>) -> Diagnostic {
+    let span = range.map_or(source.span.clone(), |range| source.span_of(range));
     let message = match (error.kind(), error.detail()) {
         (ErrorKind::OutOfFuel, _) => format!("over the limit of {MAX_FUEL} operations"),
         (_, Some("range has too many elements")) => {
