@@ -15,7 +15,8 @@ use crate::syntax::yaml::Node;
 #[derive(Default)]
 pub struct Cache {
     pub fragments: Memo<PathBuf, Node>,
-    pub manifests: Memo<PathBuf, Rc<Document>>,
+    /// By their path, and whether they are read as templates.
+    pub manifests: Memo<(PathBuf, bool), Rc<Document>>,
     /// By their text, and the names with a hyphen that they were parsed with.
     pub expressions: Memo<(Rc<str>, Vec<String>), Rc<Expr>>,
     /// The latest sandbox that had no mistake.
@@ -31,9 +32,13 @@ impl<K, V> Default for Memo<K, V> {
 }
 
 impl<K: Eq + Hash, V: Clone> Memo<K, V> {
+    pub fn get(&self, key: &K) -> Option<V> {
+        self.0.borrow().get(key).cloned()
+    }
+
     pub fn get_or<E>(&self, key: K, make: impl FnOnce() -> Result<V, E>) -> Result<V, E> {
-        if let Some(known) = self.0.borrow().get(&key) {
-            return Ok(known.clone());
+        if let Some(known) = self.get(&key) {
+            return Ok(known);
         }
         let value = make()?;
         self.0.borrow_mut().insert(key, value.clone());

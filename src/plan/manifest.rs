@@ -4,20 +4,37 @@ use serde_json::Value as Json;
 
 use super::Bound;
 use super::eval::At;
-use crate::syntax::document::{self, Document};
-use crate::syntax::{Diagnostic, Span};
+use crate::syntax::{Diagnostic, Span, document, scalar};
 
-/// The objects of a manifest, with any `List` opened. `step` is where an inline one is written.
-pub fn objects(manifest: &Bound, at: At, step: &Span) -> Result<Vec<Json>, Diagnostic> {
-    let documents = match &*manifest.document {
-        Document::File(template) => document::render_file(template, &manifest.context(at)?)?,
-        _ => vec![(step.clone(), manifest.render(at)?)],
+/// What a manifest renders to.
+#[derive(Default)]
+pub struct Rendered {
+    /// With any `List` opened.
+    pub objects: Vec<Json>,
+    pub warnings: Vec<Diagnostic>,
+}
+
+/// `step` is where an inline manifest is written.
+pub fn render(manifest: &Bound, at: At, step: &Span) -> Result<Rendered, Diagnostic> {
+    let (context, mut rendered) = (manifest.context(at)?, Rendered::default());
+    let mut add = |span: &Span, document| {
+        collect(document, &mut rendered.objects).map_err(|why| Diagnostic::at(span, why))
     };
-    let mut objects = Vec::new();
-    for (span, document) in documents {
-        collect(document, &mut objects).map_err(|why| Diagnostic::at(&span, why))?;
+    match &manifest.document.render_manifests(&context)? {
+        Some(file) => {
+            for node in &file.documents {
+                add(&node.span, document::to_json(node, scalar::as_kubectl))?;
+            }
+            rendered.warnings.clone_from(&file.warnings);
+        }
+        None => add(step, manifest.document.render(&context)?)?,
     }
-    Ok(objects)
+    Ok(rendered)
+}
+
+/// The objects of a manifest. The planner has shown its warnings.
+pub fn objects(manifest: &Bound, at: At, step: &Span) -> Result<Vec<Json>, Diagnostic> {
+    Ok(render(manifest, at, step)?.objects)
 }
 
 /// The objects of all of a step's manifests, in order.
@@ -42,13 +59,25 @@ pub fn describe(object: &Json) -> String {
     )
 }
 
+/// The items of a `List`. Those of a typed one, such as a `ConfigMapList`, may leave out their kind.
+fn open_list(list: &mut Json) -> Option<Json> {
+    let kind = list["kind"].as_str()?.strip_suffix("List")?.to_owned();
+    let mut items = match list.get_mut("items")? {
+        Json::Array(items) => std::mem::take(items),
+        Json::Null => Vec::new(),
+        _ => return None,
+    };
+    for item in items.iter_mut().filter(|item| item.is_object()) {
+        if item["kind"].is_null() && item["apiVersion"].is_null() {
+            (item["kind"], item["apiVersion"]) = (kind.clone().into(), list["apiVersion"].clone());
+        }
+    }
+    Some(items.into())
+}
+
 fn collect(mut document: Json, objects: &mut Vec<Json>) -> Result<(), String> {
-    if document["kind"]
-        .as_str()
-        .is_some_and(|kind| kind.ends_with("List"))
-        && document["items"].is_array()
-    {
-        document = document["items"].take();
+    if let Some(items) = open_list(&mut document) {
+        document = items;
     }
     if let Json::Array(items) = document {
         return items

@@ -5,8 +5,8 @@ use std::convert::identity;
 use serde_json::Value as Json;
 
 use super::template::{self, Context, Template, is_template};
-use super::yaml::{self, Content, Node};
-use super::{Diagnostic, Span, Text};
+use super::yaml::{self, Content, Node, Parsed};
+use super::{Diagnostic, Text};
 
 /// What an unquoted scalar means: one of the readings in [`super::scalar`].
 pub type Reading = fn(&str) -> Json;
@@ -20,6 +20,8 @@ pub enum Document {
     Map(Vec<(Document, Document)>),
     /// A whole file, which is YAML only once it is rendered. It yields a list of its documents.
     File(Template),
+    /// The same for a file that is no template, whatever braces it holds.
+    Verbatim(Text),
 }
 
 impl Document {
@@ -59,7 +61,7 @@ impl Document {
 
     pub fn templates(&self) -> Vec<&Template> {
         match self {
-            Document::Fixed(_) => vec![],
+            Document::Fixed(_) | Document::Verbatim(_) => vec![],
             Document::Scalar(template) | Document::File(template) => vec![template],
             Document::List(items) => items.iter().flat_map(Document::templates).collect(),
             Document::Map(entries) => entries
@@ -88,26 +90,36 @@ impl Document {
                     .map(|(key, value)| Ok((as_text(key.render(context)?), value.render(context)?)))
                     .collect::<Result<_, _>>()?,
             ),
-            Document::File(template) => render_file(template, context)?
-                .into_iter()
-                .map(|(_, json)| json)
-                .collect(),
+            Document::File(template) => {
+                let rendered = template.render(context)?;
+                as_json(&yaml::parse(&rendered.text, &|range| {
+                    rendered.locate(range)
+                })?)
+            }
+            Document::Verbatim(text) => {
+                as_json(&yaml::parse(&text.value, &|range| text.span_of(range))?)
+            }
         })
+    }
+
+    /// The documents of a file, read as kubectl reads them. `None` if this is not a file.
+    pub fn render_manifests(&self, context: &Context) -> Result<Option<Parsed>, Diagnostic> {
+        match self {
+            Document::File(template) => {
+                let rendered = template.render(context)?;
+                yaml::parse_as_kubectl(&rendered.text, &|range| rendered.locate(range)).map(Some)
+            }
+            Document::Verbatim(text) => {
+                yaml::parse_as_kubectl(&text.value, &|range| text.span_of(range)).map(Some)
+            }
+            _ => Ok(None),
+        }
     }
 }
 
-/// Each document of a file, with the place where it starts.
-pub fn render_file(
-    template: &Template,
-    context: &Context,
-) -> Result<Vec<(Span, Json)>, Diagnostic> {
-    let rendered = template.render(context)?;
-    let documents = yaml::parse(&rendered.text, &|range| rendered.locate(range))?;
-    let json = |node: &Node| to_json(node, super::scalar::as_kubectl);
-    Ok(documents
-        .iter()
-        .map(|node| (node.span.clone(), json(node)))
-        .collect())
+fn as_json(documents: &[Node]) -> Json {
+    let json = |node| to_json(node, super::scalar::as_kubectl);
+    documents.iter().map(json).collect()
 }
 
 /// A tree as JSON, with any template tokens in it replaced.
@@ -172,6 +184,47 @@ mod tests {
                     - {{ pair(tricky) }}\n{% endfor %}\n- ${#list} {{ n / 1 }}\n---\n---\n";
         let pair = json!({"k": "a: b\nc: [d"});
         assert_eq!(render(text), Ok(json!([[pair, pair, "${#list} 3"]])));
+    }
+
+    #[test]
+    fn the_checks_of_size_change_no_value_and_move_no_error() {
+        for (template, meant) in [
+            ("{{ [[n], (n, 2), {'k': [n]}][2].k[0] }}", json!(3)),
+            ("{{ -n * 2 + n * (n + n) ** 2 }}", json!(102)),
+            (
+                "{{ [n is in [3], n if false else 0, 4 not in [n]] }}",
+                json!([true, 0, true]),
+            ),
+            ("{{ 1 if[n]else 2 }}", json!(1)),
+            (
+                "{%- set a, b = n, [n] * 2 -%} {{ dict(a=a, b=b) }}",
+                json!({"a": 3, "b": [3, 3]}),
+            ),
+            (
+                "{{ [1, 2, 3] | batch(2, 0) | map('join', '') | list }}",
+                json!(["12", "30"]),
+            ),
+            (
+                "{{ {'b': 1, 'a': 2} | chain({'c': 3}) | length }}",
+                json!(3),
+            ),
+            (
+                "{% for a, b in [1] | zip([2]) if [a] %}{{ a + b }}{% endfor %}",
+                json!(3),
+            ),
+            (
+                "{% set t = namespace(l=[]) %}{% for i in range(5000) %}{% set t.l = t.l + [i] %}{% endfor %}\
+              {% set t.l = t.l[1:][:2] %}{{ {'t': t} }}",
+                json!({"t": {"l": [1, 2]}}),
+            ),
+            ("{{ [n] | tojson(indent=1) }}", json!([3])),
+        ] {
+            assert_eq!(render(template), Ok(json!([meant])), "{template}");
+        }
+        let error = render("a: {{ [n * 2] }}\nb: {{ [n] * 2 ~ gone.x }}").unwrap_err();
+        assert!(error.starts_with("m.yaml:2:"), "{error}");
+        let error = render("{a: {{ [n * 2] }}, a: 1}").unwrap_err();
+        assert!(error.starts_with("m.yaml:1:20: key `a`"), "{error}");
     }
 
     #[test]

@@ -66,7 +66,14 @@ const LOOP_OPTIONS: &[&str] = &["as", "until", "steps", "phases"];
 const VERBS: &[Verb] = &[
     step(
         "apply",
-        &["with", "count", "rate", "concurrency", "foreign"],
+        &[
+            "with",
+            "count",
+            "rate",
+            "concurrency",
+            "foreign",
+            "template",
+        ],
         Planner::apply,
     ),
     step("scale", &["to", "rate", "concurrency"], Planner::scale),

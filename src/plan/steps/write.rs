@@ -12,7 +12,7 @@ use crate::plan::settings::sole_name;
 use crate::plan::{
     Action, Apply, Bound, Change, Edit, Op, PatchType, Target, Term, Type, Value, manifest,
 };
-use crate::syntax::document::Document;
+use crate::syntax::document::{self, Document};
 use crate::syntax::template::Template;
 use crate::syntax::yaml::Node;
 use crate::syntax::{Diagnostic, File, Span, Text, nearest, scalar};
@@ -42,7 +42,9 @@ impl Planner {
         });
         let scope = scope.with(self.arguments(site.fields, &scope));
         let found = self.problems.count();
-        let manifests = self.manifests(site.value, &scope);
+        let template = site.fields.get("template");
+        let is_template = template.is_none() || self.flag(template, site.scope);
+        let manifests = self.manifests(site.value, is_template, &scope);
         let objects = manifests.as_ref().and_then(|manifests| {
             self.rehearse_manifests(manifests, count.is_some(), &site.value.span)
         });
@@ -111,9 +113,12 @@ impl Planner {
         if let Some(known) = self.rehearsed.get(&key) {
             return Some(known.clone());
         }
-        let objects = self.rehearse(manifest, |at| {
-            manifest::objects(manifest, At { index, ..at }, span)
+        let manifest::Rendered { objects, warnings } = self.rehearse(manifest, |at| {
+            manifest::render(manifest, At { index, ..at }, span)
         })??;
+        warnings
+            .into_iter()
+            .for_each(|warning| self.problems.add(warning));
         let identity = |object: &serde_json::Value| {
             let places = [
                 "/metadata/name",
@@ -125,7 +130,10 @@ impl Planner {
         };
         let identities: Vec<_> = objects.iter().map(identity).collect();
         // Only a file's document lives as long as the planner, so that its address stays its own.
-        if matches!(*manifest.document, Document::File(_)) {
+        if matches!(
+            *manifest.document,
+            Document::File(_) | Document::Verbatim(_)
+        ) {
             self.rehearsed.insert(key, identities.clone());
         }
         Some(identities)
@@ -160,45 +168,72 @@ impl Planner {
         }
     }
 
-    fn manifests(&mut self, node: &Node, scope: &Scope) -> Option<Vec<Bound>> {
+    fn manifests(&mut self, node: &Node, is_template: bool, scope: &Scope) -> Option<Vec<Bound>> {
         if node.is_list() {
             let each: Vec<_> = node
                 .items()
                 .ok()?
                 .iter()
-                .map(|item| self.manifests(item, scope))
+                .map(|item| self.manifests(item, is_template, scope))
                 .collect();
             return Some(each.into_iter().collect::<Option<Vec<_>>>()?.concat());
         }
         let document = match node.text() {
-            Err(_) if node.is_map() => Document::inline(node, scalar::as_kubectl),
-            Err(_) => Err(node.unexpected("a file, a folder or a manifest")),
-            Ok(text) if text.value.trim().contains('\n') => {
-                Template::parse(&text).map(Document::File)
+            Err(_) if !node.is_map() => {
+                return self.fail(node.unexpected("a file, a folder or a manifest"));
             }
+            Err(_) if is_template => Document::inline(node, scalar::as_kubectl),
+            Err(_) => Ok(Document::Fixed(document::to_json(node, scalar::as_kubectl))),
+            Ok(text) if text.value.trim().contains('\n') => file_document(text, is_template),
             Ok(text) => {
                 let written = self.rendered(&text, scope)?;
                 let path = self.files.follow(&node.span.file, &written);
                 let paths = self.problems.keep(manifest_files(&path, &node.span))?;
                 let each: Vec<_> = paths
                     .iter()
-                    .map(|path| self.manifest_file(path, &node.span, scope))
+                    .map(|path| self.manifest_file(path, &node.span, is_template, scope))
                     .collect();
                 return each.into_iter().collect();
             }
         };
-        let document = self.problems.keep(document)?;
-        Some(vec![self.bind(Rc::new(document), scope)?])
+        Some(vec![self.bind_manifest(document.map(Rc::new), scope)?])
     }
 
-    fn manifest_file(&mut self, path: &Path, span: &Span, scope: &Scope) -> Option<Bound> {
+    fn manifest_file(
+        &mut self,
+        path: &Path,
+        span: &Span,
+        is_template: bool,
+        scope: &Scope,
+    ) -> Option<Bound> {
         self.files.add(path);
-        let document = self.cache.manifests.get_or(path.to_owned(), || {
-            let file = File::read(path).map_err(|error| unreadable(path, &error, Some(span)))?;
-            Ok(Rc::new(Document::File(Template::parse(&file.whole())?)))
-        });
-        let document = self.problems.keep(document)?;
-        self.bind(document, scope)
+        let key = (path.to_owned(), is_template);
+        if let Some(known) = self.cache.manifests.get(&key) {
+            return self.bind_manifest(Ok(known), scope);
+        }
+        let file = File::read(path).map_err(|error| unreadable(path, &error, Some(span)));
+        let text = self.problems.keep(file)?.whole();
+        let document = self
+            .cache
+            .manifests
+            .get_or(key, || file_document(text, is_template).map(Rc::new));
+        self.bind_manifest(document, scope)
+    }
+
+    /// A template that does not parse, or reads unknown names, may well be another tool's.
+    fn bind_manifest(
+        &mut self,
+        document: Result<Rc<Document>, Diagnostic>,
+        scope: &Scope,
+    ) -> Option<Bound> {
+        let found = self.problems.count();
+        let bound = self
+            .problems
+            .keep(document)
+            .and_then(|document| self.bind(document, scope));
+        let note = "if these braces are another tool's, `template: false` on the step applies the manifest as it is";
+        self.problems.note_since(found, note);
+        bound
     }
 
     pub(super) fn scale(&mut self, site: Site) -> Option<Action> {
@@ -277,6 +312,13 @@ impl Planner {
             }
             _ => self.bad_value(Diagnostic::at(&text.span, "expected `kind/name`")),
         }
+    }
+}
+
+fn file_document(text: Text, is_template: bool) -> Result<Document, Diagnostic> {
+    match is_template {
+        true => Template::parse(&text).map(Document::File),
+        false => Ok(Document::Verbatim(text)),
     }
 }
 

@@ -1,11 +1,17 @@
 //! YAML to a tree that keeps each scalar's text and place.
 
-use std::collections::{HashMap, HashSet};
+mod kubectl;
+
+use std::collections::HashMap;
 use std::ops::Range;
 use std::rc::Rc;
 
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use indexmap::IndexMap;
 use serde_saphyr::granit_parser::{self as parser, Event, ScalarStyle};
 
+pub use self::kubectl::{Parsed, parse_as_kubectl};
 use super::{Diagnostic, File, Span, Text, scalar};
 
 const MAX_DEPTH: usize = 100;
@@ -112,23 +118,15 @@ pub fn parse_file(file: &Rc<File>) -> Result<Node, Diagnostic> {
 
 /// The documents of `text`, without the empty ones. `locate` finds a range of it in its source.
 pub fn parse(text: &str, locate: &dyn Fn(Range<usize>) -> Span) -> Result<Vec<Node>, Diagnostic> {
-    let mut builder = Builder {
-        text,
-        events: parser::Parser::new_from_str(text),
-        locate,
-        anchors: HashMap::new(),
-        size: Size::default(),
-    };
-    let mut documents = Vec::new();
-    loop {
-        match builder.next()? {
-            (Event::StreamEnd { .. }, _) => return Ok(documents),
-            (event, span) if event.is_node() => {
-                documents.extend(Some(builder.node(event, span, 0)?).filter(|n| !n.is_null()));
-            }
-            _ => {}
-        }
-    }
+    Builder::new(text, locate, Dialect::Strict).documents()
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Dialect {
+    /// What is likely a slip is an error.
+    Strict,
+    /// A later key, or a later `<<`, replaces an earlier one, and an unknown tag is ignored.
+    Kubectl,
 }
 
 /// How large the tree is with its aliases written out.
@@ -145,35 +143,64 @@ struct Builder<'a> {
     locate: &'a dyn Fn(Range<usize>) -> Span,
     anchors: HashMap<usize, (Node, Size)>,
     size: Size,
+    dialect: Dialect,
+    warnings: Vec<Diagnostic>,
+    /// What the parser stopped at, and its offset.
+    syntax_error: Option<(parser::ErrorKind, usize)>,
 }
 
 impl<'a> Builder<'a> {
+    fn new(text: &'a str, locate: &'a dyn Fn(Range<usize>) -> Span, dialect: Dialect) -> Self {
+        // The parser has a limit on the comments that it holds, which a commented-out block passes.
+        let mut options = parser::Options::default();
+        options.set_emit_comments(false);
+        Builder {
+            text,
+            events: parser::Parser::new_from_str_with_options(text, options),
+            locate,
+            anchors: HashMap::new(),
+            size: Size::default(),
+            dialect,
+            warnings: Vec::new(),
+            syntax_error: None,
+        }
+    }
+
+    fn documents(&mut self) -> Result<Vec<Node>, Diagnostic> {
+        let mut documents = Vec::new();
+        loop {
+            match self.next()? {
+                (Event::StreamEnd { .. }, _) => return Ok(documents),
+                (event, span) if event.is_node() => {
+                    documents.extend(Some(self.node(event, span, 0)?).filter(|n| !n.is_null()));
+                }
+                _ => {}
+            }
+        }
+    }
+
     fn next(&mut self) -> Result<(Event<'a>, Span), Diagnostic> {
         let offset = |marker: &parser::Marker| marker.byte_offset().unwrap_or(marker.index());
-        loop {
-            return match self.events.next_event() {
-                Some(Ok((Event::Comment { .. }, _))) => continue,
-                Some(Ok((event, at))) => {
-                    Ok((event, (self.locate)(offset(&at.start)..offset(&at.end))))
-                }
-                Some(Err(error)) => {
-                    let at = offset(error.marker());
-                    // The line as YAML saw it: in a manifest file, its `{{ }}` are gone by now.
-                    let before = &self.text[..self.text.floor_char_boundary(at)];
-                    let line = self.text[before.rfind('\n').map_or(0, |at| at + 1)..]
-                        .lines()
-                        .next();
-                    Err(syntax_error(
-                        &(self.locate)(at..at + 1),
-                        line.unwrap_or(""),
-                        &error.info(),
-                    ))
-                }
-                None => Err(Diagnostic::at(
-                    &(self.locate)(0..0),
-                    "the YAML ends too early",
-                )),
-            };
+        match self.events.next_event() {
+            Some(Ok((event, at))) => Ok((event, (self.locate)(offset(&at.start)..offset(&at.end)))),
+            Some(Err(error)) => {
+                let at = offset(error.marker());
+                self.syntax_error = Some((error.kind().clone(), at));
+                // The line as YAML saw it: in a manifest file, its `{{ }}` are gone by now.
+                let before = &self.text[..self.text.floor_char_boundary(at)];
+                let line = self.text[before.rfind('\n').map_or(0, |at| at + 1)..]
+                    .lines()
+                    .next();
+                Err(syntax_error(
+                    &(self.locate)(at..at + 1),
+                    line.unwrap_or(""),
+                    &error.info(),
+                ))
+            }
+            None => Err(Diagnostic::at(
+                &(self.locate)(0..0),
+                "the YAML ends too early",
+            )),
         }
     }
 
@@ -188,7 +215,7 @@ impl<'a> Builder<'a> {
             },
             &span,
         )?;
-        if event.tag().is_some_and(|tag| tag.is_custom()) {
+        if self.dialect == Dialect::Strict && event.tag().is_some_and(|tag| tag.is_custom()) {
             let error = Diagnostic::at(&span, "YAML takes a leading `!` for a tag");
             return Err(error.help("write `not` in an expression, or put text in quotes"));
         }
@@ -204,11 +231,8 @@ impl<'a> Builder<'a> {
                     },
                     &span,
                 )?;
-                let is_text = tag.is_some_and(|tag| tag.is_yaml_core_schema_tag("str"));
-                Content::Scalar {
-                    value: value.into(),
-                    plain: matches!(style, ScalarStyle::Plain { .. }) && !is_text,
-                }
+                let is_plain = matches!(style, ScalarStyle::Plain { .. });
+                self.scalar(&value, is_plain, tag.as_deref(), &span)?
             }
             Event::SequenceStart { .. } => self.list(depth)?,
             Event::MappingStart { .. } => self.map(&span, depth)?,
@@ -243,6 +267,34 @@ impl<'a> Builder<'a> {
         Ok(node)
     }
 
+    fn scalar(
+        &self,
+        value: &str,
+        is_plain: bool,
+        tag: Option<&parser::Tag>,
+        span: &Span,
+    ) -> Result<Content, Diagnostic> {
+        let is = |name: &str| tag.is_some_and(|tag| tag.is_yaml_core_schema_tag(name));
+        let (value, plain) = match tag {
+            _ if self.dialect == Dialect::Strict => (value.into(), is_plain && !is("str")),
+            None if value == kubectl::DASH && span.source() == "-" => ("-".into(), false),
+            None => (value.into(), is_plain),
+            Some(tag)
+                if tag.suffix_in_namespace("tag:yaml.org,2002:").as_deref() == Some("binary") =>
+            {
+                let bytes = BASE64_STANDARD.decode(String::from_iter(value.split_whitespace()));
+                let bytes = bytes
+                    .map_err(|_| Diagnostic::at(span, "this `!!binary` value is not base64"))?;
+                (String::from_utf8_lossy(&bytes).into(), false)
+            }
+            Some(_) => (
+                value.into(),
+                ["int", "float", "bool", "null"].into_iter().any(is),
+            ),
+        };
+        Ok(Content::Scalar { value, plain })
+    }
+
     fn grow(&mut self, by: Size, span: &Span) -> Result<(), Diagnostic> {
         self.size.values += by.values;
         self.size.bytes += by.bytes;
@@ -273,7 +325,7 @@ impl<'a> Builder<'a> {
     }
 
     fn map(&mut self, start: &Span, depth: usize) -> Result<Content, Diagnostic> {
-        let (mut entries, mut merged, mut keys) = (Vec::new(), Vec::new(), HashSet::new());
+        let (mut entries, mut merged) = (IndexMap::new(), IndexMap::new());
         loop {
             let key = match self.next()? {
                 (Event::MappingEnd { .. }, _) => break,
@@ -290,28 +342,39 @@ impl<'a> Builder<'a> {
                 } else {
                     std::slice::from_ref(&value)
                 };
+                let mut brought = IndexMap::new();
                 for map in maps {
-                    merged.extend_from_slice(map.entries()?);
+                    for entry in map.entries()? {
+                        brought
+                            .entry(entry.0.value.clone())
+                            .or_insert_with(|| entry.clone());
+                    }
                 }
-            } else if keys.insert(name.clone()) {
-                entries.push((
-                    Text {
-                        value: name,
-                        span: key.span,
-                    },
-                    value,
-                ));
-            } else {
-                let error = Diagnostic::at(&key.span, format!("key `{name}` is repeated"));
-                return Err(error.help("remove one, or start a new list item with `- `"));
+                for (name, entry) in brought {
+                    if self.dialect == Dialect::Kubectl {
+                        entries.swap_remove(&name);
+                        merged.insert(name, entry);
+                    } else {
+                        merged.entry(name).or_insert(entry);
+                    }
+                }
+                continue;
             }
+            if entries.contains_key(&name) {
+                let repeat = Diagnostic::at(&key.span, format!("key `{name}` is repeated"));
+                if self.dialect == Dialect::Strict {
+                    return Err(repeat.help("remove one, or start a new list item with `- `"));
+                }
+                self.warnings
+                    .push(repeat.help("the last one wins, as with kubectl").warning());
+            }
+            let span = key.span;
+            entries.insert(name.clone(), (Text { value: name, span }, value));
         }
-        entries.extend(
-            merged
-                .into_iter()
-                .filter(|(key, _)| keys.insert(key.value.clone())),
-        );
-        Ok(Content::Map(entries.into()))
+        for (name, entry) in merged {
+            entries.entry(name).or_insert(entry);
+        }
+        Ok(Content::Map(entries.into_values().collect()))
     }
 }
 
