@@ -5,7 +5,7 @@ use std::{path::PathBuf, process::ExitCode};
 use futures::future::try_join_all;
 
 use super::{BROKEN, INVALID, Kubeconfig, fail, say, tell};
-use crate::cluster::{self, Client, Liveness, Trace};
+use crate::cluster::{self, Cleaned, Client, Liveness, Trace};
 
 /// Remove what a killed or kept run left in the cluster, or list such runs
 #[derive(clap::Args)]
@@ -103,7 +103,10 @@ async fn clean(client: &Client, trace: Trace) -> Result<(), Error> {
         );
     }
     tell(&format!("cleaning up after run `{id}`"));
-    let left = trace.clean(client).await?;
+    let Cleaned { left, warnings } = trace.clean(client).await?;
+    for warning in warnings {
+        tell(&format!("warning: {warning}"));
+    }
     if !left.is_empty() {
         return Err(Error::Left { id, left });
     }

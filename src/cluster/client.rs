@@ -71,7 +71,7 @@ impl Client {
         let agent = HeaderValue::from_static(USER_AGENT);
         config.headers.push((header::USER_AGENT, agent));
         let shared = Shared {
-            credentials: Credentials::new(config.auth_info.clone()).await?,
+            credentials: Credentials::new(config.auth_info.clone(), target.login.clone()).await?,
             config,
             server: target.server(),
             version: OnceLock::new(),

@@ -1,7 +1,7 @@
 //! Tokens and certificates that change during a run.
 //!
 //! kube runs an exec plugin three times per connection pool and renews nothing after a 401, so
-//! token files and plugins are read here, once for all pools.
+//! token files, plugins and OIDC logins are read here, once for all pools.
 
 use std::{
     io::IsTerminal,
@@ -18,10 +18,10 @@ use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Value as Json, json};
 use tokio::{process::Command, time::Instant};
 
-use super::{Error, client::lock};
+use super::{Error, client::lock, oidc::Login};
 
 const REREAD_TOKEN_FILE: Duration = Duration::from_secs(60);
-const EXPIRY_MARGIN: Duration = Duration::from_secs(10);
+pub(super) const EXPIRY_MARGIN: Duration = Duration::from_secs(10);
 /// Long enough for a login in a browser.
 const PLUGIN_DEADLINE: Duration = Duration::from_secs(180);
 
@@ -39,16 +39,18 @@ pub(super) struct Identity {
 /// The current identity, and the way to the next.
 pub(super) struct Credentials {
     source: AuthInfo,
+    login: Option<Arc<Login>>,
     current: Mutex<Arc<Identity>>,
     renewing: tokio::sync::Mutex<()>,
 }
 
 impl Credentials {
-    pub async fn new(source: AuthInfo) -> Result<Self, Error> {
+    pub async fn new(source: AuthInfo, login: Option<Arc<Login>>) -> Result<Self, Error> {
         Ok(Self {
-            current: Mutex::new(Arc::new(fetch(&source, 0).await?)),
+            current: Mutex::new(Arc::new(fetch(&source, login.as_ref(), 0).await?)),
             renewing: tokio::sync::Mutex::default(),
             source,
+            login,
         })
     }
 
@@ -71,7 +73,7 @@ impl Credentials {
     pub async fn renew(&self, stale: &Arc<Identity>) -> Result<(), Error> {
         let _one_at_a_time = self.renewing.lock().await;
         if self.can_change() && Arc::ptr_eq(stale, &self.latest()) {
-            let fresh = fetch(&self.source, stale.connection_serial).await?;
+            let fresh = fetch(&self.source, self.login.as_ref(), stale.connection_serial).await?;
             *lock(&self.current) = Arc::new(fresh);
         }
         Ok(())
@@ -87,24 +89,39 @@ impl Credentials {
     }
 }
 
-async fn fetch(source: &AuthInfo, last_serial: u64) -> Result<Identity, Error> {
+async fn fetch(
+    source: &AuthInfo,
+    login: Option<&Arc<Login>>,
+    last_serial: u64,
+) -> Result<Identity, Error> {
     let mut connection = source.clone();
     let mut token = connection.token.take();
     let mut expires = None;
-    let mut reconnect = source.client_certificate.is_some() || source.auth_provider.is_some();
+    connection.auth_provider.take_if(|_| login.is_some());
+    let mut reconnect = source.client_certificate.is_some() || connection.auth_provider.is_some();
     let plugin = connection.exec.take();
-    if let Some(file) = connection.token_file.take() {
-        let text = std::fs::read_to_string(&file).map_err(|cause| {
-            Error::Credentials(format!("cannot read the token file `{file}`: {cause}"))
-        })?;
-        token = Some(text.trim().into());
+    let token_file = connection.token_file.take();
+    if let Some(login) = login {
+        let (id_token, expiry) = login.token().await?;
+        (token, expires) = (Some(id_token.into()), renewal_time(expiry));
+    } else if let Some(file) = token_file {
+        match std::fs::read_to_string(&file) {
+            Ok(text) => token = Some(text.trim().into()),
+            // client-go falls back on the token that is written in the kubeconfig.
+            Err(_) if token.is_some() => {}
+            Err(cause) => {
+                return Err(Error::Credentials(format!(
+                    "cannot read the token file `{file}`: {cause}"
+                )));
+            }
+        }
         expires = Some(Instant::now() + REREAD_TOKEN_FILE);
     } else if let (Some(plugin), None) = (plugin, &token) {
         let status = run_plugin(&plugin).await?;
         token = status["token"].as_str().map(SecretString::from);
         expires = status["expirationTimestamp"]
             .as_str()
-            .and_then(renewal_time);
+            .and_then(|expiry| renewal_time(expiry.parse().ok()?));
         let encoded = |key: &str| status[key].as_str().map(|pem| STANDARD.encode(pem));
         if let Some(certificate) = encoded("clientCertificateData") {
             connection.client_certificate_data = Some(certificate);
@@ -129,8 +146,8 @@ fn bearer_header(token: &SecretString) -> Result<HeaderValue, Error> {
 }
 
 /// A little before `expiry`, but never so soon that every request runs the plugin.
-fn renewal_time(expiry: &str) -> Option<Instant> {
-    let left = Timestamp::now().duration_until(expiry.parse().ok()?);
+fn renewal_time(expiry: Timestamp) -> Option<Instant> {
+    let left = Timestamp::now().duration_until(expiry);
     let left = Duration::try_from(left).unwrap_or_default();
     Instant::now().checked_add(left.saturating_sub(EXPIRY_MARGIN).max(EXPIRY_MARGIN))
 }
@@ -152,7 +169,12 @@ async fn run_plugin(plugin: &ExecConfig) -> Result<Json, Error> {
     let variables = plugin.env.iter().flatten();
     let child = Command::new(program)
         .args(plugin.args.iter().flatten())
-        .envs(variables.filter_map(|pair| pair.get("name").zip(pair.get("value"))))
+        .envs(variables.filter_map(|pair| {
+            Some((
+                pair.get("name")?,
+                pair.get("value").map_or("", String::as_str),
+            ))
+        }))
         .env("KUBERNETES_EXEC_INFO", info.to_string())
         .stdin(if interactive {
             Stdio::inherit()

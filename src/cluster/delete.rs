@@ -70,6 +70,16 @@ impl Session {
             };
             return Err(Error::refused("delete", &target, why));
         }
+        if target.kind.is_definition()
+            && !foreign
+            && let Some(why) = self
+                .client
+                .harm_of_deleting(&target, Some(ownership))
+                .await?
+        {
+            let object = target.to_string();
+            return Err(Error::DefinitionInUse { object, why });
+        }
         Ok(Some(Ref::of(&target.kind, &metadata)))
     }
 

@@ -14,6 +14,7 @@ pub(super) struct Resource {
     pub kind: Kind,
     /// It can be listed and deleted.
     pub removable: bool,
+    has_status_subresource: bool,
     singular: String,
     short_names: Vec<String>,
 }
@@ -57,6 +58,17 @@ impl Client {
             suggestion: (self.nearest(&kind.to_lowercase()))
                 .map(|near| format!("{} {}", near.api_version(), near.kind)),
         })
+    }
+
+    /// Whether the kind's `status` is written apart from the rest, so that other writes ignore it.
+    pub(super) async fn has_status_subresource(&self, kind: &Kind) -> Result<bool, Error> {
+        // A shard is told the kind, and may not have read the catalog yet.
+        self.resolve_manifest(&kind.api_version(), &kind.kind)
+            .await?;
+        Ok(self
+            .known()
+            .iter()
+            .any(|r| r.kind == *kind && r.has_status_subresource))
     }
 
     async fn find(
@@ -132,6 +144,8 @@ impl Resource {
         let allows = |verb: &str| items(&entry["verbs"]).any(|allowed| allowed == verb);
         Some(Self {
             removable: allows("list") && allows("delete"),
+            has_status_subresource: items(&entry["subresources"])
+                .any(|sub| sub["subresource"] == "status"),
             singular: text(&entry["singularResource"]).unwrap_or_else(|| kind.kind.to_lowercase()),
             short_names: items(&entry["shortNames"]).filter_map(text).collect(),
             kind,

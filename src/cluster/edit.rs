@@ -10,7 +10,9 @@ use super::{
     apply::{APPLY_PATCH, ROUNDS, restless},
     client::lock,
     discovery::items,
+    ignored::Patched,
     journal::{Change, Entry},
+    other_runs::MANAGER_PREFIX,
     retry::{Attempts, Call, JSON_PATCH, MERGE_PATCH},
     session::version_of,
     undo::{difference, undo, writable},
@@ -79,38 +81,24 @@ impl Session {
     ) -> Result<Written, Error> {
         let absent = || Error::object(target, "does not exist");
         let mut target = target.clone();
-        let mut foreign = false;
+        let mut foreign = None;
         if !self.in_private_namespace(&target).await? {
             let metadata = self.read_metadata(&target).await?.ok_or_else(absent)?;
-            foreign = !self
+            let is_own = self
                 .ownership
                 .is_own(&self.client, &target.kind, &metadata)
                 .await?;
             target = Ref::of(&target.kind, &metadata);
+            foreign = (!is_own).then_some(metadata);
         }
-        let after = json!({"spec": {"replicas": replicas}});
-        let edit = Edit::new(MERGE_PATCH, after.clone()).only_if("uid", &json!(target.uid));
-        let call = self.call_for(target.path() + "/scale", &edit, "");
-        let reply = if foreign {
-            let _turn = self.turn_to_edit(&target).await;
-            match self
-                .client
-                .call(&Call::get(target.path() + "/scale"), &())
-                .await
-            {
-                Ok(scale) => {
-                    let change = Change {
-                        target: target.clone(),
-                        scale: true,
-                        before: replicas_of(&scale),
-                        after,
-                    };
-                    self.send_recorded(change, &call, gate).await
-                }
-                Err(error) => Err(error),
+        let reply = match foreign {
+            Some(metadata) => self.scale_foreign(&target, metadata, replicas, gate).await,
+            None => {
+                let edit = Edit::new(MERGE_PATCH, json!({"spec": {"replicas": replicas}}));
+                let edit = edit.only_if("uid", &json!(target.uid));
+                let call = self.call_for(target.path() + "/scale", &edit, "");
+                self.client.call(&call, gate).await
             }
-        } else {
-            self.client.call(&call, gate).await
         };
         // Read after the write, so that it adds nothing to the time that the step measures.
         let object = self.read(&target).await?.ok_or_else(absent)?;
@@ -124,6 +112,45 @@ impl Session {
                 ..Written::new(&target.kind, object, false)
             }),
         }
+    }
+
+    /// `metadata` is the object's, as read a moment ago.
+    async fn scale_foreign(
+        &self,
+        target: &Ref,
+        mut metadata: Json,
+        replicas: u32,
+        gate: &dyn Gate,
+    ) -> Result<Json, Error> {
+        let _turn = self.turn_to_edit(target).await;
+        let path = target.path() + "/scale";
+        let scale = self.client.call(&Call::get(&path), &()).await?;
+        // The managers must be no older than the value that is noted as the original.
+        if scale["metadata"]["resourceVersion"] != metadata["resourceVersion"] {
+            metadata = self.read_metadata(target).await?.unwrap_or_default();
+        }
+        self.check_scale_is_free(target, &metadata).await?;
+        let change = Change {
+            target: target.clone(),
+            scale: true,
+            before: replicas_of(&scale),
+            after: json!({"spec": {"replicas": replicas}}),
+        };
+        // A `Scale` leaves out a zero, so only an apply makes the run the manager of one.
+        let edit = match replicas == 0 && change.before != change.after {
+            true => Edit::new(
+                APPLY_PATCH,
+                json!({
+                    "apiVersion": scale["apiVersion"],
+                    "kind": "Scale",
+                    "metadata": {"name": target.name},
+                    "spec": {"replicas": 0},
+                }),
+            ),
+            false => Edit::new(MERGE_PATCH, change.after.clone()),
+        };
+        let call = self.call_for(path, &edit.only_if("uid", &json!(target.uid)), "");
+        self.send_recorded(change, &call, gate).await
     }
 
     /// Patches an object. `None` means that it is gone.
@@ -169,7 +196,27 @@ impl Session {
                 .edit(&target, &Edit::new(MERGE_PATCH, marks), gate)
                 .await?;
         }
+        if let Some(object) = &object {
+            self.check_carried_out(&target, patch, object).await?;
+        }
         Ok(object.map(|object| Written::new(&target.kind, object, false)))
+    }
+
+    async fn check_carried_out(
+        &self,
+        target: &Ref,
+        patch: &Patch,
+        object: &Json,
+    ) -> Result<(), Error> {
+        let patched = Patched {
+            kind: &target.kind,
+            has_status_subresource: self.client.has_status_subresource(&target.kind).await?,
+            object,
+        };
+        patched.check(patch).map_err(|what| Error::Ignored {
+            object: target.to_string(),
+            what: what.to_string(),
+        })
     }
 
     async fn edit(
@@ -207,6 +254,9 @@ impl Session {
             else {
                 return Ok(None);
             };
+            if foreign {
+                self.check_patch_is_free(target, &current, &preview).await?;
+            }
             gate.pass().await;
             // A change by someone else between the two would pass for ours, unless it is only of status.
             if version_of(&preview) != version_of(&current)
@@ -274,7 +324,9 @@ impl Session {
             ""
         };
         let run = &self.options.id;
-        let path = format!("{path}?fieldManager=perfdsl-{run}&fieldValidation=Strict{force}{more}");
+        let path = format!(
+            "{path}?fieldManager={MANAGER_PREFIX}{run}&fieldValidation=Strict{force}{more}"
+        );
         Call::patch(path, edit.media, &edit.body)
     }
 

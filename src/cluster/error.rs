@@ -44,6 +44,15 @@ pub enum Error {
         object: String,
         why: &'static str,
     },
+    #[error(
+        "refusing to change {object}: run `{run}` has changed the same field and is still going \
+         on, so the original value could not be put back"
+    )]
+    ChangedByAnotherRun { object: String, run: String },
+    #[error("refusing to delete {object}: {why}; `foreign: true` allows that")]
+    DefinitionInUse { object: String, why: String },
+    #[error("{object}: {what}")]
+    Ignored { object: String, what: String },
     #[error("{object} {problem}")]
     Object { object: String, problem: String },
     #[error("cannot {verb} `{}`: {cause}", .path.display())]

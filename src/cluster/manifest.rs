@@ -6,8 +6,12 @@ use std::sync::{
 };
 
 use serde_json::Value as Json;
+use tokio::time::{Instant, sleep};
 
-use super::{Client, Error, Ref, retry::Call};
+use super::{
+    Client, Error, Ref, is_built_in,
+    retry::{Call, LAG},
+};
 
 const SERVER_FIELDS: [&str; 8] = [
     "uid",
@@ -119,6 +123,24 @@ fn generate_name(prefix: &str) -> String {
 }
 
 impl Client {
+    /// Gives a definition that a program or another shard has just made time to reach discovery.
+    pub(super) async fn await_custom_kind(&self, manifest: &Json) {
+        let text = |key: &str| manifest[key].as_str().unwrap_or_default();
+        let (api_version, start) = (text("apiVersion"), Instant::now());
+        if api_version
+            .split_once('/')
+            .is_none_or(|(group, _)| is_built_in(group))
+        {
+            return;
+        }
+        while let Err(error) = self.resolve_manifest(api_version, text("kind")).await
+            && error.is_unknown_kind()
+            && start.elapsed() < LAG
+        {
+            sleep(LAG / 20).await;
+        }
+    }
+
     /// Asks the server whether it would create the manifest, and creates nothing.
     pub async fn dry_run(&self, manifest: &Json, namespace: &str) -> Result<(), Error> {
         let mut prepared = Prepared::new(self, manifest.clone(), namespace).await?;

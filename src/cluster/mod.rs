@@ -5,27 +5,34 @@ mod apply;
 mod cleanup;
 mod client;
 mod credentials;
+mod definitions;
 mod delete;
 mod discovery;
 mod edit;
 mod error;
+mod ignored;
 mod journal;
 mod kind;
+mod kubeconfig;
 mod lease;
 mod manifest;
+mod oidc;
+mod other_runs;
 mod ownership;
 mod plain;
+mod proxy;
 mod retry;
 mod session;
 mod shared;
 mod target;
 #[cfg(test)]
 mod tests;
+mod transient;
 mod undo;
 
 pub use access::Need;
 pub use cleanup::{
-    LIMIT as CLEANUP_LIMIT, Liveness, Trace, is_custom, is_pod, is_workload, traces,
+    Cleaned, LIMIT as CLEANUP_LIMIT, Liveness, Trace, is_custom, is_pod, is_workload, traces,
 };
 pub use client::{Client, ReplyDeadline};
 pub use discovery::items;

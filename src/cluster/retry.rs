@@ -11,7 +11,12 @@ use serde::de::DeserializeOwned;
 use serde_json::Value as Json;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::{Client, Error, client::DEADLINE, error::describe};
+use super::{
+    Client, Error,
+    client::DEADLINE,
+    error::describe,
+    transient::{Refusal, Transient},
+};
 
 /// How long an API server may be away, or throttle one request.
 const OUTAGE: Duration = Duration::from_secs(100);
@@ -19,6 +24,8 @@ const OUTAGE: Duration = Duration::from_secs(100);
 const INTERNAL_ERRORS: Duration = Duration::from_secs(20);
 /// Time for a rotated token to reach its file, or a restarted server to load its roles.
 const SETTLING: Duration = Duration::from_secs(5);
+/// Time for a controller, or another replica of the API server, to see what was just made.
+pub(super) const LAG: Duration = Duration::from_secs(10);
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(3);
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(60);
@@ -149,8 +156,12 @@ pub(super) struct Attempts {
     pub uncertain: bool,
 }
 
-/// A failed attempt, with the server's `Retry-After`.
-struct Failure(Error, Option<Duration>);
+/// A failed attempt.
+struct Failure {
+    error: Error,
+    retry_after: Option<Duration>,
+    transient: Option<Transient>,
+}
 
 impl Attempts {
     /// Waits until the next attempt is due, or returns the error if there is to be none.
@@ -158,7 +169,11 @@ impl Attempts {
         &mut self,
         client: &Client,
         call: &Call<'_>,
-        Failure(error, retry_after): Failure,
+        Failure {
+            error,
+            retry_after,
+            transient,
+        }: Failure,
     ) -> Result<(), Error> {
         let (now, status) = (Instant::now(), error.status());
         let (first, streak) = self.since.get_or_insert((now, now));
@@ -166,6 +181,8 @@ impl Attempts {
             *streak = now;
         }
         let (since, limit) = match (&error, status) {
+            _ if transient == Some(Transient::Conflict) => (*first, OUTAGE),
+            _ if transient == Some(Transient::Lag) => (*streak, LAG),
             (Error::NoReply { cause, .. }, _) if cause.contains("certificate") => {
                 (*streak, SETTLING.min(call.outage))
             }
@@ -183,7 +200,7 @@ impl Attempts {
             _ => return Err(error),
         };
         self.failed += 1;
-        self.uncertain |= !matches!(status, Some(401 | 403 | 429));
+        self.uncertain |= transient.is_none() && !matches!(status, Some(401 | 403 | 429));
         if call.outage.is_zero() {
             return Err(error);
         }
@@ -270,7 +287,11 @@ impl Client {
     }
 
     async fn attempt(&self, call: &Call<'_>) -> Result<Bytes, Failure> {
-        let plain = |error| Failure(error, None);
+        let plain = |error| Failure {
+            error,
+            retry_after: None,
+            transient: None,
+        };
         let request = call.request().map_err(|cause| {
             plain(Error::Manifest(format!(
                 "`{}` is not a valid path: {cause}",
@@ -287,7 +308,18 @@ impl Client {
         let retry_after = head.headers.get(header::RETRY_AFTER);
         let seconds = retry_after.and_then(|value| value.to_str().ok()?.parse().ok());
         let error = Error::from_reply(call.verb, &call.path, head.status.as_u16(), &body);
-        Err(Failure(error, seconds.map(Duration::from_secs)))
+        let refusal = Refusal {
+            verb: call.verb,
+            path: &call.path,
+            sent: call.body.as_ref().map_or(&[], |(_, sent)| sent),
+            code: head.status.as_u16(),
+            status: serde_json::from_slice(&body).unwrap_or_default(),
+        };
+        Err(Failure {
+            error,
+            retry_after: seconds.map(Duration::from_secs),
+            transient: refusal.transient(),
+        })
     }
 }
 

@@ -1,13 +1,18 @@
 //! One run's presence in a cluster, from its namespace to its cleanup.
 
-use std::{collections::HashMap, path::PathBuf, sync::Mutex, time::Duration};
+use std::{
+    collections::{HashMap, HashSet},
+    path::PathBuf,
+    sync::Mutex,
+    time::Duration,
+};
 
 use serde_json::{Value as Json, json};
 use tokio::time::sleep;
 
 use super::{
     Client, Error, Kind, Need, Ownership, Prepared, Ref,
-    cleanup::{Departed, PATIENCE, Sweep},
+    cleanup::{Cleaned, Departed, PATIENCE, Sweep},
     client::lock,
     journal::{Entry, Header, Journal, Place, Scope},
     lease::{self, Heartbeat},
@@ -67,6 +72,8 @@ pub struct Session {
     pub(super) patience: Duration,
     pub(super) departed: Mutex<Departed>,
     pub(super) creates: Mutex<HashMap<Scope, Creates>>,
+    /// Other runs that have changed the same objects, and are known to be over.
+    pub(super) ended_runs: Mutex<HashSet<String>>,
     heartbeat: Mutex<Option<Heartbeat>>,
 }
 
@@ -100,6 +107,7 @@ impl Session {
             patience: PATIENCE,
             departed: Mutex::default(),
             creates: Mutex::default(),
+            ended_runs: Mutex::default(),
             heartbeat: Mutex::default(),
             client,
             options,
@@ -160,11 +168,12 @@ impl Session {
 
     /// Settles a manifest's kind, namespace and name. Writes nothing.
     pub async fn prepare(&self, manifest: Json) -> Result<Prepared, Error> {
+        self.client.await_custom_kind(&manifest).await;
         Prepared::new(&self.client, manifest, &self.options.namespace).await
     }
 
-    /// Puts back what the run changed and removes what it made. Returns what is left, and why.
-    pub async fn cleanup(&self) -> Vec<String> {
+    /// Puts back what the run changed and removes what it made.
+    pub async fn clean_up(&self) -> Cleaned {
         let (scopes, unanswered) = {
             let creates = lock(&self.creates);
             let used = creates.iter().filter(|(_, c)| c.done || c.unanswered > 0);
@@ -176,13 +185,22 @@ impl Session {
         }
         let mut sweep = Sweep::new(&self.client, &self.options.id, scopes, self.patience);
         sweep.departed = lock(&self.departed).clone();
-        let left = sweep.run(Some(&self.journal)).await;
-        if left.is_empty() {
+        let cleaned = sweep.run(Some(&self.journal)).await;
+        if cleaned.left.is_empty() {
             lock(&self.heartbeat).take();
             lock(&self.journal).remove();
         } else {
             self.keep().await;
         }
+        cleaned
+    }
+
+    /// Like `clean_up`, and logs its warnings. Returns what is left, and why.
+    pub async fn cleanup(&self) -> Vec<String> {
+        let Cleaned { left, warnings } = self.clean_up().await;
+        warnings
+            .iter()
+            .for_each(|warning| tracing::warn!("{warning}"));
         left
     }
 

@@ -3,14 +3,20 @@
 use std::{
     env, fs,
     io::{self, Write},
-    net::IpAddr,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
-use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
-use serde_json::json;
+use kube::config::{AuthInfo, Cluster, Context, ExecAuthCluster};
+use rustls::pki_types::{CertificateDer, pem::PemObject};
+use serde_json::{Value as Json, json};
 
-use super::Error;
+use super::{
+    Error,
+    kubeconfig::{Entry, Merged},
+    oidc::Login,
+    proxy, with_causes,
+};
 
 /// A cluster's address and the way to get credentials for it.
 #[derive(Clone)]
@@ -20,7 +26,8 @@ pub struct Target {
     /// The kubeconfigs that were read; none inside a pod.
     pub files: Vec<PathBuf>,
     /// Only the chosen context, with its cluster and user.
-    minified: Kubeconfig,
+    minified: Json,
+    pub(super) login: Option<Arc<Login>>,
 }
 
 impl Target {
@@ -31,21 +38,37 @@ impl Target {
         context: Option<&str>,
     ) -> Result<Option<Self>, Error> {
         let files = kubeconfig.map_or_else(default_files, |file| vec![file.to_owned()]);
-        let mut merged = Kubeconfig::default();
-        for file in &files {
-            merged = merged.merge(read(file)?).map_err(invalid)?;
-        }
+        let merged = Merged::read(&files)?;
         if merged.contexts.is_empty() && kubeconfig.is_none() && context.is_none() {
             return Self::in_cluster();
         }
-        let context = choose_context(&mut merged, context)?;
-        let options = KubeConfigOptions::default();
-        let config = kube::Config::from_custom_kubeconfig(merged.clone(), &options);
+        let (name, context) = choose_context(&merged, context)?;
+        let context: Context = context.parse()?;
+        let cluster = merged.clusters.get(&context.cluster).ok_or_else(|| {
+            invalid(format!(
+                "it has no cluster `{}`, which the context `{name}` names",
+                context.cluster
+            ))
+        })?;
+        let cluster: Cluster = cluster.parse()?;
+        // A context whose user is missing is anonymous.
+        let user_name = context.user.clone().unwrap_or_default();
+        let user = merged.users.get(&user_name);
+        let auth: AuthInfo = user.map(Entry::parse).transpose()?.unwrap_or_default();
+        let config = client_config(context.clone(), cluster.clone(), auth.clone())?;
         Ok(Some(Self {
-            config: config.await.map_err(invalid)?,
-            context,
+            minified: json!({
+                "apiVersion": "v1",
+                "kind": "Config",
+                "current-context": name,
+                "contexts": [{"name": name, "context": context}],
+                "clusters": [{"name": context.cluster, "cluster": cluster}],
+                "users": [{"name": user_name, "user": auth}],
+            }),
+            login: user.and_then(|user| Login::of(&user_name, &user.file, &config.auth_info)),
+            config,
+            context: name,
             files,
-            minified: merged,
         }))
     }
 
@@ -66,7 +89,8 @@ impl Target {
             }}],
         });
         Ok(Some(Self {
-            minified: serde_json::from_value(minified).map_err(invalid)?,
+            minified,
+            login: None,
             config,
             context: name.to_owned(),
             files: Vec::new(),
@@ -84,16 +108,20 @@ impl Target {
 
     /// The API server's address is on this machine.
     pub fn is_loopback(&self) -> bool {
-        let host = self.config.cluster_url.host().unwrap_or_default();
-        let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
-        host == "localhost" || address.is_ok_and(|address| address.is_loopback())
+        proxy::is_loopback(&self.config.cluster_url)
     }
 
     /// Writes a kubeconfig that only its owner can read, and that holds only this context.
     pub fn write_kubeconfig(&self, to: &Path) -> Result<(), Error> {
         let write = || -> io::Result<()> {
+            let mut minified = self.minified.clone();
+            if let Some(login) = &self.login {
+                let user = &mut minified["users"][0]["user"];
+                (user["auth-provider"], user["tokenFile"]) =
+                    (Json::Null, json!(login.token_file()?));
+            }
             let mut file = tempfile::NamedTempFile::new_in(to.parent().unwrap_or(to))?;
-            file.write_all(&serde_json::to_vec_pretty(&self.minified)?)?;
+            file.write_all(&serde_json::to_vec_pretty(&minified)?)?;
             file.persist(to)?;
             Ok(())
         };
@@ -114,48 +142,63 @@ fn default_files() -> Vec<PathBuf> {
     files
 }
 
-fn read(file: &Path) -> Result<Kubeconfig, Error> {
-    let unreadable = |cause| Error::File {
-        verb: "read the kubeconfig",
-        path: file.to_owned(),
-        cause,
-    };
-    // Absolute, so that the paths inside it still hold in the copy that `exec` steps get.
-    let absolute = std::path::absolute(file).map_err(unreadable)?;
-    Kubeconfig::read_from(absolute).map_err(|error| match error {
-        KubeconfigError::ReadConfig(cause, _) => unreadable(cause),
-        // The parser quotes the lines around a mistake, and they may hold a token.
-        KubeconfigError::Parse(error) => {
-            let line = error.location().map(|at| format!(" at line {}", at.line()));
-            let line = line.unwrap_or_default();
-            invalid(format!("`{}` is malformed{line}", file.display()))
-        }
-        other => invalid(other),
-    })
+fn choose_context<'a>(
+    config: &'a Merged,
+    wanted: Option<&str>,
+) -> Result<(String, &'a Entry), Error> {
+    let name = wanted
+        .filter(|name| !name.is_empty())
+        .or(config.current_context.as_deref());
+    let name = name.unwrap_or_default();
+    if let Some(chosen) = config.contexts.get(name) {
+        return Ok((name.to_owned(), chosen));
+    }
+    let known = crate::syntax::quoted_list(config.contexts.keys());
+    Err(invalid(match (name, config.contexts.len()) {
+        ("", 0) => "it has no contexts".to_owned(),
+        (_, 0) => format!("it has no context `{name}`"),
+        ("", _) => format!("it has no current context; give `--context` one of {known}"),
+        _ => format!("it has no context `{name}`, only {known}"),
+    }))
 }
 
-/// Makes the wanted context current, and drops everything that it does not use.
-fn choose_context(config: &mut Kubeconfig, wanted: Option<&str>) -> Result<String, Error> {
-    let name = wanted.or(config.current_context.as_deref());
-    let name = name.unwrap_or_default().to_owned();
-    let Some(chosen) = config.contexts.iter().find(|c| c.name == name).cloned() else {
-        let names: Vec<_> = config.contexts.iter().map(|c| c.name.as_str()).collect();
-        let known = names.join("`, `");
-        return Err(invalid(match (name.as_str(), names.len()) {
-            ("", 0) => "it has no contexts".to_owned(),
-            (_, 0) => format!("it has no context `{name}`"),
-            ("", _) => format!("it has no current context; give `--context` one of `{known}`"),
-            _ => format!("it has no context `{name}`, only `{known}`"),
-        }));
+/// kube can make this itself, but reads the proxy variables more strictly than Go does.
+fn client_config(
+    context: Context,
+    cluster: Cluster,
+    auth: AuthInfo,
+) -> Result<kube::Config, Error> {
+    let loaded =
+        ExecAuthCluster::try_from(&cluster).map_err(|error| invalid(with_causes(&error)))?;
+    let bad_server =
+        |problem: &str| invalid(format!("the cluster `{}` has {problem}", context.cluster));
+    let server = cluster.server.ok_or_else(|| bad_server("no `server`"))?;
+    // To kubectl, a server without a scheme is plain HTTP, and gets no credentials.
+    let (url, auth) = match server.contains("://") {
+        true => (server.parse(), auth),
+        false => (format!("http://{server}").parse(), AuthInfo::default()),
     };
-    let used = chosen.context.clone().unwrap_or_default();
-    config.clusters.retain(|c| c.name == used.cluster);
-    config
-        .auth_infos
-        .retain(|user| Some(&user.name) == used.user.as_ref());
-    config.contexts = vec![chosen];
-    config.current_context = Some(name.clone());
-    Ok(name)
+    let mut config =
+        kube::Config::new(url.map_err(|_| bad_server("a `server` that is not a URL"))?);
+    if let Some(pem) = &loaded.certificate_authority_data {
+        let certificates =
+            CertificateDer::pem_slice_iter(pem).map(|der| der.map(|der| der.to_vec()));
+        let certificates = certificates.collect::<Result<_, _>>();
+        config.root_cert =
+            Some(certificates.map_err(|_| bad_server("a certificate authority that is not PEM"))?);
+    }
+    config.proxy_url = match &cluster.proxy_url {
+        Some(url) => Some(proxy::parse(url, "proxy-url")?),
+        None => proxy::from_environment(&config.cluster_url)?,
+    };
+    config.default_namespace = context.namespace.unwrap_or(config.default_namespace);
+    config.accept_invalid_certs = cluster.insecure_skip_tls_verify.unwrap_or(false);
+    config.tls_server_name = cluster.tls_server_name;
+    config.auth_info = auth;
+    if let Some(plugin) = &mut config.auth_info.exec {
+        plugin.cluster = Some(loaded);
+    }
+    Ok(config)
 }
 
 fn invalid(cause: impl ToString) -> Error {

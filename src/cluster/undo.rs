@@ -1,5 +1,6 @@
 //! Taking one change back out of an object that others may have changed since.
 
+use indexmap::IndexSet;
 use serde_json::{Map, Value as Json};
 
 use super::discovery::items;
@@ -70,6 +71,56 @@ pub(super) fn undo(before: &Json, after: &Json, now: &Json) -> Json {
     undo_field("", before, after, now)
 }
 
+/// The fields that went from `before` to `after`, and are not as they were in `now`. Of their
+/// values only numbers are shown, since text may be a Secret's.
+pub(super) fn not_undone(path: &str, before: &Json, after: &Json, now: &Json) -> Vec<String> {
+    if before == after || now == before {
+        return Vec::new();
+    }
+    let name = path.rsplit('.').next().unwrap_or_default();
+    match now {
+        Json::Object(_) if before.is_object() || after.is_object() => {
+            let within = |key: &String| {
+                not_undone(
+                    &format!("{path}.{key}"),
+                    &before[key],
+                    &after[key],
+                    &now[key],
+                )
+            };
+            keys_of(before, after)
+                .into_iter()
+                .flat_map(within)
+                .collect()
+        }
+        Json::Array(_) if let Some(key) = element_key(name, [before, after, now]) => {
+            let elements = items(before).chain(items(after));
+            let identities: IndexSet<_> = elements.map(|element| identity(key, element)).collect();
+            let within = |id: &Json| {
+                let [before, after, now] = [before, after, now].map(|list| {
+                    let same = items(list).find(|element| identity(key, element) == id);
+                    same.unwrap_or(&Json::Null)
+                });
+                let path = format!("{path}[{id}]");
+                match before.is_null() && !now.is_null() {
+                    true => vec![format!("`{path}`")],
+                    false => not_undone(&path, before, after, now),
+                }
+            };
+            identities.into_iter().flat_map(within).collect()
+        }
+        Json::Number(_) if before.is_number() => vec![format!("`{path}` (was {before}, is {now})")],
+        // Someone took out the map or list that held what the run added.
+        Json::Null if before.as_object().is_some_and(Map::is_empty) => Vec::new(),
+        _ => vec![format!("`{path}`")],
+    }
+}
+
+fn keys_of<'a>(before: &'a Json, after: &'a Json) -> IndexSet<&'a String> {
+    let sides = [before, after].into_iter().filter_map(Json::as_object);
+    sides.flat_map(Map::keys).collect()
+}
+
 /// Null stands for an absent field.
 fn undo_field(name: &str, before: &Json, after: &Json, now: &Json) -> Json {
     if before == after {
@@ -92,9 +143,7 @@ fn undo_field(name: &str, before: &Json, after: &Json, now: &Json) -> Json {
 }
 
 fn undo_map(before: &Json, after: &Json, mut now: Map<String, Json>) -> Json {
-    let sides = [before, after].into_iter().filter_map(Json::as_object);
-    let keys: indexmap::IndexSet<_> = sides.flat_map(Map::keys).collect();
-    for key in keys {
+    for key in keys_of(before, after) {
         let current = now.get(key).unwrap_or(&Json::Null);
         match undo_field(key, &before[key], &after[key], current) {
             Json::Null if current.is_null() => None,

@@ -7,6 +7,7 @@ mod files;
 mod fresh_machine;
 mod job;
 mod karpenter;
+mod kubectl;
 mod leaks;
 mod lifecycle;
 mod limits;

@@ -15,6 +15,7 @@ use tokio::time::timeout;
 pub(super) use self::departed::Departed;
 use self::order::Stage;
 pub use self::order::{is_custom, is_pod, is_workload};
+pub(super) use self::survey::Listing;
 pub use self::trace::{Liveness, Trace, traces};
 use super::{
     Client, Error, Ownership,
@@ -24,6 +25,15 @@ use super::{
 /// How long to wait for a finalizer while nothing moves.
 pub(super) const PATIENCE: Duration = Duration::from_secs(60);
 pub const LIMIT: Duration = Duration::from_secs(30 * 60);
+
+/// What cleanup could not do.
+#[derive(Debug)]
+pub struct Cleaned {
+    /// What stays, each with its reason. A later cleanup may remove it.
+    pub left: Vec<String>,
+    /// The run's changes that were not put back, because someone else's came after them.
+    pub warnings: Vec<String>,
+}
 
 /// One attempt to clean up after a run.
 pub(super) struct Sweep<'a> {
@@ -35,6 +45,7 @@ pub(super) struct Sweep<'a> {
     pub departed: Departed,
     /// What stays, each with its reason.
     left: IndexSet<String>,
+    warnings: Vec<String>,
 }
 
 impl<'a> Sweep<'a> {
@@ -52,11 +63,11 @@ impl<'a> Sweep<'a> {
             patience,
             departed: Departed::default(),
             left: IndexSet::new(),
+            warnings: Vec::new(),
         }
     }
 
-    /// Returns what is left, each with its reason.
-    pub async fn run(mut self, journal: Option<&Mutex<Journal>>) -> Vec<String> {
+    pub async fn run(mut self, journal: Option<&Mutex<Journal>>) -> Cleaned {
         let work = async {
             if let Some(journal) = journal {
                 self.restore(journal).await?;
@@ -72,7 +83,10 @@ impl<'a> Sweep<'a> {
         };
         self.left
             .extend(cause.map(|cause| format!("whatever cleanup had not reached: {cause}")));
-        self.left.into_iter().collect()
+        Cleaned {
+            left: self.left.into_iter().collect(),
+            warnings: self.warnings,
+        }
     }
 
     async fn remove_all(&mut self) -> Result<(), Error> {

@@ -3,6 +3,7 @@
 use std::sync::Mutex;
 
 use futures::{StreamExt, stream};
+use indexmap::IndexSet;
 
 use super::Sweep;
 use crate::cluster::{
@@ -13,7 +14,7 @@ use crate::cluster::{
     edit::replicas_of,
     journal::{Change, Entry, Journal},
     retry::{Call, MERGE_PATCH, found},
-    undo::{merge_patch, undo, writable},
+    undo::{merge_patch, not_undone, undo, writable},
 };
 
 impl Sweep<'_> {
@@ -23,29 +24,34 @@ impl Sweep<'_> {
         objects.retain(|_, changes| !changes.is_empty());
         let restore = async |(uid, changes): (String, Vec<Change>)| {
             let outcome = async {
+                let mut skipped = IndexSet::new();
                 for alike in changes.chunk_by(|a, b| a.scale == b.scale).rev() {
-                    take_back(client, alike).await?;
+                    skipped.extend(take_back(client, alike).await?);
                 }
                 lock(journal).note(Entry::Restored { uid });
-                Ok(())
+                Ok(skipped)
             };
-            (
-                outcome.await,
-                format!("our change to {}", changes[0].target),
-            )
+            (outcome.await, changes[0].target.clone())
         };
         let mut outcomes = stream::iter(objects)
             .map(restore)
             .buffer_unordered(CONCURRENCY);
-        while let Some((outcome, what)) = outcomes.next().await {
-            self.tolerate(what, outcome)?;
+        while let Some((outcome, target)) = outcomes.next().await {
+            let skipped = self.tolerate(format!("our change to {target}"), outcome)?;
+            if let Some(fields) = skipped.filter(|fields| !fields.is_empty()) {
+                self.warnings.push(format!(
+                    "the run's change to {target} was not put back at {}, which someone else has changed since",
+                    Vec::from_iter(fields).join(", ")
+                ));
+            }
         }
         Ok(())
     }
 }
 
 /// Undoes several changes in one write, which fails if the object has changed since it was read.
-async fn take_back(client: &Client, changes: &[Change]) -> Result<(), Error> {
+/// Returns the fields that hold someone else's value, and so stay.
+async fn take_back(client: &Client, changes: &[Change]) -> Result<Vec<String>, Error> {
     let Change { target, scale, .. } = &changes[0];
     let path = target.path() + if *scale { "/scale" } else { "" };
     for _ in 0..ROUNDS {
@@ -54,18 +60,20 @@ async fn take_back(client: &Client, changes: &[Change]) -> Result<(), Error> {
             .await?
             .filter(|o| target.is(&o["metadata"]))
         else {
-            return Ok(());
+            return Ok(Vec::new());
         };
         let now = if *scale {
             replicas_of(&object)
         } else {
             writable(&object)
         };
-        let restored = changes.iter().rfold(now.clone(), |state, change| {
-            undo(&change.before, &change.after, &state)
-        });
+        let (mut restored, mut skipped) = (now.clone(), Vec::new());
+        for Change { before, after, .. } in changes.iter().rev() {
+            restored = undo(before, after, &restored);
+            skipped.extend(not_undone("", before, after, &restored));
+        }
         if restored == now {
-            return Ok(());
+            return Ok(skipped);
         }
         let mut patch = merge_patch(&now, &restored);
         patch["metadata"]["resourceVersion"] = object["metadata"]["resourceVersion"].clone();
@@ -75,7 +83,7 @@ async fn take_back(client: &Client, changes: &[Change]) -> Result<(), Error> {
                 .await,
         ) {
             Err(error) if error.status() == Some(409) => {}
-            other => return other.map(drop),
+            other => return other.map(|_| skipped),
         }
     }
     Err(restless(target))

@@ -22,7 +22,7 @@ use crate::cluster::{
 
 /// One list request.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub(super) struct Listing {
+pub(in crate::cluster) struct Listing {
     pub kind: Kind,
     pub namespace: Option<String>,
     pub labels: String,
@@ -43,10 +43,20 @@ impl Listing {
         client: &Client,
         pick: impl Fn(&Json) -> Option<T>,
     ) -> Result<Vec<T>, Error> {
+        Ok(found(self.read_served(client, pick).await)?.unwrap_or_default())
+    }
+
+    /// Like `read`, but a kind that is not served is an error.
+    pub async fn read_served<T>(
+        &self,
+        client: &Client,
+        pick: impl Fn(&Json) -> Option<T>,
+    ) -> Result<Vec<T>, Error> {
         let path = self.kind.path(self.namespace.as_deref(), None);
         let first_page = format!("{path}?limit=500&labelSelector={}", encode(&self.labels));
         let (mut picked, mut page) = (Vec::new(), first_page.clone());
-        while let Some(reply) = found(client.get("list", &page, METADATA_LIST).await)? {
+        loop {
+            let reply = client.get("list", &page, METADATA_LIST).await?;
             let list: Json = serde_json::from_slice(&reply).map_err(|cause| Error::BadReply {
                 request: format!("list `{path}`"),
                 cause: cause.to_string(),
@@ -89,6 +99,7 @@ impl Survey {
 
 impl Sweep<'_> {
     pub(super) async fn survey(&mut self) -> Result<Survey, Error> {
+        self.follow_served_versions().await?;
         let label = format!("{RUN_LABEL}={}", self.run);
         let listings = self.scopes.iter().filter_map(|scope| match &scope.place {
             Place::Cluster => Some(Listing::new(&scope.kind, None, &label)),
@@ -151,6 +162,24 @@ impl Sweep<'_> {
             installs_operator,
             runs_pods,
         })
+    }
+
+    /// The version that the run made its custom resources with may not be served any more.
+    async fn follow_served_versions(&mut self) -> Result<(), Error> {
+        if !self.scopes.iter().any(|scope| is_custom(&scope.kind)) {
+            return Ok(());
+        }
+        let catalog = self.client.discover().await?;
+        let served = || catalog.iter().map(|resource| &resource.kind);
+        for mut scope in std::mem::take(&mut self.scopes) {
+            if !served().any(|kind| *kind == scope.kind)
+                && let Some(kind) = served().find(|kind| kind.resource() == scope.kind.resource())
+            {
+                scope.kind = kind.clone();
+            }
+            self.scopes.insert(scope);
+        }
+        Ok(())
     }
 
     /// Lists the objects that the run created, or else all that no other run did.
@@ -244,26 +273,11 @@ impl Sweep<'_> {
         else {
             return Ok(());
         };
-        let kinds = removable_kinds(self.client).await?;
         for definition in std::mem::take(&mut batch.objects) {
-            let mut users = Some(Vec::new());
-            if let Some(kind) = kinds.iter().find(|kind| kind.resource() == definition.name) {
-                let staying = |metadata: &Json| {
-                    metadata["deletionTimestamp"]
-                        .is_null()
-                        .then(|| Ref::of(kind, metadata))
-                };
-                let listed = Listing::new(kind, None, "")
-                    .read(self.client, staying)
-                    .await;
-                users = self.tolerate(&definition, listed)?;
-            }
-            match users.as_deref() {
-                Some([]) => batch.objects.push(definition),
-                Some([user, ..]) => drop(
-                    self.left
-                        .insert(format!("{definition}: deleting it would delete {user}")),
-                ),
+            let harm = self.client.harm_of_deleting(&definition, None).await;
+            match self.tolerate(&definition, harm)? {
+                Some(None) => batch.objects.push(definition),
+                Some(Some(why)) => drop(self.left.insert(format!("{definition}: {why}"))),
                 None => {}
             }
         }

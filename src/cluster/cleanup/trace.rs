@@ -13,7 +13,7 @@ use serde_json::Value as Json;
 use tokio::time::sleep;
 
 use super::{
-    PATIENCE, Sweep,
+    Cleaned, PATIENCE, Sweep,
     survey::{Listing, removable_kinds},
 };
 use crate::cluster::{
@@ -218,8 +218,8 @@ impl Trace {
         }
     }
 
-    /// Cleans up after a run that is over. Returns what is left, each with its reason.
-    pub async fn clean(mut self, client: &Client) -> Result<Vec<String>, Error> {
+    /// Cleans up after a run that is over.
+    pub async fn clean(mut self, client: &Client) -> Result<Cleaned, Error> {
         if let Some(journal) = &mut self.journal {
             journal.load()?;
             // The search covers these, unless the credentials confine it to some namespaces.
@@ -228,12 +228,12 @@ impl Trace {
                 .extend(journal.ledger.scopes.iter().filter(unsearched).cloned());
         }
         let journal = self.journal.map(Mutex::new);
-        let left = Sweep::new(client, &self.id, self.scopes, PATIENCE)
+        let cleaned = Sweep::new(client, &self.id, self.scopes, PATIENCE)
             .run(journal.as_ref())
             .await;
-        if let Some(journal) = journal.filter(|_| left.is_empty()) {
+        if let Some(journal) = journal.filter(|_| cleaned.left.is_empty()) {
             lock(&journal).remove();
         }
-        Ok(left)
+        Ok(cleaned)
     }
 }

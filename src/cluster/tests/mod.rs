@@ -3,8 +3,10 @@
 mod cleanup;
 mod client;
 mod faults;
+mod ignored_patches;
 mod putting_back;
 mod recovery;
+mod refusals;
 mod writes;
 
 use std::{path::Path, time::Duration};
@@ -12,7 +14,7 @@ use std::{path::Path, time::Duration};
 use serde_json::{Value as Json, json};
 
 use super::{
-    Client, Error, Ref, RunOptions, Session, Target, Written,
+    Cleaned, Client, Error, Ref, RunOptions, Session, Target, Written,
     delete::Propagation,
     retry::{Call, MERGE_PATCH},
 };
@@ -131,7 +133,8 @@ async fn apply(session: &Session, manifest: Json) -> Ref {
 }
 
 async fn clean(session: &Session) {
-    assert_eq!(session.cleanup().await, [""; 0]);
+    let Cleaned { left, warnings } = session.clean_up().await;
+    assert_eq!([left, warnings].concat(), [""; 0]);
 }
 
 async fn until(done: impl AsyncFn() -> bool) {

@@ -62,7 +62,14 @@ async fn what_someone_else_has_changed_since_stays() {
     ]));
     later["spec"]["replicas"] = 2.into();
     stage.change(&theirs, later).await;
-    clean(&session).await;
+    let skipped =
+        r#"`.spec.replicas` (was 0, is 2), `.spec.template.spec.containers["main"].env["B"]`"#;
+    assert_eq!(
+        session.clean_up().await.warnings,
+        [format!(
+            "the run's change to {theirs} was not put back at {skipped}, which someone else has changed since"
+        )]
+    );
     let spec = &stage.read(&theirs).await["spec"];
     assert_eq!(spec["replicas"], 2);
     let expected = json!([
@@ -132,5 +139,70 @@ fn undoing_keeps_others_entries_and_treats_plain_lists_as_one_value() {
             json!({"args": ["a", "b", "c"]})
         ),
         json!({"args": ["a", "b", "c"]}),
+    );
+}
+
+/// One way to set the replicas of a Deployment `web`.
+async fn set_replicas(session: &Session, web: &Ref, way: &str, to: u32) -> Result<(), Error> {
+    let patch = Patch::Merge(json!({"spec": {"replicas": to}}));
+    match way {
+        "scale" => session.scale(web, to, &()).await.map(drop),
+        "patch" => session.patch(web, &patch, &()).await.map(drop),
+        _ => try_apply(session, deployment("web", to), true)
+            .await
+            .map(drop),
+    }
+}
+
+#[tokio::test]
+async fn a_field_that_a_live_run_has_changed_is_refused_to_a_second() {
+    let case = async |(first_way, to, second_way)| {
+        let (stage, elsewhere) = (Stage::shared().await, Stage::shared().await);
+        let theirs = stage.plant(deployment("web", 2)).await;
+        let first = stage.run().await;
+        let second = match second_way {
+            "apply" => stage.run().await,
+            _ => elsewhere.run().await,
+        };
+        set_replicas(&first, &theirs, first_way, to).await.unwrap();
+        let refusal = set_replicas(&second, &theirs, second_way, 4).await;
+        let refusal = refusal.expect_err(&format!("{first_way} to {to}, then {second_way}"));
+        assert_mentions(refusal, &[&first.options.id, "the same field"]);
+        clean(&first).await;
+        assert_eq!(stage.read(&theirs).await["spec"]["replicas"], 2);
+        set_replicas(&second, &theirs, second_way, 1).await.unwrap();
+        clean(&second).await;
+        assert_eq!(stage.read(&theirs).await["spec"]["replicas"], 2);
+    };
+    let cases = [
+        ("scale", 3, "scale"),
+        ("scale", 0, "scale"),
+        ("scale", 3, "patch"),
+        ("patch", 0, "scale"),
+        ("patch", 3, "apply"),
+        ("apply", 3, "patch"),
+    ];
+    futures::future::join_all(cases.map(case)).await;
+}
+
+#[tokio::test]
+async fn two_runs_may_change_different_fields_and_an_ended_run_holds_none() {
+    let stage = Stage::shared().await;
+    let theirs = stage.plant(deployment("web", 0)).await;
+    let (first, second) = (stage.run().await, stage.run().await);
+    for (session, key) in [(&first, "a"), (&second, "b")] {
+        let label = Patch::Merge(json!({"metadata": {"labels": {key: "set"}}}));
+        session.patch(&theirs, &label, &()).await.unwrap();
+    }
+    // With nothing to put back, the first run stays the manager of the replicas.
+    set_replicas(&first, &theirs, "patch", 1).await.unwrap();
+    set_replicas(&first, &theirs, "patch", 0).await.unwrap();
+    clean(&first).await;
+    second.scale(&theirs, 1, &()).await.unwrap();
+    clean(&second).await;
+    let after = stage.read(&theirs).await;
+    assert_eq!(
+        (&after["spec"]["replicas"], &after["metadata"]["labels"]),
+        (&json!(0), &Json::Null)
     );
 }

@@ -40,7 +40,7 @@ async fn a_killed_run_is_undone_from_a_torn_journal() {
         (2, Some("Test"))
     );
     until(async || trace.local_liveness() == Some(Liveness::Over)).await;
-    assert_eq!(trace.clean(&stage.other).await.unwrap(), [""; 0]);
+    assert_eq!(trace.clean(&stage.other).await.unwrap().left, [""; 0]);
     assert!(stage.is_gone(&role).await);
     assert_eq!(stage.read(&theirs).await["spec"]["replicas"], 0);
     assert!(find(&stage, &id).await.is_none());
@@ -64,7 +64,7 @@ async fn another_machine_tells_a_live_run_from_a_kept_one_and_needs_only_the_lab
     let trace = find(&stage, &session.options.id).await.unwrap();
     assert!(!trace.has_journal());
     assert_eq!(trace.liveness(&stage.other).await.unwrap(), Liveness::Over);
-    assert_eq!(trace.clean(&stage.other).await.unwrap(), [""; 0]);
+    assert_eq!(trace.clean(&stage.other).await.unwrap().left, [""; 0]);
     assert!(stage.is_gone(&role).await && stage.is_gone(&session.lease()).await);
 }
 

@@ -91,3 +91,43 @@ fn a_second_run_in_one_namespace_cannot_take_or_remove_the_firsts_objects() {
     running.wait().exits(0);
     assert!(first.notes().is_empty());
 }
+
+#[test]
+fn a_second_run_may_not_scale_what_the_first_has_and_a_skipped_restore_is_reported() {
+    let scenario = "
+        name: Scaler
+        params: {to: 5}
+        phases: [{phase: scale, steps: [{scale: deployment/web, to: to}, use: pause.yaml]}]
+        ";
+    let first = Stage::new(scenario);
+    let deployments = format!("/apis/apps/v1/namespaces/{}/deployments", first.namespace);
+    let labels = json!({"app": "web"});
+    let pod = json!({"metadata": {"labels": labels}, "spec": {"containers": [{"name": "idle", "image": "idle"}]}});
+    let spec = json!({"replicas": 2, "selector": {"matchLabels": labels}, "template": pod});
+    cluster().create(
+        &deployments,
+        json!({"metadata": {"name": "web"}, "spec": spec}),
+    );
+    let web = format!("{deployments}/web");
+    let replicas = || cluster().get(&web).unwrap()["spec"]["replicas"].clone();
+
+    let running = paused(&first.case);
+    let second = || {
+        case(scenario)
+            .args(["--namespace", &first.namespace])
+            .set("to", 8)
+    };
+    second().run().exits(3).says("has changed the same field");
+    resume(&first.case);
+    running.wait().exits(0).lacks("not put back");
+    assert_eq!(replicas(), 2);
+
+    let later = second();
+    let running = paused(&later);
+    cluster().patch(&web, json!({"spec": {"replicas": 3}}));
+    resume(&later);
+    let skipped = "was not put back at `.spec.replicas` (was 2, is 3)";
+    let result = running.wait().exits(0).says(skipped).result();
+    assert!(result["warnings"].to_string().contains(skipped));
+    assert_eq!(replicas(), 3);
+}

@@ -154,3 +154,55 @@ fn a_scrape_outlasts_an_api_server_whose_balancer_answers_503() {
     resume(&stage.case);
     assert!(number(&running.wait().exits(0).result()["requests"]["retries"]) >= 15.0);
 }
+
+#[test]
+fn creates_that_lose_the_race_for_a_quota_are_retried_and_counted() {
+    let stage = Stage::new(
+        r#"
+        name: ChurnUnderQuota
+        objects:
+          old: {kind: ConfigMap, labels: set=old}
+          new: {kind: ConfigMap, labels: set=new}
+        phases:
+          - phase: fill
+            steps:
+              - apply: {apiVersion: v1, kind: ResourceQuota, metadata: {name: cap}, spec: {hard: {configmaps: "1000"}}}
+              - apply: {apiVersion: v1, kind: ConfigMap, metadata: {name: "old-{{ index }}", labels: {set: old}}}
+                count: 200
+          - phase: churn
+            steps:
+              - parallel:
+                  - delete: old
+                    rate: 100/s
+                  - apply: {apiVersion: v1, kind: ConfigMap, metadata: {name: "new-{{ index }}", labels: {set: new}}}
+                    count: 200
+                    rate: 100/s
+              - check: count(new) == 200
+        "#,
+    );
+    // The real races are left to chance, so two more conflicts are certain.
+    let conflict = Rule::new(Fault::Status(409)).method("POST");
+    stage.proxy.inject(conflict.path("/configmaps").times(2));
+    let requests = &stage.run().exits(0).result()["requests"];
+    let conflicts = number(&requests["by_status"]["409"]);
+    assert!(
+        conflicts >= 2.0 && number(&requests["retries"]) >= conflicts,
+        "{requests}"
+    );
+}
+
+#[test]
+fn a_patch_that_the_server_ignores_ends_the_run() {
+    let scenario = "
+        name: Status
+        phases:
+          - phase: pretend
+            steps:
+              - {apply: pod.yaml, with: {name: one}}
+              - {patch: pod/one, merge: {status: {phase: Succeeded}}}
+        ";
+    Stage::new(scenario)
+        .run()
+        .exits(3)
+        .says("the server ignored the patch of `status`");
+}

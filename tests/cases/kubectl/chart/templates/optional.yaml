@@ -1,0 +1,4 @@
+# nothing is rendered here
+{{- if .Values.optional }}
+kind: Never
+{{- end }}
