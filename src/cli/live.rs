@@ -37,7 +37,7 @@ pub struct Live {
     pub inquiry: Inquiry,
     pub target: Option<Target>,
     pub namespace: String,
-    processes: IndexMap<String, sandbox::Endpoint>,
+    processes: IndexMap<String, Vec<sandbox::Endpoint>>,
     client: OnceCell<Client>,
     problems: Diagnostics,
 }
@@ -62,7 +62,7 @@ impl Args {
         let target = target.map_err(|error| fail(INVALID, error))?;
         let processes = target.as_ref().and_then(|target| {
             let mut kubeconfigs = target.files.iter();
-            kubeconfigs.find_map(|file| sandbox::processes_of(file, &target.server()))
+            kubeconfigs.find_map(|file| sandbox::replicas_of(file, &target.server()))
         });
         let usual = target
             .as_ref()
@@ -124,13 +124,14 @@ impl Live {
             Endpoint::Cluster(target) => Ok(Connection::new(
                 target.clone(),
                 self.client().await?.clone(),
+                Default::default(),
             )),
-            Endpoint::Process { name, path } => match self.processes.get(name) {
-                Some(process) => Ok(Connection::local(process.clone(), path.clone())),
-                None => {
-                    Err(self.broken(format!("this sandbox has no `{name}` that serves metrics")))
-                }
-            },
+            Endpoint::Process { name, path } => {
+                let replicas = self.processes.get(name).cloned().unwrap_or_default();
+                Connection::local(replicas, path).ok_or_else(|| {
+                    self.broken(format!("this sandbox has no `{name}` that serves metrics"))
+                })
+            }
         }
     }
 

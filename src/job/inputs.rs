@@ -72,8 +72,10 @@ impl Inputs {
             let path = inputs.add_file(format!("values-{number}.yaml"), text.into(), secret, false);
             inputs.arguments.push(format!("--values={path}"));
         }
-        let (hidden, open): (Vec<_>, Vec<_>) =
-            given.set.iter().partition(|(name, _)| is_secret(name));
+        let (hidden, open): (Vec<_>, Vec<_>) = given
+            .set
+            .iter()
+            .partition(|(name, value)| is_secret(name) || tells_a_secret(value));
         let open = open
             .iter()
             .map(|(name, value)| format!("--set={name}={value}"));

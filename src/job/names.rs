@@ -26,6 +26,11 @@ impl Names {
         self.of(kind, self.job.clone())
     }
 
+    /// The account whose tokens `auth: true` hands to pods.
+    pub fn scraper(&self) -> Ref {
+        self.of("serviceaccounts", format!("{}-scraper", self.job))
+    }
+
     /// The Secret with the Job's status and journal. It owns the parts.
     pub fn state(&self) -> Ref {
         self.of("secrets", format!("{}-state", self.job))

@@ -9,10 +9,12 @@ use serde_json::Value as Json;
 use super::kinds::{Kinds, built_in};
 use super::rbac::Rights;
 use crate::cluster::{self, Client, Kind, is_custom, is_pod, is_workload};
-use crate::metrics::{Pod, Service, Target, joined, pprof, verb_of};
+use crate::metrics::{
+    Auth, PodSelector, SLIS, Target, is_own_metrics, joined, rooted, verb_of, without_query,
+};
 use crate::plan::eval::{At, Rehearsal};
 use crate::plan::{Action, Endpoint, Plan, RunInfo, Step, manifest};
-use crate::run::rights::{Access, Origin, Use, uses};
+use crate::run::rights::{Access, Origin, Request, Use, protected_paths, requests, uses};
 use crate::watch::builtin_kinds;
 
 /// A counted `apply` is rendered until this many indexes in a row bring nothing new.
@@ -184,74 +186,67 @@ impl Needs {
     }
 
     fn outside(&mut self, plan: &Plan) {
-        for source in plan.sources.iter().filter(|source| source.enabled) {
-            let tail = source.prometheus.as_ref().map_or("", |_| "/api/v1/query");
-            self.request(&source.endpoint, "GET", tail);
+        for request in requests(plan, |source| plan.sources[source].enabled) {
+            self.request(request);
         }
-        for step in plan.steps() {
-            match &step.action {
-                Action::Http(http) => self.request(&http.endpoint, &http.method, ""),
-                Action::Profile(profile) => {
-                    for &kind in &profile.kinds {
-                        let page = if kind == pprof::CPU { "profile" } else { kind };
-                        let server = &plan.sources[profile.source].pprof;
-                        self.request(server, "GET", &format!("/{page}"));
-                    }
-                }
-                Action::Exec(_) => self.note(
-                    "the programs of `exec` steps must be in the image, and get no rights of their own",
-                ),
-                _ => {}
-            }
+        for (path, verbs) in protected_paths(plan) {
+            self.rights
+                .of_scraper
+                .entry(path)
+                .or_default()
+                .extend(verbs);
+        }
+        let mut sources = plan.sources.iter().filter(|source| source.enabled);
+        if sources.any(|source| matches!(&source.endpoint, Endpoint::Cluster(Target::Path(path)) if is_own_metrics(path))) {
+            // To count the API servers, and to tell them apart.
+            self.grant(&["list"], &built_in("leases"), Some("kube-system"), None);
+            self.rights.grant_path("get", SLIS);
+        }
+        if plan
+            .steps()
+            .iter()
+            .any(|step| matches!(step.action, Action::Exec(_)))
+        {
+            self.note(
+                "the programs of `exec` steps must be in the image, and get no rights of their own",
+            );
         }
     }
 
-    /// For a request to `tail`, below the endpoint's own path.
-    fn request(&mut self, endpoint: &Endpoint, method: &str, tail: &str) {
-        let Endpoint::Cluster(target) = endpoint else {
-            return;
-        };
-        let (namespace, lease, auth) = match target {
+    fn request(
+        &mut self,
+        Request {
+            target,
+            method,
+            tail,
+        }: Request,
+    ) {
+        let target = match target {
             Target::Url(_) => return,
-            Target::Path(path) => return self.path(&joined(path, tail), method),
-            Target::Pod(Pod {
-                namespace,
-                lease,
-                auth,
-                ..
-            })
-            | Target::Service(Service {
-                namespace,
-                lease,
-                auth,
-                ..
-            }) => (namespace.as_str(), lease, *auth),
+            Target::Path(path) => return self.path(&joined(path, &tail), method),
+            Target::Pods(target) => target,
         };
-        let (place, pods) = (Some(namespace), built_in("pods"));
-        if let Target::Service(service) = target {
-            self.grant(&["get"], &built_in("services"), place, Some(&service.name));
+        let (place, pods) = (Some(target.namespace.as_str()), built_in("pods"));
+        if let PodSelector::Service(name) = &target.selector {
+            self.grant(&["get"], &built_in("services"), place, Some(name));
         }
-        if let Some(lease) = lease {
-            let (namespace, name) = lease.split_once('/').unwrap_or((namespace, lease));
+        if let Some((namespace, name)) = target.lease() {
             self.grant(&["get"], &built_in("leases"), Some(namespace), Some(name));
         }
         self.grant(&["list"], &pods, place, None);
-        let (way, verbs) = if auth {
-            // The pod asks the API server whether our token may read that path.
-            if let Target::Pod(Pod { path, .. }) | Target::Service(Service { path, .. }) = target {
-                self.path(&joined(path, tail), method);
-            }
-            ("pods/portforward", vec!["get", "create"])
-        } else {
-            ("pods/proxy", vec![verb_of(method)])
+        let below_pods = |name: &str| Kind {
+            plural: format!("pods/{name}"),
+            ..pods.clone()
         };
-        let plural = way.to_owned();
-        self.grant(&verbs, &Kind { plural, ..pods }, place, None);
+        if target.auth == Auth::None {
+            self.grant(&["get", verb_of(method)], &below_pods("proxy"), place, None);
+        }
+        // A token goes this way, and so does any request if the API server cannot dial pods.
+        self.grant(&["get", "create"], &below_pods("portforward"), place, None);
     }
 
     fn path(&mut self, path: &str, method: &str) {
-        let path = path.split('?').next().unwrap_or_default();
-        let path = format!("/{}", path.trim_start_matches('/'));
+        let path = rooted(without_query(path));
         if path.starts_with("/api/") || path.starts_with("/apis/") {
             let note = format!("the rights for `{method} {path}` are not included");
             self.notes.insert(note);

@@ -8,6 +8,7 @@ use super::Names;
 use super::kinds::built_in;
 use super::names::stub;
 use crate::cluster::{Kind, Ref};
+use crate::run::rights::{PathRights, path_rules, scraper_manifests};
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 struct Right {
@@ -23,8 +24,9 @@ struct Right {
 #[derive(Default)]
 pub struct Rights {
     on_objects: BTreeSet<Right>,
-    /// The verbs for each path that is not an object's.
-    on_paths: BTreeMap<String, BTreeSet<String>>,
+    on_paths: PathRights,
+    /// Those of a second account, whose tokens `auth: true` hands to pods.
+    pub of_scraper: PathRights,
 }
 
 impl Rights {
@@ -48,22 +50,33 @@ impl Rights {
         verbs.insert(verb.to_owned());
     }
 
-    /// A role and its binding for each place.
-    pub fn manifests(&self, names: &Names) -> Vec<Json> {
+    /// A role and its binding for each place, and the scraper's account if it needs one.
+    pub fn manifests(mut self, names: &Names) -> Vec<Json> {
+        // Jobs of one name in two namespaces must not share a role.
+        let role_name = format!("perfdsl:{}:{}", names.namespace, names.job);
+        let mut manifests = Vec::new();
+        if !self.of_scraper.is_empty() {
+            let (mut account, role) = (names.scraper(), format!("{role_name}:scraper"));
+            manifests.extend(scraper_manifests(
+                &names.namespace,
+                &account.name,
+                &role,
+                &self.of_scraper,
+            ));
+            account.kind.plural += "/token";
+            self.grant_on(&["create"], &account);
+        }
         let mut rules = self.rules();
-        for (path, verbs) in &self.on_paths {
-            let rule = json!({"nonResourceURLs": [path], "verbs": verbs});
+        for rule in path_rules(&self.on_paths) {
             rules.entry(None).or_default().push(rule);
         }
-        let mut manifests = Vec::new();
         for (namespace, rules) in rules {
             let scope = if namespace.is_some() { "" } else { "cluster" };
             let [mut role, mut binding] = ["roles", "rolebindings"].map(|kind| {
                 stub(&Ref {
                     kind: built_in(&format!("{scope}{kind}")),
                     namespace: namespace.map(str::to_owned),
-                    // Jobs of one name in two namespaces must not share a role.
-                    name: format!("perfdsl:{}:{}", names.namespace, names.job),
+                    name: role_name.clone(),
                     uid: None,
                 })
             });

@@ -1,27 +1,25 @@
 //! Requests to a target, by whichever way leads there.
 
-use std::pin::pin;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::{Request, Response, header};
-use http_body_util::BodyExt;
-use hyper::body::Body;
-use reqwest::Url;
-use tokio::sync::OnceCell;
-use tokio::time::{Instant, sleep, timeout};
+use futures::future::join_all;
+use http::{Request, header};
+use tokio::time::sleep;
 
-use super::pods::{Instance, Pod, Service, encoded};
-use super::{Error, direct, forward};
-use crate::cluster::{Client, ReplyDeadline};
+use super::api_servers::ApiServers;
+use super::direct::Direct;
+use super::pod_route::PodRoute;
+use super::reply::{Attempt, Purpose, Replies, Reply, scrape_request};
+use super::roster::Coverage;
+use super::{Auth, Error, PodAccess, Pods, forward};
+use crate::cluster::Client;
 use crate::sandbox::Endpoint;
 
-const MOST_MEBIBYTES: usize = 64;
 const REQUEST_DEADLINE: Duration = Duration::from_secs(60);
 /// Between the attempts of a `get`.
 const PAUSES: [Duration; 2] = [Duration::from_millis(250), Duration::from_secs(1)];
-const EXPOSITION: &str = "text/plain;version=0.0.4;escaping=allow-utf-8,*/*;q=0.1";
 
 /// Where a source is.
 #[derive(Clone, Debug)]
@@ -29,8 +27,7 @@ pub enum Target {
     Url(String),
     /// On the API server.
     Path(String),
-    Pod(Pod),
-    Service(Service),
+    Pods(Pods),
 }
 
 /// The way to one target. Clones share it.
@@ -38,32 +35,24 @@ pub enum Target {
 pub struct Connection(Arc<Route>);
 
 enum Route {
-    Direct(Endpoint, OnceCell<reqwest::Client>),
-    Path(Client, String),
-    Pod(Client, Pod, Chosen),
-    Service(Client, Service, Chosen),
-}
-
-/// The UID of the pod that was asked last.
-type Chosen = Mutex<Option<String>>;
-
-/// A whole reply, of any status.
-pub struct Reply {
-    pub status: u16,
-    pub body: Bytes,
-    /// When the request left, which is the nearest we know to when the values were read.
-    pub sent: Instant,
-    pub pod: Option<Instance>,
+    /// One address for each replica, and at least one.
+    Direct(Vec<Direct>),
+    /// With the API servers, if the path is that of their own metrics.
+    Path(Client, String, Option<ApiServers>),
+    Pods(PodRoute),
 }
 
 impl Connection {
     /// Opens nothing until the first request.
-    pub fn new(target: Target, client: Client) -> Connection {
+    pub fn new(target: Target, client: Client, access: Arc<PodAccess>) -> Connection {
         Connection(Arc::new(match target {
             Target::Url(url) => return Connection::url(url),
-            Target::Path(path) => Route::Path(client, rooted(&path)),
-            Target::Pod(pod) => Route::Pod(client, pod, Chosen::default()),
-            Target::Service(service) => Route::Service(client, service, Chosen::default()),
+            Target::Path(path) => {
+                let path = rooted(&path);
+                let servers = is_own_metrics(&path).then(|| ApiServers::new(&client, &path));
+                Route::Path(client, path, servers)
+            }
+            Target::Pods(pods) => Route::Pods(PodRoute::new(client, pods, access)),
         }))
     }
 
@@ -74,43 +63,69 @@ impl Connection {
             token: None,
             ca_pem: None,
         };
-        Connection(Arc::new(Route::Direct(endpoint, OnceCell::new())))
+        Connection(Arc::new(Route::Direct(vec![Direct::new(endpoint)])))
     }
 
-    /// A path on one of the sandbox's processes.
-    pub fn local(mut endpoint: Endpoint, path: String) -> Connection {
-        endpoint.url += &rooted(&path);
-        Connection(Arc::new(Route::Direct(endpoint, OnceCell::new())))
+    /// A path on the replicas of one of the sandbox's processes. `None` if there are none.
+    pub fn local(replicas: Vec<Endpoint>, path: &str) -> Option<Connection> {
+        let direct = |mut endpoint: Endpoint| {
+            endpoint.url += &rooted(path);
+            Direct::new(endpoint)
+        };
+        let replicas: Vec<_> = replicas.into_iter().map(direct).collect();
+        (!replicas.is_empty()).then(|| Connection(Arc::new(Route::Direct(replicas))))
     }
 
-    /// Sends one request, with a body of some content type. It is never repeated.
+    /// Sends one request, with a body of some content type, or with `all` one to each pod. None is
+    /// ever repeated. Gives each reply's status and body.
     pub async fn request(
         &self,
         method: &str,
         body: Option<(String, Vec<u8>)>,
-    ) -> Result<(u16, Bytes), Error> {
+    ) -> Result<Vec<(u16, Bytes)>, Error> {
         let request = Request::builder()
             .method(method.to_uppercase().as_str())
             .header(header::ACCEPT, "*/*");
-        let request = match body {
+        let request = self.checked(match body {
             Some((content_type, body)) => request
                 .header(header::CONTENT_TYPE, content_type)
                 .body(body),
             None => request.body(Vec::new()),
+        })?;
+        let attempt = self.attempt(REQUEST_DEADLINE);
+        let replies = match &*self.0 {
+            Route::Pods(route) => route.request(&request, &attempt).await?,
+            _ => vec![self.send(&request, "", &attempt).await?],
         };
-        let reply = self.send(request, "", REQUEST_DEADLINE).await?;
-        Ok((reply.status, reply.body))
+        Ok(replies.into_iter().map(|r| (r.status, r.body)).collect())
     }
 
-    /// One attempt to get the metrics.
-    pub(super) async fn scrape(&self, deadline: Duration) -> Result<Reply, Error> {
-        let request = Request::builder()
-            .header(header::ACCEPT, EXPOSITION)
-            .body(Vec::new());
-        let reply = self.send(request, "", deadline).await?;
-        match reply.status {
-            200 => Ok(reply),
-            _ => Err(self.refusal(&reply)),
+    /// One attempt to get the metrics of one replica.
+    pub(super) async fn scrape(&self, limit: Duration) -> Result<Reply, Error> {
+        let attempt = self.attempt(limit);
+        self.successful(self.send(&scrape_request(), "", &attempt).await?)
+    }
+
+    /// One attempt to get the metrics of every replica.
+    pub(super) async fn scrape_all(
+        &self,
+        purpose: Purpose,
+        limit: Duration,
+    ) -> Result<Replies, Error> {
+        let (request, attempt) = (scrape_request(), self.attempt(limit));
+        let successful = |reply| self.successful(reply);
+        match &*self.0 {
+            Route::Direct(replicas) => {
+                let scrapes = replicas.iter().map(async |replica| {
+                    let attempt = Attempt::new(replica.place(), limit);
+                    let outcome = replica.send(&request, "", &attempt).await;
+                    (replica.address(), outcome.and_then(successful))
+                });
+                Replies::gather(join_all(scrapes).await)
+            }
+            Route::Path(.., Some(servers)) => servers.scrape(purpose, &attempt, &successful).await,
+            Route::Path(..) => Replies::gather(vec![(String::new(), self.scrape(limit).await)]),
+            Route::Pods(route) => route.scrape(purpose, &attempt, &successful).await,
         }
     }
 
@@ -119,16 +134,19 @@ impl Connection {
         &self,
         tail: &str,
         token: Option<&str>,
-        deadline: Duration,
+        limit: Duration,
         may_retry: bool,
     ) -> Result<Reply, Error> {
+        let mut request = Request::builder();
+        if let Some(token) = token {
+            request = request.header(header::AUTHORIZATION, forward::bearer(token)?);
+        }
+        let request = self.checked(request.body(Vec::new()))?;
         let mut pauses = PAUSES.iter().filter(|_| may_retry);
+        // The attempts share the limit, or a reply that breaks off late would multiply it.
+        let attempt = self.attempt(limit);
         loop {
-            let mut request = Request::builder().extension(ReplyDeadline(deadline));
-            if let Some(token) = token {
-                request = request.header(header::AUTHORIZATION, forward::bearer(token)?);
-            }
-            let outcome = self.send(request.body(Vec::new()), tail, deadline).await;
+            let outcome = self.send(&request, tail, &attempt).await;
             let may_pass = match &outcome {
                 Ok(reply) => reply.status != 200 && self.refusal(reply).may_pass(),
                 Err(error) => error.is_absence(),
@@ -143,22 +161,30 @@ impl Connection {
 
     /// Asks the pod that `other` asked last, for as long as that runs.
     pub fn choose_like(&self, other: &Connection) {
-        if let (
-            Route::Pod(.., ours) | Route::Service(.., ours),
-            Route::Pod(.., theirs) | Route::Service(.., theirs),
-        ) = (&*self.0, &*other.0)
-        {
-            let uid = theirs
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner)
-                .clone();
-            *ours.lock().unwrap_or_else(PoisonError::into_inner) = uid;
+        if let (Route::Pods(ours), Route::Pods(theirs)) = (&*self.0, &*other.0) {
+            ours.choose_like(theirs);
+        }
+    }
+
+    pub(super) fn coverage(&self) -> Coverage {
+        match &*self.0 {
+            Route::Direct(replicas) if replicas.len() > 1 => Coverage::Servers,
+            Route::Path(.., Some(_)) => Coverage::Servers,
+            Route::Pods(route) if route.target.all => Coverage::Pods,
+            _ => Coverage::OneProcess,
         }
     }
 
     /// Whether the API server has no part in it.
     pub(super) fn is_direct(&self) -> bool {
         matches!(&*self.0, Route::Direct(..))
+    }
+
+    fn successful(&self, reply: Reply) -> Result<Reply, Error> {
+        match reply.status {
+            200 => Ok(reply),
+            _ => Err(self.refusal(&reply)),
+        }
     }
 
     /// What a reply of another status than 200 means.
@@ -203,7 +229,7 @@ impl Connection {
 
     /// Whether the API server itself is the trouble, and not a source behind it.
     pub(super) fn is_server_away(&self, error: &Error) -> bool {
-        let is_its_own = matches!(&*self.0, Route::Path(_, path) if path.starts_with("/metrics"));
+        let is_its_own = matches!(&*self.0, Route::Path(.., Some(_)));
         match error {
             Error::Cluster(crate::cluster::Error::NoReply { .. }) => true,
             Error::Status { status: 429, .. } | Error::Deadline { .. } => is_its_own,
@@ -215,83 +241,70 @@ impl Connection {
     pub(super) fn count_retry(&self) {
         match &*self.0 {
             Route::Direct(..) => {}
-            Route::Path(client, _) | Route::Pod(client, ..) | Route::Service(client, ..) => {
-                client.count_retry()
-            }
+            Route::Path(client, ..) | Route::Pods(PodRoute { client, .. }) => client.count_retry(),
+        }
+    }
+
+    /// How its pods had to be reached, where that is worth knowing, since the last call.
+    pub fn take_warnings(&self) -> Vec<String> {
+        match &*self.0 {
+            Route::Pods(route) => route.access.take_warnings(),
+            _ => Vec::new(),
         }
     }
 
     fn lacks_auth(&self) -> bool {
-        matches!(
-            &*self.0,
-            Route::Pod(_, Pod { auth: false, .. }, _)
-                | Route::Service(_, Service { auth: false, .. }, _)
-        )
+        matches!(&*self.0, Route::Pods(route) if route.target.auth == Auth::None)
     }
 
     /// The target for messages, without a URL's password or query.
-    pub(super) fn place(&self) -> String {
+    pub fn place(&self) -> String {
         match &*self.0 {
-            Route::Direct(endpoint, _) => match Url::parse(&endpoint.url) {
-                Ok(url) if url.has_host() => {
-                    format!("`{}{}`", url.origin().ascii_serialization(), url.path())
-                }
-                _ => "the `url`".into(),
-            },
-            Route::Path(_, path) => format!(
-                "`{}` on the API server",
-                path.split('?').next().unwrap_or(path)
-            ),
-            Route::Pod(_, pod, _) => {
-                format!("port `{}` of the pod with `{}`", pod.port, pod.labels)
-            }
-            Route::Service(_, service, _) => {
-                format!("service `{}/{}`", service.namespace, service.name)
-            }
+            Route::Direct(replicas) => replicas[0].place(),
+            Route::Path(_, path, _) => format!("`{}` on the API server", without_query(path)),
+            Route::Pods(route) => route.target.to_string(),
         }
     }
 
+    fn attempt(&self, limit: Duration) -> Attempt {
+        Attempt::new(self.place(), limit)
+    }
+
+    fn checked(&self, request: http::Result<Request<Vec<u8>>>) -> Result<Request<Vec<u8>>, Error> {
+        let place = self.place();
+        request.map_err(|cause| Error::Target(format!("cannot make a request to {place}: {cause}")))
+    }
+
+    /// Asks one replica.
     async fn send(
         &self,
-        request: http::Result<Request<Vec<u8>>>,
+        request: &Request<Vec<u8>>,
         tail: &str,
-        limit: Duration,
+        attempt: &Attempt,
     ) -> Result<Reply, Error> {
-        let place = self.place();
-        let request = request
-            .map_err(|cause| Error::Target(format!("cannot make a request to {place}: {cause}")))?;
-        let exchange = async {
-            match &*self.0 {
-                Route::Direct(endpoint, http) => {
-                    direct::send(endpoint, tail, http, request, &place).await
-                }
-                Route::Path(client, path) => {
-                    through_server(client, aimed(request, &joined(path, tail), &place)?, &place)
-                        .await
-                }
-                Route::Pod(client, pod, chosen) => {
-                    to_pod(client, pod, tail, chosen, request, &place).await
-                }
-                Route::Service(client, service, chosen) => {
-                    to_pod(
-                        client,
-                        &service.pods(client).await?,
-                        tail,
-                        chosen,
-                        request,
-                        &place,
-                    )
+        match &*self.0 {
+            Route::Direct(replicas) => replicas[0].send(request, tail, attempt).await,
+            Route::Path(client, path, _) => {
+                attempt
+                    .on_server(client, request, &joined(path, tail))
                     .await
-                }
             }
-        };
-        let outcome = timeout(limit, exchange).await;
-        outcome.unwrap_or(Err(Error::Deadline { place, limit }))
+            Route::Pods(route) => route.get(request, tail, attempt).await,
+        }
     }
 }
 
-fn rooted(path: &str) -> String {
+pub fn rooted(path: &str) -> String {
     format!("/{}", path.trim_start_matches('/'))
+}
+
+pub fn without_query(path: &str) -> &str {
+    path.split('?').next().unwrap_or(path)
+}
+
+/// Whether the API server answers this path with its own metrics, and not with a proxied page.
+pub fn is_own_metrics(path: &str) -> bool {
+    rooted(path).starts_with("/metrics")
 }
 
 /// `base` with the path of `tail` after its own, and the queries of both.
@@ -307,98 +320,4 @@ pub fn joined(base: &str, tail: &str) -> String {
         _ => "?",
     };
     format!("{}{tail}{link}{query}", path.trim_end_matches('/'))
-}
-
-fn aimed(
-    mut request: Request<Vec<u8>>,
-    path: &str,
-    place: &str,
-) -> Result<Request<Vec<u8>>, Error> {
-    *request.uri_mut() = path
-        .parse()
-        .map_err(|cause| Error::Target(format!("the path of {place} is not valid: {cause}")))?;
-    Ok(request)
-}
-
-async fn to_pod(
-    client: &Client,
-    pod: &Pod,
-    tail: &str,
-    chosen: &Chosen,
-    request: Request<Vec<u8>>,
-    place: &str,
-) -> Result<Reply, Error> {
-    let chosen = || chosen.lock().unwrap_or_else(PoisonError::into_inner);
-    let previous = chosen().clone();
-    let instance = pod.resolve(client, previous.as_deref()).await?;
-    *chosen() = Some(instance.uid.clone());
-    let path = joined(&rooted(&pod.path), tail);
-    let reply = if pod.auth {
-        forward::send(client, pod, &instance, aimed(request, &path, place)?, place).await?
-    } else {
-        let scheme = if pod.https { "https:" } else { "" };
-        let (namespace, name, port) = (
-            encoded(&pod.namespace),
-            encoded(&instance.name),
-            instance.port,
-        );
-        let path = format!("/api/v1/namespaces/{namespace}/pods/{scheme}{name}:{port}/proxy{path}");
-        through_server(client, aimed(request, &path, place)?, place).await?
-    };
-    Ok(Reply {
-        pod: Some(instance),
-        ..reply
-    })
-}
-
-/// What the API server calls a request with this method.
-pub fn verb_of(method: &str) -> &'static str {
-    match method {
-        "POST" => "create",
-        "PUT" => "update",
-        "PATCH" => "patch",
-        "DELETE" => "delete",
-        _ => "get",
-    }
-}
-
-async fn through_server(
-    client: &Client,
-    request: Request<Vec<u8>>,
-    place: &str,
-) -> Result<Reply, Error> {
-    let verb = verb_of(request.method().as_str());
-    let sent = Instant::now();
-    let reply = receive(client.send_once(verb, request).await?, place).await?;
-    Ok(Reply { sent, ..reply })
-}
-
-/// Reads a body, up to the limit.
-pub async fn receive<B>(response: Response<B>, place: &str) -> Result<Reply, Error>
-where
-    B: Body<Data = Bytes, Error: std::error::Error>,
-{
-    let (sent, status) = (Instant::now(), response.status().as_u16());
-    let mut body = pin!(response.into_body());
-    let mut bytes = Vec::new();
-    while let Some(frame) = body.frame().await {
-        let data = frame
-            .map_err(|error| Error::no_reply(place, &error))?
-            .into_data()
-            .unwrap_or_default();
-        let expected = (bytes.len() + data.len()) as u64 + body.size_hint().lower();
-        if expected > (MOST_MEBIBYTES << 20) as u64 {
-            return Err(Error::TooLarge {
-                place: place.into(),
-                mebibytes: MOST_MEBIBYTES,
-            });
-        }
-        bytes.extend_from_slice(&data);
-    }
-    Ok(Reply {
-        status,
-        body: bytes.into(),
-        sent,
-        pod: None,
-    })
 }

@@ -6,45 +6,81 @@ use tokio::sync::OnceCell;
 use tokio::time::Instant;
 
 use super::Error;
-use super::connection::{Reply, joined, receive};
+use super::connection::joined;
+use super::reply::{Attempt, Reply, receive};
 use crate::sandbox::Endpoint;
 
-pub async fn send(
-    endpoint: &Endpoint,
-    tail: &str,
-    http: &OnceCell<reqwest::Client>,
-    request: Request<Vec<u8>>,
-    place: &str,
-) -> Result<Reply, Error> {
-    let url = Url::parse(&joined(&endpoint.url, tail))
-        .ok()
-        .filter(|url| matches!(url.scheme(), "http" | "https"));
-    let url = url.ok_or_else(|| {
-        Error::Target("`url` must be an address that starts with `http://` or `https://`".into())
-    })?;
-    let may_redirect = !request.headers().contains_key(header::AUTHORIZATION);
-    let http = http
-        .get_or_try_init(async || http_client(endpoint, &url, may_redirect))
-        .await;
-    let http = http
-        .map_err(|cause| Error::Target(format!("cannot set up a client for {place}: {cause}")))?;
-    let (head, body) = request.into_parts();
-    let mut request = http
-        .request(head.method, url)
-        .headers(head.headers)
-        .body(body);
-    if let Some(token) = &endpoint.token {
-        request = request.bearer_auth(token);
+pub struct Direct {
+    endpoint: Endpoint,
+    http: OnceCell<reqwest::Client>,
+}
+
+impl Direct {
+    pub fn new(endpoint: Endpoint) -> Direct {
+        Direct {
+            endpoint,
+            http: OnceCell::new(),
+        }
     }
-    let sent = Instant::now();
-    let response = request
-        .send()
-        .await
-        .map_err(|error| Error::no_reply(place, &error.without_url()))?;
-    Ok(Reply {
-        sent,
-        ..receive(Response::from(response), place).await?
-    })
+
+    /// Its host and port.
+    pub fn address(&self) -> String {
+        let url = Url::parse(&self.endpoint.url).ok();
+        let address =
+            url.and_then(|url| Some(format!("{}:{}", url.host()?, url.port_or_known_default()?)));
+        address.unwrap_or_default()
+    }
+
+    /// For messages, without a password or a query.
+    pub fn place(&self) -> String {
+        match Url::parse(&self.endpoint.url) {
+            Ok(url) if url.has_host() => {
+                format!("`{}{}`", url.origin().ascii_serialization(), url.path())
+            }
+            _ => "the `url`".into(),
+        }
+    }
+
+    pub async fn send(
+        &self,
+        request: &Request<Vec<u8>>,
+        tail: &str,
+        attempt: &Attempt,
+    ) -> Result<Reply, Error> {
+        let (endpoint, place) = (&self.endpoint, &attempt.place);
+        let url = Url::parse(&joined(&endpoint.url, tail))
+            .ok()
+            .filter(|url| matches!(url.scheme(), "http" | "https"));
+        let url = url.ok_or_else(|| {
+            Error::Target(
+                "`url` must be an address that starts with `http://` or `https://`".into(),
+            )
+        })?;
+        let may_redirect = !request.headers().contains_key(header::AUTHORIZATION);
+        let http = self
+            .http
+            .get_or_try_init(async || http_client(endpoint, &url, may_redirect))
+            .await;
+        let http = http.map_err(|cause| {
+            Error::Target(format!("cannot set up a client for {place}: {cause}"))
+        })?;
+        let (head, body) = request.clone().into_parts();
+        let mut request = http
+            .request(head.method, url)
+            .headers(head.headers)
+            .body(body);
+        if let Some(token) = &endpoint.token {
+            request = request.bearer_auth(token);
+        }
+        let sent = Instant::now();
+        let exchange = async {
+            let response = request.send().await;
+            let response =
+                response.map_err(|error| Error::no_reply(place, &error.without_url()))?;
+            receive(Response::from(response), sent, place).await
+        };
+        attempt.bound(exchange).await
+    }
 }
 
 fn http_client(

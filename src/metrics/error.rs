@@ -26,6 +26,15 @@ pub enum Error {
     },
     #[error("{place} did not finish its reply within the limit of {limit:?}")]
     Deadline { place: String, limit: Duration },
+    #[error(
+        "{cause}: the API server may be unable to dial pod ports, and a port-forward failed too: {forward}"
+    )]
+    NoRoute {
+        cause: Box<Error>,
+        forward: Box<Error>,
+    },
+    #[error("these credentials may not use `pods/portforward` in namespace `{0}`")]
+    ForwardDenied(String),
     #[error("the reply of {place} is larger than the limit of {mebibytes} MiB")]
     TooLarge { place: String, mebibytes: usize },
     #[error("line {line} of the reply {problem}")]

@@ -3,7 +3,7 @@
 use pest::Parser;
 
 use super::Error;
-use super::scrape::{Kind, Labels, Scrape};
+use super::scrape::{Kind, Scrape};
 
 const LONGEST_LINE: usize = 1 << 20;
 const MOST_SAMPLES: usize = 1_000_000;
@@ -16,7 +16,8 @@ pub struct Grammar;
 #[derive(Debug, PartialEq)]
 pub struct Sample {
     pub name: String,
-    pub labels: Labels,
+    /// Sorted by name.
+    pub labels: Vec<(String, String)>,
     pub value: f64,
 }
 
@@ -43,6 +44,9 @@ pub fn parse(body: &[u8], wanted: Option<&[String]>) -> Result<Scrape, Error> {
                 && let Some((name, kind)) = declaration(&String::from_utf8_lossy(line))
             {
                 scrape.declare(name, kind);
+                if scrape.families.len() > MOST_SAMPLES {
+                    return Err(refuse(format!("is past the limit of {MOST_SAMPLES} names")));
+                }
             }
         // The first sample is always read, so that an error page is not taken for an empty reply.
         } else if !line.is_empty()
@@ -110,7 +114,7 @@ pub fn sample(line: &str) -> Result<Sample, String> {
     let parsed = Grammar::parse(Rule::sample, line).map_err(|_| refusal())?;
     let mut parts = parsed.flatten().skip(1);
     let name = unescape(parts.next().ok_or_else(refusal)?.as_str());
-    let mut labels = Labels::new();
+    let mut labels = Vec::new();
     let value = loop {
         let part = parts.next().ok_or_else(refusal)?;
         if part.as_rule() == Rule::value {

@@ -1,4 +1,4 @@
-//! One request to a protected port of a pod, through a port-forward.
+//! One request to a port of a pod, through a port-forward.
 
 use std::pin::pin;
 use std::sync::Arc;
@@ -11,10 +11,11 @@ use k8s_openapi::api::core::v1;
 use kube::api::{Api, Portforwarder};
 use kube::client::ConfigExt;
 use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::time::Instant;
 
 use super::Error;
-use super::connection::{Reply, receive};
-use super::pods::{Instance, Pod};
+use super::pods::{Instance, Pods};
+use super::reply::{Reply, receive};
 use crate::cluster::Client;
 
 /// Ends the tunnel's task, also when the request is cancelled.
@@ -34,36 +35,27 @@ pub fn bearer(token: &str) -> Result<HeaderValue, Error> {
     Ok(bearer)
 }
 
-/// Sends `request` to `instance` with the client's token.
+/// Sends `request` to `instance`, which is one of `target`'s pods.
 pub async fn send(
     client: &Client,
-    pod: &Pod,
+    target: &Pods,
     instance: &Instance,
-    mut request: Request<Vec<u8>>,
+    request: Request<Vec<u8>>,
     place: &str,
 ) -> Result<Reply, Error> {
-    let token = client.bearer_token().await?.ok_or_else(|| {
-        Error::Target(
-            "`auth` needs credentials that are a token, and the kubeconfig's are not".into(),
-        )
-    })?;
-    request
-        .headers_mut()
-        .insert(header::AUTHORIZATION, bearer(&token)?);
-    let pods = Api::<v1::Pod>::namespaced(client.kube(), &pod.namespace);
+    let pods = Api::<v1::Pod>::namespaced(client.kube(), &target.namespace);
     let opened = pods.portforward(&instance.name, &[instance.port]).await;
-    let mut tunnel = Tunnel(opened.map_err(|error| match error.to_string() {
-        text if text.contains("403") => Error::Target(format!(
-            "these credentials may not use `pods/portforward` in namespace `{}`",
-            pod.namespace
-        )),
+    let mut tunnel = Tunnel(opened.map_err(|error| match error {
+        kube::Error::Api(status) if status.code == 403 => {
+            Error::ForwardDenied(target.namespace.clone())
+        }
         _ => Error::no_reply(place, &error),
     })?);
     let stream = tunnel
         .0
         .take_stream(instance.port)
         .expect("the tunnel has the port that it was opened for");
-    over(stream, pod.https, request, place).await
+    over(stream, target.https, request, place).await
 }
 
 /// One exchange on a stream that already leads to the right process.
@@ -109,7 +101,13 @@ async fn exchange(
         .map_err(failed)?;
     let mut reply = pin!(async {
         let request = request.map(|body| Full::new(Bytes::from(body)));
-        receive(sender.send_request(request).await.map_err(failed)?, place).await
+        let sent = Instant::now();
+        receive(
+            sender.send_request(request).await.map_err(failed)?,
+            sent,
+            place,
+        )
+        .await
     });
     // The connection's failures reach the reply too.
     tokio::select! {

@@ -1,5 +1,6 @@
 //! Prometheus metrics: reaching a source, parsing what it says, and reading windows and samples.
 
+mod api_servers;
 mod change;
 mod connection;
 mod direct;
@@ -7,11 +8,17 @@ mod error;
 mod exposition;
 mod forward;
 mod offers;
+mod opening;
+mod pod_access;
+mod pod_proxy;
+mod pod_route;
 mod pods;
 pub mod pprof;
 mod process;
 pub mod promql;
 mod read;
+mod reply;
+mod roster;
 mod samples;
 mod scrape;
 mod scraper;
@@ -21,10 +28,13 @@ mod source;
 mod tests;
 mod window;
 
-pub use connection::{Connection, Target, joined, verb_of};
+pub use api_servers::SLIS;
+pub use connection::{Connection, Target, is_own_metrics, joined, rooted, without_query};
 pub use error::Error;
 pub use offers::{Offer, offers};
-pub use pods::{Pod, Service};
+pub use pod_access::{PodAccess, ServiceAccount};
+pub use pods::{Auth, PodSelector, Pods, encoded};
+pub use reply::verb_of;
 pub use selector::{MatchOp, Matcher, Selector};
 pub use source::Source;
 
@@ -71,6 +81,14 @@ impl Reading {
         self
     }
 
+    /// A lower bound if there is a reason why it holds only a part of the truth.
+    fn short_of(self, why: Option<&str>) -> Reading {
+        match why {
+            Some(why) => self.at_least().noting(why),
+            None => self,
+        }
+    }
+
     fn per(mut self, seconds: f64) -> Reading {
         let (Estimate::Exact(value) | Estimate::Above(value)) = &mut self.value;
         *value /= seconds;
@@ -91,7 +109,7 @@ pub fn fuzz(body: &[u8]) {
             let old = before
                 .families
                 .get(name)
-                .and_then(|family| family.series.get(labels));
+                .and_then(|family| family.get(labels));
             change::Change::from_zero(point, false).reduce(family.kind);
             old.and_then(|old| change::Change::between(old, point).reduce(family.kind));
         }

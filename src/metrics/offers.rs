@@ -1,6 +1,7 @@
 //! What a source offers, for someone who is writing a scenario.
 
 use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
 
 use super::scrape::Family;
 use super::scraper::DEADLINE;
@@ -24,22 +25,19 @@ pub async fn offers(connection: &Connection) -> Result<Vec<Offer>, Error> {
     let helps: HashMap<_, _> = lines
         .filter_map(|line| exposition::help(line.trim()))
         .collect();
-    let offer = |(name, family): (String, Family)| {
-        let labels = family
-            .series
-            .keys()
-            .flatten()
-            .map(|(label, _)| label.clone());
+    let offer = |(name, family): (Arc<str>, Family)| {
+        let labels = family.series.iter().flat_map(|series| series.0.iter());
+        let labels: BTreeSet<_> = labels.map(|(label, _)| label).collect();
         // OpenMetrics describes the counter `x_total` as `x`.
         let help = helps
-            .get(&name)
+            .get(&*name)
             .or_else(|| helps.get(name.strip_suffix("_total")?));
         Offer {
             kind: family.kind.name(),
             help: help.cloned(),
-            labels: labels.collect::<BTreeSet<_>>().into_iter().collect(),
+            labels: labels.into_iter().map(String::from).collect(),
             series: family.series.len(),
-            name,
+            name: name.to_string(),
         }
     };
     Ok(scrape.families.into_iter().map(offer).collect())

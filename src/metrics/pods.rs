@@ -1,41 +1,53 @@
-//! Finding the one pod behind a target.
+//! Finding the pods behind a target.
+
+use std::fmt;
+use std::path::PathBuf;
 
 use k8s_openapi::jiff::Timestamp;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value as Json;
 
 use super::Error;
+use super::process::unix_time;
 use crate::cluster::{Client, items};
 
-/// A port of one of the pods that have some labels.
+/// A pod that is not ready this many seconds after its start is no longer taken to be starting.
+const STARTUP: f64 = 60.0;
+
+/// A port of some pods: a `pod` or a `service` target.
 #[derive(Clone, Debug)]
-pub struct Pod {
+pub struct Pods {
     pub namespace: String,
-    pub labels: String,
-    /// A number, or the name of a container's port.
+    pub selector: PodSelector,
+    /// The number or name of a container's port, or of the Service's.
     pub port: String,
     pub path: String,
     /// `NAME` or `NAMESPACE/NAME` of the Lease whose holder is meant.
     pub lease: Option<String>,
+    /// Every pod is meant, and not just one.
+    pub all: bool,
     pub https: bool,
-    /// The port wants a token, which the API server's proxy would strip.
-    pub auth: bool,
+    pub auth: Auth,
 }
 
-/// A port of one of a Service's pods.
 #[derive(Clone, Debug)]
-pub struct Service {
-    pub namespace: String,
-    pub name: String,
-    /// The number or name of the Service's port; empty if it has only one.
-    pub port: String,
-    pub path: String,
-    pub lease: Option<String>,
-    pub https: bool,
-    pub auth: bool,
+pub enum PodSelector {
+    Labels(String),
+    /// Those of the Service with this name.
+    Service(String),
 }
 
-/// The pod that a target stands for at one moment.
+/// The token that the port wants.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Auth {
+    None,
+    /// One that the cluster knows.
+    Cluster,
+    /// Read for every request, since such files are rotated.
+    TokenFile(PathBuf),
+}
+
+/// A pod that a target stands for at one moment.
 #[derive(Clone, Debug)]
 pub struct Instance {
     pub name: String,
@@ -45,8 +57,9 @@ pub struct Instance {
     pub restarts: Option<u64>,
     /// When that container started, in Unix time.
     pub started: Option<f64>,
-    /// How many pods could have been chosen as well.
-    pub rivals: usize,
+    /// It has just started for the first time, and is not ready yet.
+    pub is_starting: bool,
+    pub is_deleting: bool,
 }
 
 /// `text` as one segment of a path, or one value of a query.
@@ -55,14 +68,31 @@ pub fn encoded(text: &str) -> String {
     utf8_percent_encode(text, RESERVED).to_string()
 }
 
-impl Service {
-    /// The same target, by its pods. The service proxy would pick another pod each time.
-    pub(super) async fn pods(&self, client: &Client) -> Result<Pod, Error> {
-        let what = format!("service `{}/{}`", self.namespace, self.name);
+impl fmt::Display for Pods {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match &self.selector {
+            PodSelector::Labels(labels) => {
+                write!(f, "port `{}` of the pod with `{labels}`", self.port)
+            }
+            PodSelector::Service(name) => write!(f, "service `{}/{name}`", self.namespace),
+        }
+    }
+}
+
+impl Pods {
+    /// The namespace and the name of its Lease.
+    pub fn lease(&self) -> Option<(&str, &str)> {
+        let lease = self.lease.as_deref()?;
+        Some(lease.split_once('/').unwrap_or((&self.namespace, lease)))
+    }
+
+    /// The labels and the port of a Service's pods. The service proxy would pick another pod each time.
+    async fn behind(&self, client: &Client, service: &str) -> Result<(String, String), Error> {
+        let what = self.to_string();
         let path = format!(
             "/api/v1/namespaces/{}/services/{}",
             encoded(&self.namespace),
-            encoded(&self.name)
+            encoded(service)
         );
         let spec = &get(client, "get", &path, &what).await?["spec"];
         let selector = spec["selector"].as_object().into_iter().flatten();
@@ -83,122 +113,122 @@ impl Service {
             .iter()
             .find(is_meant)
             .ok_or_else(|| no_port(&what, &self.port, ports.iter(), "port"))?;
-        Ok(Pod {
-            namespace: self.namespace.clone(),
-            labels: labels.join(","),
-            port: text(port.get("targetPort").unwrap_or(&port["port"])),
-            path: self.path.clone(),
-            lease: self.lease.clone(),
-            https: self.https,
-            auth: self.auth,
-        })
+        let port = text(port.get("targetPort").unwrap_or(&port["port"]));
+        Ok((labels.join(","), port))
     }
-}
 
-impl Pod {
-    /// The lease's holder. Without a lease, the pod with the `previous` UID for as long as it runs.
+    /// The lease's holder, or else every pod that runs. There is at least one, and the pod with the
+    /// `previous` UID comes first for as long as it runs.
     pub(super) async fn resolve(
         &self,
         client: &Client,
         previous: Option<&str>,
-    ) -> Result<Instance, Error> {
-        let (namespace, labels) = (&self.namespace, &self.labels);
+    ) -> Result<Vec<Instance>, Error> {
+        let (labels, port) = match &self.selector {
+            PodSelector::Labels(labels) => (labels.clone(), self.port.clone()),
+            PodSelector::Service(name) => self.behind(client, name).await?,
+        };
+        let namespace = &self.namespace;
         let path = format!(
             "/api/v1/namespaces/{}/pods?labelSelector={}",
             encoded(namespace),
-            encoded(labels)
+            encoded(&labels)
         );
         let list = get(client, "list", &path, &format!("namespace `{namespace}`")).await?;
         let mut pods: Vec<_> = items(&list["items"])
             .filter(|pod| pod["status"]["phase"] == "Running")
             .collect();
         let mut absence = format!("no pod with `{labels}` is running in namespace `{namespace}`");
-        if let Some(lease) = &self.lease
+        if let Some((place, lease)) = self.lease()
             && !pods.is_empty()
         {
-            let holder = self.holder(client, lease).await?;
+            let holder = holder(client, place, lease).await?;
             pods.retain(|pod| holds(pod, &holder));
             absence = format!(
                 "lease `{lease}` is held by `{holder}`, which is no running pod with `{labels}`"
             );
         }
-        let is_deleting = |pod: &Json| !pod["metadata"]["deletionTimestamp"].is_null();
-        let chosen = pods.iter().min_by_key(|pod| {
+        pods.sort_by_key(|pod| {
             let metadata = &pod["metadata"];
-            let is_ready =
-                |condition: &Json| condition["type"] == "Ready" && condition["status"] == "True";
-            let ready = items(&pod["status"]["conditions"]).any(is_ready);
             (
                 is_deleting(pod),
                 metadata["uid"].as_str() != previous,
-                !ready,
+                !is_ready(pod),
                 metadata["creationTimestamp"].as_str(),
             )
         });
-        let chosen = chosen.ok_or(Error::Absent(absence))?;
-        let rivals = pods
+        let mut instances = pods.into_iter().map(|pod| instance(pod, &port));
+        let first = instances.next().ok_or(Error::Absent(absence))?;
+        // Without `all` the others are only counted, and one that lacks the port is no replica.
+        let others = instances.filter(|instance| self.all || instance.is_ok());
+        [first].into_iter().chain(others).collect()
+    }
+}
+
+fn is_deleting(pod: &Json) -> bool {
+    !pod["metadata"]["deletionTimestamp"].is_null()
+}
+
+fn is_ready(pod: &Json) -> bool {
+    let mut conditions = items(&pod["status"]["conditions"]);
+    conditions.any(|condition| condition["type"] == "Ready" && condition["status"] == "True")
+}
+
+async fn holder(client: &Client, namespace: &str, name: &str) -> Result<String, Error> {
+    let what = format!("lease `{namespace}/{name}`");
+    let path = format!(
+        "/apis/coordination.k8s.io/v1/namespaces/{}/leases/{}",
+        encoded(namespace),
+        encoded(name)
+    );
+    let lease = get(client, "get", &path, &what).await?;
+    let holder = lease["spec"]["holderIdentity"]
+        .as_str()
+        .filter(|holder| !holder.is_empty());
+    holder
+        .map(String::from)
+        .ok_or(Error::Absent(format!("{what} has no holder")))
+}
+
+fn instance(pod: &Json, wanted: &str) -> Result<Instance, Error> {
+    let name = text(&pod["metadata"]["name"]);
+    let containers = items(&pod["spec"]["containers"]).as_slice();
+    let ports = || {
+        containers
             .iter()
-            .filter(|pod| !is_deleting(pod))
-            .count()
-            .saturating_sub(1);
-        self.instance(chosen, rivals)
-    }
-
-    async fn holder(&self, client: &Client, lease: &str) -> Result<String, Error> {
-        let (namespace, name) = lease.split_once('/').unwrap_or((&self.namespace, lease));
-        let what = format!("lease `{namespace}/{name}`");
-        let path = format!(
-            "/apis/coordination.k8s.io/v1/namespaces/{}/leases/{}",
-            encoded(namespace),
-            encoded(name)
-        );
-        let lease = get(client, "get", &path, &what).await?;
-        let holder = lease["spec"]["holderIdentity"]
-            .as_str()
-            .filter(|holder| !holder.is_empty());
-        holder
-            .map(String::from)
-            .ok_or(Error::Absent(format!("{what} has no holder")))
-    }
-
-    fn instance(&self, pod: &Json, rivals: usize) -> Result<Instance, Error> {
-        let name = text(&pod["metadata"]["name"]);
-        let containers = items(&pod["spec"]["containers"]).as_slice();
-        let ports = || {
-            containers
-                .iter()
-                .flat_map(|c| items(&c["ports"]).map(move |port| (c, port)))
-        };
-        let declared = ports().find(|(_, port)| {
-            port["name"] == self.port || text(&port["containerPort"]) == self.port
-        });
-        let number = declared.map_or(self.port.clone(), |(_, port)| text(&port["containerPort"]));
-        let port = number.parse().map_err(|_| {
-            no_port(
-                &format!("pod `{name}`"),
-                &self.port,
-                ports().map(|(_, port)| port),
-                "containerPort",
-            )
-        })?;
-        let container = declared
-            .map(|(container, _)| container)
-            .or(containers.first().filter(|_| containers.len() == 1));
-        let mut statuses = items(&pod["status"]["containerStatuses"]);
-        let status = container.and_then(|c| statuses.find(|status| status["name"] == c["name"]));
-        let started = status.and_then(|status| status["state"]["running"]["startedAt"].as_str());
-        let started = started.or(pod["metadata"]["creationTimestamp"].as_str());
-        Ok(Instance {
-            name,
-            uid: text(&pod["metadata"]["uid"]),
-            port,
-            restarts: status.and_then(|status| status["restartCount"].as_u64()),
-            started: started
-                .and_then(|time| time.parse::<Timestamp>().ok())
-                .map(|time| time.as_second() as f64),
-            rivals,
-        })
-    }
+            .flat_map(|c| items(&c["ports"]).map(move |port| (c, port)))
+    };
+    let declared =
+        ports().find(|(_, port)| port["name"] == wanted || text(&port["containerPort"]) == wanted);
+    let number = declared.map_or(wanted.into(), |(_, port)| text(&port["containerPort"]));
+    let port = number.parse().map_err(|_| {
+        no_port(
+            &format!("pod `{name}`"),
+            wanted,
+            ports().map(|(_, port)| port),
+            "containerPort",
+        )
+    })?;
+    let container = declared
+        .map(|(container, _)| container)
+        .or(containers.first().filter(|_| containers.len() == 1));
+    let mut statuses = items(&pod["status"]["containerStatuses"]);
+    let status = container.and_then(|c| statuses.find(|status| status["name"] == c["name"]));
+    let started = status.and_then(|status| status["state"]["running"]["startedAt"].as_str());
+    let started = started.or(pod["metadata"]["creationTimestamp"].as_str());
+    let started = started.and_then(|time| time.parse::<Timestamp>().ok());
+    let started = started.map(|time| time.as_second() as f64);
+    let restarts = status.and_then(|status| status["restartCount"].as_u64());
+    let is_young = started.is_some_and(|started| unix_time() - started < STARTUP);
+    Ok(Instance {
+        name,
+        uid: text(&pod["metadata"]["uid"]),
+        port,
+        restarts,
+        started,
+        is_starting: is_young && restarts.unwrap_or(0) == 0 && !is_ready(pod),
+        is_deleting: is_deleting(pod),
+    })
 }
 
 /// Holders are named `HOST` or `HOST_UUID`, and a pod on the host's network has its node's name.

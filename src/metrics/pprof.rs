@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use flate2::read::GzDecoder;
+use tokio::time::Instant;
 
 use super::scraper::off_thread;
 use super::{Connection, Error};
@@ -35,8 +36,16 @@ pub fn beside(path: &str) -> String {
     format!("{}{ROOT}", &path[..cut])
 }
 
+pub struct Profile {
+    pub body: Bytes,
+    /// When it was asked for.
+    pub started: Instant,
+    /// The pod that it is of, if it is of one.
+    pub pod: Option<String>,
+}
+
 /// One profile. One of the CPU takes `length`, and the others show this moment.
-pub async fn fetch(server: &Connection, kind: &str, length: Duration) -> Result<Bytes, Error> {
+pub async fn fetch(server: &Connection, kind: &str, length: Duration) -> Result<Profile, Error> {
     let (tail, deadline) = match kind {
         CPU => (
             format!("/profile?seconds={}", length.as_secs()),
@@ -69,7 +78,11 @@ pub async fn fetch(server: &Connection, kind: &str, length: Duration) -> Result<
     off_thread(move || check(&body))
         .await
         .map_err(|what| Error::Target(format!("{} sent {what}, not a profile", server.place())))?;
-    Ok(reply.body)
+    Ok(Profile {
+        body: reply.body,
+        started: reply.sent,
+        pod: reply.pod.map(|pod| pod.name),
+    })
 }
 
 /// Says what `body` is, unless it is a profile.

@@ -1,9 +1,11 @@
 //! Telling whether two scrapes came from one process.
 
+use k8s_openapi::jiff::Timestamp;
+
 use super::pods::Instance;
 use super::scrape::Scrape;
 
-const START: &str = "process_start_time_seconds";
+pub const START: &str = "process_start_time_seconds";
 const CPU: &str = "process_cpu_seconds_total";
 /// The series that every sample needs, whatever else it reads.
 pub const IDENTIFYING: [&str; 2] = [START, CPU];
@@ -28,6 +30,11 @@ impl Process {
         }
     }
 
+    /// Whether it is known by its start time alone.
+    pub fn is_anonymous(&self) -> bool {
+        self.pod.is_none()
+    }
+
     /// Whether a restart would show.
     pub fn is_known(&self) -> bool {
         self.start.is_some() || self.pod.is_some()
@@ -42,10 +49,7 @@ impl Process {
             let restarts = |process: &Process| process.pod.as_ref().map(|pod| pod.restarts);
             return restarts(self) != restarts(later);
         };
-        // Linux gives the boot time in whole seconds, so a clock adjustment can shift a start by one.
-        let shifted = ((after - before).abs() - 1.0).abs() < 1e-3
-            && self.cpu.is_some()
-            && later.cpu >= self.cpu;
+        let shifted = is_shifted(before, after) && self.cpu.is_some() && later.cpu >= self.cpu;
         before != after && !shifted
     }
 
@@ -63,4 +67,13 @@ impl Process {
     fn is_other_pod(&self, other: &Process) -> bool {
         self.pod.as_ref().map(|pod| &pod.uid) != other.pod.as_ref().map(|pod| &pod.uid)
     }
+}
+
+/// Linux gives the boot time in whole seconds, so a clock adjustment can shift a start time by one.
+pub fn is_shifted(before: f64, after: f64) -> bool {
+    ((after - before).abs() - 1.0).abs() < 1e-3
+}
+
+pub fn unix_time() -> f64 {
+    Timestamp::now().as_duration().as_secs_f64()
 }

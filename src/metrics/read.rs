@@ -1,10 +1,12 @@
 //! Figures from a window. An `Err` says why there is no data.
 
-use super::scrape::{Kind, Labels, Part, Scrape};
-use super::selector::missing;
-use super::window::{Continuity, Window};
+use super::change::Change;
+use super::scrape::{Kind, Part, Scrape};
+use super::selector::{missing, of_instance};
+use super::window::{Continuity, ReplicaWindow, Window};
 use super::{Read, Reading, Selector};
 use crate::report::number;
+use crate::results::Labels;
 use crate::stats::{Buckets, Statistic};
 
 pub const RESET: &str = "reset inside the window";
@@ -18,20 +20,34 @@ struct Found<'a> {
     part: Part,
 }
 
+/// Chooses one end of a window.
+type End = fn(&ReplicaWindow) -> &Scrape;
+const BEFORE: End = |replica| &replica.before;
+const AFTER: End = |replica| &replica.after;
+
 impl Window {
     /// Reads the sum of the series that `selector` matches.
     pub fn read(&self, selector: &Selector, read: Read) -> Result<Reading, String> {
         let name = &selector.name;
+        let ends = |end: End| self.replicas.iter().map(end);
         // A client library omits a family without series, as it has after a restart.
         let vanished = || {
-            self.before
-                .find(name)
-                .filter(|found| !found.1.series.is_empty())
+            let mut found = ends(BEFORE).filter_map(|scrape| scrape.find(name));
+            found.find(|found| !found.1.series.is_empty())
         };
-        let Some((base, family, part)) = self.after.find(name).or_else(vanished) else {
+        let is_enough = |replica: &ReplicaWindow| {
+            selector.is_only_of(replica.instance()) && replica.continuity != Continuity::Gone
+        };
+        let may_lack_some = !self.replicas.iter().any(is_enough);
+        let [unread_at_start, unread_at_end] = [&self.unread_at_start, &self.unread_at_end]
+            .map(|why| why.as_deref().filter(|_| may_lack_some));
+        let unread = unread_at_end.or(unread_at_start);
+        let absent = || unread_at_end.map_or(Ok(Reading::exact(0.0)), |why| Err(why.to_owned()));
+        let present = ends(AFTER).find_map(|scrape| scrape.find(name));
+        let Some((base, family, part)) = present.or_else(vanished) else {
             return match read {
-                Read::Exists => Ok(Reading::exact(0.0)),
-                _ => Err(missing(name, &self.after.names())),
+                Read::Exists => absent(),
+                _ => Err(missing(name, ends(AFTER).flat_map(Scrape::names))),
             };
         };
         let found = Found {
@@ -41,27 +57,25 @@ impl Window {
             kind: family.kind_of(part),
             part,
         };
-        let all: Vec<_> = [&self.before, &self.after]
-            .into_iter()
-            .flat_map(|scrape| found.all(scrape))
-            .collect();
-        selector.check_labels(all.iter().map(|series| &series.0))?;
+        let all = found.all(BEFORE).chain(found.all(AFTER));
+        selector.check_labels(all.map(|series| series.0))?;
         let kind = found.kind;
         match read {
-            Read::Exists => Ok(Reading::exact(f64::from(
-                found.total(&self.after).is_some(),
-            ))),
-            Read::Of(statistic) if kind.has_parts() => found.distribution(statistic),
+            Read::Exists if found.total(AFTER).is_some() => Ok(Reading::exact(1.0)),
+            Read::Exists => absent(),
+            Read::Of(statistic) if kind.has_parts() => found.distribution(statistic, unread),
             _ if kind.has_parts() => Err(format!(
                 "`{name}` is a {}: use a statistic such as `avg`, or read `{name}_count`",
                 kind.name()
             )),
-            Read::Last | Read::Of(Statistic::Last) => found
-                .total(&self.after)
-                .map(Reading::exact)
-                .ok_or_else(|| selector.nothing_matches()),
-            Read::Delta => found.delta(),
-            Read::Rate => Ok(found.delta()?.per(self.seconds())),
+            Read::Last | Read::Of(Statistic::Last) => {
+                let total = found
+                    .total(AFTER)
+                    .ok_or_else(|| selector.nothing_matches())?;
+                Ok(found.summed(Reading::exact(total)).short_of(unread_at_end))
+            }
+            Read::Delta => found.delta(unread),
+            Read::Rate => Ok(found.delta(unread)?.per(self.seconds())),
             Read::Of(_) | Read::OfRate(_) => Err(format!(
                 "`{name}` is not a histogram, so a statistic needs it in the source's `sample.series`"
             )),
@@ -70,72 +84,122 @@ impl Window {
 }
 
 impl Found<'_> {
-    fn all(&self, scrape: &Scrape) -> Vec<(Labels, f64)> {
-        let family = scrape.families.get(self.family);
-        family
-            .into_iter()
-            .flat_map(|family| family.numbers(self.part))
-            .collect()
+    /// The replicas that the selector covers.
+    fn replicas(&self) -> impl Iterator<Item = &ReplicaWindow> {
+        let replicas = self.window.replicas.iter();
+        replicas.filter(|replica| self.selector.covers(replica.instance()))
     }
 
-    fn total(&self, scrape: &Scrape) -> Option<f64> {
+    fn all(&self, end: End) -> impl Iterator<Item = (Labels, f64)> {
+        self.window.replicas.iter().flat_map(move |replica| {
+            let family = end(replica).families.get(self.family);
+            let numbers = family
+                .into_iter()
+                .flat_map(|family| family.numbers(self.part));
+            numbers.map(|(labels, value)| (of_instance(&labels, replica.instance()), value))
+        })
+    }
+
+    fn total(&self, end: End) -> Option<f64> {
         let matching = self
-            .all(scrape)
-            .into_iter()
+            .all(end)
             .filter(|series| self.selector.matches(&series.0));
         matching.map(|series| series.1).reduce(|a, b| a + b)
     }
 
-    fn require_start(&self) -> Result<(), String> {
-        match self.window.continuity {
-            Continuity::Unknown => Err(
-                "the process that closed the window was running, unscraped, when it opened".into(),
-            ),
-            _ => Ok(()),
+    /// Each replica may report the same gauge of the cluster, which a sum then counts again.
+    fn summed(&self, reading: Reading) -> Reading {
+        let present = self.replicas().filter(|r| r.continuity != Continuity::Gone);
+        match present.count() {
+            count @ 2.. => reading.noting(&format!("summed over {count} instances")),
+            _ => reading,
         }
     }
 
-    fn delta(&self) -> Result<Reading, String> {
-        self.require_start()?;
-        let (window, name) = (self.window, &self.selector.name);
-        let (mut gained, mut reset) = (0.0, window.restarted());
-        for (labels, change) in window.changes(self.family) {
-            for (labels, gain) in change.gained.numbers(self.part, labels) {
+    /// What each series gained, of the replicas for which that is known.
+    fn changes(&self) -> impl Iterator<Item = (Labels, Change)> {
+        let known = self
+            .replicas()
+            .filter(|r| r.continuity != Continuity::Unknown);
+        known.flat_map(|replica| {
+            let changes = replica.changes(self.family);
+            changes.map(|(labels, change)| (of_instance(labels, replica.instance()), change))
+        })
+    }
+
+    /// Why `changes` lacks all that some replica gained. It is an error if it lacks every replica.
+    fn gap(&self, unread: Option<&str>) -> Result<Option<String>, String> {
+        let gap = self.replicas().find_map(ReplicaWindow::gap);
+        match gap {
+            Some(why) if self.replicas().all(|r| r.continuity == Continuity::Unknown) => Err(why),
+            _ => Ok(unread.map(String::from).or(gap)),
+        }
+    }
+
+    fn restarted(&self) -> bool {
+        self.replicas().any(|replica| replica.restarted)
+    }
+
+    fn delta(&self, unread: Option<&str>) -> Result<Reading, String> {
+        let (gap, name) = (self.gap(unread)?, &self.selector.name);
+        if self.kind == Kind::Gauge {
+            return gap.map_or_else(|| self.gauge_delta(), Err);
+        }
+        let (mut gained, mut reset) = (0.0, self.restarted());
+        for (labels, change) in self.changes() {
+            for (labels, gain) in change.gained.numbers(self.part, &labels) {
                 if self.selector.matches(&labels) {
                     gained += gain;
                     reset |= change.reset;
                 }
             }
         }
-        match self.kind {
-            Kind::Gauge if window.restarted() || window.continuity != Continuity::SameProcess => {
-                Err(format!(
-                    "`{name}` is a gauge, and no one process served the whole window"
-                ))
-            }
-            Kind::Gauge => match (self.total(&window.before), self.total(&window.after)) {
-                (None, None) => Err(self.selector.nothing_matches()),
-                (first, last) => Ok(Reading::exact(last.unwrap_or(0.0) - first.unwrap_or(0.0))),
-            },
-            Kind::Untyped if reset => Err(format!(
+        if self.kind == Kind::Untyped && reset {
+            return Err(format!(
                 "`{name}` has no declared type, so a reset cannot be told from a fall: use `last`"
-            )),
-            _ if reset => Ok(Reading::exact(gained).at_least().noting(RESET)),
-            _ => Ok(Reading::exact(gained)),
+            ));
+        }
+        Ok(Reading::exact(gained).short_of(gap.as_deref().or(reset.then_some(RESET))))
+    }
+
+    fn gauge_delta(&self) -> Result<Reading, String> {
+        if self.restarted()
+            || self
+                .replicas()
+                .any(|r| r.continuity != Continuity::SameProcess)
+        {
+            return Err(format!(
+                "`{}` is a gauge, and no one process served the whole window",
+                self.selector.name
+            ));
+        }
+        match (self.total(BEFORE), self.total(AFTER)) {
+            (None, None) => Err(self.selector.nothing_matches()),
+            (first, last) => {
+                Ok(self.summed(Reading::exact(last.unwrap_or(0.0) - first.unwrap_or(0.0))))
+            }
         }
     }
 
-    fn distribution(&self, statistic: Statistic) -> Result<Reading, String> {
-        self.require_start()?;
-        let (selector, name) = (self.selector, &self.selector.name);
-        let (mut count, mut sum, mut reset) = (0.0, 0.0, self.window.restarted());
-        let mut buckets = None::<Buckets>;
-        let mut changes = self.window.changes(self.family);
-        changes.retain(|labels, _| selector.matches(labels));
-        if changes.is_empty() {
-            return Err(selector.nothing_matches());
+    fn distribution(&self, statistic: Statistic, unread: Option<&str>) -> Result<Reading, String> {
+        let gap = self.gap(unread)?;
+        let has_bound = matches!(
+            statistic,
+            Statistic::Count | Statistic::Sum | Statistic::Max
+        );
+        if let Some(why) = gap.as_ref().filter(|_| !has_bound) {
+            // The replica that is missing may have been the slow one, or the fast one.
+            return Err(why.clone());
         }
-        for change in changes.into_values() {
+        let (selector, name) = (self.selector, &self.selector.name);
+        let (mut count, mut sum, mut reset) = (0.0, 0.0, self.restarted());
+        let mut buckets = None::<Buckets>;
+        let matching = self.changes().filter(|series| selector.matches(&series.0));
+        let mut changes = matching.peekable();
+        if changes.peek().is_none() {
+            return Err(gap.unwrap_or_else(|| selector.nothing_matches()));
+        }
+        for (_, change) in changes {
             reset |= change.reset;
             if change.gained.value != 0.0 {
                 count += change.gained.value;
@@ -147,7 +211,7 @@ impl Found<'_> {
             }
         }
         let Some(buckets) = buckets else {
-            return Err(format!("`{selector}` observed nothing in the window"));
+            return Err(gap.unwrap_or(format!("`{selector}` observed nothing in the window")));
         };
         let reading = match statistic {
             Statistic::Count => Reading::exact(count),
@@ -170,10 +234,10 @@ impl Found<'_> {
             _ => from_buckets(&buckets, statistic)
                 .ok_or(format!("`{selector}` has no finite bucket"))?,
         };
-        Ok(match statistic {
-            _ if !reset => reading,
-            Statistic::Count | Statistic::Sum | Statistic::Max => reading.at_least().noting(RESET),
-            _ => reading.noting(RESET),
+        Ok(match has_bound {
+            true => reading.short_of(gap.as_deref().or(reset.then_some(RESET))),
+            false if reset => reading.noting(RESET),
+            false => reading,
         })
     }
 }

@@ -1,12 +1,11 @@
 //! What a source said at one moment, as families of series.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::exposition::Sample;
+use crate::results::Labels;
 use crate::stats::Buckets;
-
-/// Names and values, sorted by name.
-pub type Labels = Vec<(String, String)>;
 
 /// A family's declared type.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -63,6 +62,16 @@ impl Point {
         }
     }
 
+    /// Takes in other lines of its series. Of a line given twice, Prometheus keeps the first too.
+    fn complete(&mut self, later: &mut Point) {
+        for (ours, theirs) in [(&mut self.value, later.value), (&mut self.sum, later.sum)] {
+            if ours.is_nan() {
+                *ours = theirs;
+            }
+        }
+        self.buckets.0.append(&mut later.buckets.0);
+    }
+
     /// The plain series that `part` of this one stands for.
     pub fn numbers(&self, part: Part, labels: &Labels) -> Vec<(Labels, f64)> {
         let bucket = |&(bound, count): &(f64, f64)| {
@@ -71,10 +80,7 @@ impl Point {
             } else {
                 bound.to_string()
             };
-            let mut labels = labels.clone();
-            labels.push(("le".into(), bound));
-            labels.sort();
-            (labels, count)
+            (labels.with("le", &bound), count)
         };
         match part {
             Part::Whole | Part::Count => vec![(labels.clone(), self.value)],
@@ -88,10 +94,38 @@ impl Point {
 #[derive(Debug, Default)]
 pub struct Family {
     pub kind: Kind,
-    pub series: BTreeMap<Labels, Point>,
+    /// Sorted by labels, once the scrape is finished.
+    pub series: Vec<(Labels, Point)>,
 }
 
 impl Family {
+    pub fn get(&self, labels: &Labels) -> Option<&Point> {
+        let index = self.series.binary_search_by(|series| series.0.cmp(labels));
+        index.ok().map(|index| &self.series[index].1)
+    }
+
+    fn add(&mut self, labels: Labels, mut line: Point) {
+        match self.series.last_mut() {
+            Some((last, point)) if *last == labels => point.complete(&mut line),
+            Some(_) => self.series.push((labels, line)),
+            // Many families have no second series, and `push` would make room for four.
+            None => self.series = vec![(labels, line)],
+        }
+    }
+
+    /// Joins the lines of a series that were not next to each other.
+    fn sort(&mut self) {
+        self.series.sort_by(|a, b| a.0.cmp(&b.0));
+        self.series.dedup_by(|later, first| {
+            let is_same = later.0 == first.0;
+            if is_same {
+                first.1.complete(&mut later.1);
+            }
+            is_same
+        });
+        self.series.shrink_to_fit();
+    }
+
     /// The parts of a histogram or a summary are counters.
     pub fn kind_of(&self, part: Part) -> Kind {
         if part == Part::Whole {
@@ -112,7 +146,7 @@ impl Family {
 /// Every family of one reply, also those that were only declared.
 #[derive(Debug, Default)]
 pub struct Scrape {
-    pub families: BTreeMap<String, Family>,
+    pub families: BTreeMap<Arc<str>, Family>,
 }
 
 impl Scrape {
@@ -135,21 +169,25 @@ impl Scrape {
 
     /// The value of a family's first series.
     pub fn first(&self, name: &str) -> Option<f64> {
-        let point = self.families.get(name)?.series.values().next()?;
+        let (_, point) = self.families.get(name)?.series.first()?;
         Some(point.value).filter(|value| value.is_finite())
     }
 
     /// Every name that `find` knows.
-    pub fn names(&self) -> Vec<String> {
-        let spellings =
-            |name| ["", "_count", "_sum", "_bucket"].map(|part| format!("{name}{part}"));
-        let names = self.families.keys().flat_map(spellings);
-        names.filter(|name| self.find(name).is_some()).collect()
+    pub fn names(&self) -> impl Iterator<Item = String> {
+        self.families.iter().flat_map(|(name, family)| {
+            let parts: &[&str] = match family.kind {
+                Kind::Histogram => &["", "_count", "_sum", "_bucket"],
+                Kind::Summary => &["", "_count", "_sum"],
+                _ => &[""],
+            };
+            parts.iter().map(move |part| format!("{name}{part}"))
+        })
     }
 
     /// Takes in a `# TYPE` line.
     pub fn declare(&mut self, name: String, kind: Kind) {
-        self.families.entry(name).or_default().kind = kind;
+        self.families.entry(name.into()).or_default().kind = kind;
     }
 
     /// Takes in a line with a value.
@@ -167,20 +205,17 @@ impl Scrape {
             // A summary's quantiles cover a stretch of its own choosing, not our window.
             return Ok(());
         }
-        let bound = match part {
-            Part::Bucket => {
-                take_bound(&mut labels).ok_or("is a bucket without a number in `le`")?
-            }
-            _ => f64::NAN,
-        };
-        let point = family.series.entry(labels).or_insert_with(Point::unknown);
+        let mut line = Point::unknown();
         match part {
-            Part::Bucket => point.buckets.0.push((bound, value)),
-            // Of a series given twice, Prometheus keeps the first too.
-            Part::Sum if point.sum.is_nan() => point.sum = value,
-            Part::Whole | Part::Count if point.value.is_nan() => point.value = value,
-            _ => {}
+            Part::Bucket => {
+                let bound =
+                    take_bound(&mut labels).ok_or("is a bucket without a number in `le`")?;
+                line.buckets.0.push((bound, value));
+            }
+            Part::Sum => line.sum = value,
+            Part::Whole | Part::Count => line.value = value,
         }
+        family.add(labels.into_iter().collect(), line);
         Ok(())
     }
 
@@ -193,7 +228,10 @@ impl Scrape {
             .iter()
             .filter(|(name, family)| is_bare(family) && !name.ends_with("_total"));
         for name in bare.map(|(name, _)| name.clone()).collect::<Vec<_>>() {
-            let total = self.families.entry(format!("{name}_total")).or_default();
+            let total = self
+                .families
+                .entry(format!("{name}_total").into())
+                .or_default();
             if total.kind == Kind::Untyped {
                 total.kind = Kind::Counter;
                 if !total.series.is_empty() {
@@ -201,10 +239,11 @@ impl Scrape {
                 }
             }
         }
-        for point in self
+        self.families.values_mut().for_each(Family::sort);
+        for (_, point) in self
             .families
             .values_mut()
-            .flat_map(|family| family.series.values_mut())
+            .flat_map(|family| &mut family.series)
         {
             let buckets = &mut point.buckets.0;
             buckets.sort_by(|a, b| a.0.total_cmp(&b.0));
@@ -215,11 +254,12 @@ impl Scrape {
                 Some(_) if point.value.is_nan() => {}
                 Some(_) => buckets.push((f64::INFINITY, point.value)),
             }
+            buckets.shrink_to_fit();
         }
     }
 }
 
-fn take_bound(labels: &mut Labels) -> Option<f64> {
+fn take_bound(labels: &mut Vec<(String, String)>) -> Option<f64> {
     let index = labels.iter().position(|(name, _)| name == "le")?;
     labels
         .remove(index)

@@ -3,12 +3,13 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use bytes::Bytes;
 use indexmap::IndexSet;
 use tokio::sync::watch;
 use tokio::time::{Instant, MissedTickBehavior, interval, sleep};
 
 use super::process::{IDENTIFYING, Process};
+use super::reply::{Purpose, Replies, Reply};
+use super::roster::{Roster, Scraped};
 use super::samples::Samples;
 use super::scrape::Scrape;
 use super::{Connection, Error, exposition};
@@ -21,27 +22,39 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 /// How long the API server may be away, which takes longer to restart than a controller.
 const SERVER_OUTAGE: Duration = Duration::from_secs(100);
 const MOST_WARNINGS: usize = 100;
+const BALANCED: &str = "several processes answer at this address in turn, so each scrape is only \
+    one's share; name their `pod` or `service`, with `all: true`";
 
-/// A successful scrape.
+/// A scrape that at least one replica answered.
 pub struct Taken {
     pub at: Instant,
-    pub body: Bytes,
-    pub scrape: Arc<Scrape>,
-    pub process: Process,
-    /// From the start of the run up to this scrape.
-    pub restarts: u32,
+    pub scrapes: Vec<Scraped>,
+    /// As of this scrape.
+    pub roster: Roster,
+    /// Why the source has more replicas than answered, if it does.
+    pub unread: Option<String>,
+    /// Whether those may answer in a moment.
+    may_grow: bool,
+}
+
+/// How long a scrape is tried again, from its first failure.
+#[derive(Clone, Copy, Default)]
+pub struct Patience {
+    /// With a source that is not up.
+    pub absent: Duration,
+    /// With any other failure that may pass.
+    pub failing: Duration,
 }
 
 /// What the scrapes so far have shown.
 pub struct History {
     pub samples: Samples,
-    /// The process that answered last.
-    pub process: Option<Process>,
-    pub restarts: u32,
+    pub roster: Roster,
     /// Why the latest scrape failed, if it did.
     pub failure: Option<String>,
+    /// Why the latest scrape lacked a replica, if it did, and since when scrapes have.
+    pub unread: Option<(String, Instant)>,
     pub warnings: IndexSet<String>,
-    warned_of_rivals: bool,
 }
 
 /// The part of a source that its sampler shares.
@@ -55,6 +68,15 @@ pub struct Scraper {
     /// Scrapes that overlapped could show an old process after a new one.
     turn: tokio::sync::Mutex<()>,
     history: Mutex<History>,
+}
+
+impl Patience {
+    pub fn of(time: Duration) -> Patience {
+        Patience {
+            absent: time,
+            failing: time,
+        }
+    }
 }
 
 impl Scraper {
@@ -74,11 +96,10 @@ impl Scraper {
         let (every, names) = sample.unwrap_or_default();
         let history = History {
             samples: Samples::new(every, &names),
-            process: None,
-            restarts: 0,
+            roster: Roster::new(connection.coverage()),
             failure: None,
+            unread: None,
             warnings: IndexSet::new(),
-            warned_of_rivals: false,
         };
         Scraper {
             name: name.into(),
@@ -118,14 +139,20 @@ impl Scraper {
         }
     }
 
-    /// Takes a sample. A failure is a warning, once for each outage.
+    /// Takes a sample. A failure, or a replica that is not read, is a warning once for each outage.
     pub async fn sample(&self, patience: Duration) -> Option<Taken> {
         let was_failing = self.history().failure.is_some();
-        let error = match self.take(self.wanted.clone(), patience).await {
-            Ok(taken) => return Some(taken),
+        let was_whole = self.history().unread.is_none();
+        let error = match self.take(Purpose::Sample, Patience::of(patience)).await {
+            Ok(taken) => {
+                if let Some(why) = taken.unread.as_ref().filter(|_| was_whole) {
+                    self.warn(&format!("a sample is only a part of the source: {why}"));
+                }
+                return Some(taken);
+            }
             Err(error) => error,
         };
-        let not_up_yet = self.history().process.is_none() && error.is_absence();
+        let not_up_yet = self.history().roster.scrapes == 0 && error.is_absence();
         if !not_up_yet && !was_failing {
             self.warn(&format!("a sample failed: {error}"));
         }
@@ -133,34 +160,40 @@ impl Scraper {
         None
     }
 
-    /// Scrapes every series.
-    pub async fn full(&self, patience: Duration) -> Result<Taken, Error> {
-        self.take(None, patience).await
-    }
-
-    async fn take(
-        &self,
-        wanted: Option<Arc<[String]>>,
-        patience: Duration,
-    ) -> Result<Taken, Error> {
-        let (mut first_failure, mut pause) = (None, FIRST_PAUSE);
+    /// Scrapes every series, or for a sample the sampled ones.
+    pub async fn take(&self, purpose: Purpose, patience: Patience) -> Result<Taken, Error> {
+        let full_limit = match purpose {
+            Purpose::Sample => SAMPLE_DEADLINE,
+            _ => DEADLINE,
+        };
+        let (mut first_failure, mut pause, mut limit) = (None, FIRST_PAUSE, full_limit);
         loop {
-            let error = match self.attempt(wanted.clone()).await {
-                Ok(taken) => return Ok(taken),
-                Err(error) => error,
-            };
-            tracing::debug!(source = self.name, "scrape failed: {error}");
-            // After a 401 the credentials are renewed, so even a sample tries once more.
-            let renewed =
-                first_failure.is_none() && matches!(error, Error::Status { status: 401, .. });
-            let failing_for = first_failure.get_or_insert_with(Instant::now).elapsed();
-            let patience = match wanted.is_none() && self.connection.is_server_away(&error) {
-                true => SERVER_OUTAGE,
-                false => patience,
-            };
-            if !error.may_pass() || (failing_for >= patience && !renewed) {
-                self.history().failure = Some(error.to_string());
-                return Err(error);
+            match self.attempt(purpose, limit).await {
+                Ok(taken) => {
+                    let since = self.history().unread.as_ref().map(|unread| unread.1);
+                    let is_recent = since.is_some_and(|since| since.elapsed() < patience.failing);
+                    if !(taken.may_grow && is_recent) {
+                        return Ok(taken);
+                    }
+                }
+                Err(mut error) => {
+                    tracing::debug!(source = self.name, "scrape failed: {error}");
+                    // After a 401 the credentials are renewed, so even a sample tries once more.
+                    let renewed = first_failure.is_none()
+                        && matches!(error, Error::Status { status: 401, .. });
+                    let failing_for = first_failure.get_or_insert_with(Instant::now).elapsed();
+                    let left = self.patience_with(&error, purpose, patience);
+                    let left = left.saturating_sub(failing_for);
+                    if let Error::Deadline { limit: stated, .. } = &mut error {
+                        // A source that has used up its time once gets only what patience is left.
+                        *stated = full_limit;
+                        limit = left.min(full_limit);
+                    }
+                    if !error.may_pass() || (left.is_zero() && !renewed) {
+                        self.history().failure = Some(error.to_string());
+                        return Err(error);
+                    }
+                }
             }
             sleep(pause).await;
             pause = (pause * 2).min(LONGEST_PAUSE);
@@ -168,53 +201,91 @@ impl Scraper {
         }
     }
 
-    async fn attempt(&self, wanted: Option<Arc<[String]>>) -> Result<Taken, Error> {
+    fn patience_with(&self, error: &Error, purpose: Purpose, patience: Patience) -> Duration {
+        match error {
+            _ if purpose != Purpose::Sample && self.connection.is_server_away(error) => {
+                SERVER_OUTAGE
+            }
+            _ if error.is_absence() => patience.absent,
+            _ => patience.failing,
+        }
+    }
+
+    async fn attempt(&self, purpose: Purpose, limit: Duration) -> Result<Taken, Error> {
         let _turn = self.turn.lock().await;
-        let deadline = if wanted.is_some() {
-            SAMPLE_DEADLINE
-        } else {
-            DEADLINE
+        // Here and below, boxes keep nested futures from multiplying in size on the stack.
+        let replies = Box::pin(self.connection.scrape_all(purpose, limit)).await?;
+        let wanted = self.wanted.clone().filter(|_| purpose == Purpose::Sample);
+        let bodies: Vec<_> = replies
+            .answered
+            .iter()
+            .map(|(_, r)| r.body.clone())
+            .collect();
+        let parse = move || {
+            let scrapes = bodies
+                .iter()
+                .map(|body| exposition::parse(body, wanted.as_deref()));
+            scrapes.collect::<Result<_, _>>()
         };
-        let reply = self.connection.scrape(deadline).await?;
-        let body = reply.body.clone();
-        let scrape = off_thread(move || exposition::parse(&body, wanted.as_deref())).await?;
+        let scrapes = off_thread(parse).await?;
         let mut warnings = Vec::new();
-        let mut history = self.history();
-        if let Some(pod) = reply
-            .pod
+        let taken = self.note(replies, scrapes, &mut warnings);
+        warnings.iter().for_each(|warning| self.warn(warning));
+        Ok(taken)
+    }
+
+    /// Adds a scrape to the history.
+    fn note(&self, replies: Replies, scrapes: Vec<Scrape>, warnings: &mut Vec<String>) -> Taken {
+        let History {
+            roster,
+            samples,
+            failure,
+            unread,
+            ..
+        } = &mut *self.history();
+        let answers = replies.answered.iter().zip(&scrapes);
+        let answers: Vec<_> = answers
+            .map(|((name, reply), scrape)| (name.clone(), Process::new(scrape, reply.pod.clone())))
+            .collect();
+        let (known, previous) = (roster.replicas.len(), roster.scraped_at());
+        let names = replies.unread.as_ref().map(|unread| &unread.names[..]);
+        let numbers = roster.note(&answers, names, warnings);
+        let sent = replies.answered.iter().map(|(_, reply)| reply.sent);
+        let at = sent.min().expect("a replica answered");
+        let scraped = |((replica, scrape), (_, reply)): ((usize, Scrape), (String, Reply))| {
+            let process = &roster.replicas[replica].process;
+            Scraped {
+                replica,
+                restarts: roster.replicas[replica].restarts,
+                is_new: replica >= known && previous.is_some_and(|time| !process.predates(time)),
+                scrape: Arc::new(scrape),
+                body: reply.body,
+            }
+        };
+        let scrapes = numbers.into_iter().zip(scrapes).zip(replies.answered);
+        let scrapes: Vec<_> = scrapes.map(scraped).collect();
+        let may_grow = replies
+            .unread
             .as_ref()
-            .filter(|pod| pod.rivals > 0 && !history.warned_of_rivals)
-        {
-            history.warned_of_rivals = true;
-            let (count, name) = (pod.rivals + 1, &pod.name);
-            warnings.push(format!(
-                "{count} pods match and only `{name}` is read; name a `lease` to read the leader"
-            ));
-        }
-        let process = Process::new(&scrape, reply.pod);
-        if history
-            .process
-            .replace(process.clone())
-            .is_some_and(|last| last.differs_from(&process))
-        {
-            history.restarts += 1;
-            warnings.push("it restarted, or another process took its place".into());
-        }
-        history.failure = None;
-        let restarts = history.restarts;
+            .is_some_and(|unread| unread.may_pass);
+        let why = replies.unread.map(|unread| unread.why);
+        let why = why.or(roster.is_balanced.then(|| BALANCED.into()));
+        let since = unread.take().map_or_else(Instant::now, |unread| unread.1);
+        (*unread, *failure) = (why.clone().map(|why| (why, since)), None);
         if self.is_sampled() {
-            warnings.extend(history.samples.add(reply.sent, restarts, &scrape));
+            if roster.replicas.len() > known {
+                samples.name_replicas((0..roster.replicas.len()).map(|n| roster.instance(n)));
+            }
+            warnings.extend(samples.add(at, &scrapes, why.clone()));
             self.changed.send_replace(());
         }
-        drop(history);
-        warnings.iter().for_each(|warning| self.warn(warning));
-        Ok(Taken {
-            at: reply.sent,
-            body: reply.body,
-            scrape: Arc::new(scrape),
-            process,
-            restarts,
-        })
+        Taken {
+            at,
+            scrapes,
+            roster: roster.clone(),
+            unread: why,
+            may_grow,
+        }
     }
 }
 

@@ -5,7 +5,11 @@ use std::fmt;
 
 use regex::Regex;
 
-use super::scrape::Labels;
+use crate::results::Labels;
+use crate::syntax::quoted_list;
+
+/// The label that tells the replicas of a source apart.
+pub const INSTANCE: &str = "instance";
 
 /// A metric's name, and conditions on its labels.
 #[derive(Clone, Debug)]
@@ -57,11 +61,7 @@ impl Matcher {
         })
     }
 
-    fn matches(&self, labels: &Labels) -> bool {
-        let value = labels
-            .iter()
-            .find(|(name, _)| *name == self.label)
-            .map_or("", |label| &label.1);
+    fn matches(&self, value: &str) -> bool {
         let found = match &self.pattern {
             Some(pattern) => pattern.is_match(value),
             // Exporters write the same bound as `1`, `1.0` or `1e+00`.
@@ -76,28 +76,46 @@ impl Matcher {
 
 impl Selector {
     pub(super) fn matches(&self, labels: &Labels) -> bool {
-        self.matchers.iter().all(|matcher| matcher.matches(labels))
+        let value = |matcher: &Matcher| labels.get(&matcher.label).unwrap_or_default();
+        self.matchers
+            .iter()
+            .all(|matcher| matcher.matches(value(matcher)))
+    }
+
+    /// Whether any series of this replica could match. `None` is a source's only replica.
+    pub(super) fn covers(&self, instance: Option<&str>) -> bool {
+        let mut matchers = self.matchers.iter().filter(|m| m.label == INSTANCE);
+        instance.is_none_or(|instance| matchers.all(|matcher| matcher.matches(instance)))
+    }
+
+    /// Whether it asks for this replica alone, so that no other one matters.
+    pub(super) fn is_only_of(&self, instance: Option<&str>) -> bool {
+        let names_it = |matcher: &Matcher| {
+            matcher.label == INSTANCE
+                && matcher.op == MatchOp::Eq
+                && Some(&*matcher.value) == instance
+        };
+        self.matchers.iter().any(names_it)
     }
 
     /// Refuses a label that none of the family's series has, since that is a typo more often than
-    /// a true zero. Likewise a bucket that does not exist.
-    pub(super) fn check_labels<'a>(
-        &self,
-        series: impl Iterator<Item = &'a Labels>,
-    ) -> Result<(), String> {
-        let series: Vec<_> = series.collect();
-        if series.is_empty() {
+    /// a true zero. It also refuses a bucket that does not exist.
+    pub(super) fn check_labels(&self, series: impl Iterator<Item = Labels>) -> Result<(), String> {
+        let mut series = series.peekable();
+        if self.matchers.is_empty() || series.peek().is_none() {
             return Ok(());
         }
-        let labels = || series.iter().copied().flatten();
-        let known: BTreeSet<&str> = labels().map(|label| label.0.as_str()).collect();
-        let listed = |items: BTreeSet<&str>| items.into_iter().collect::<Vec<_>>().join("`, `");
+        let (mut known, mut bounds) = (BTreeSet::<String>::new(), BTreeSet::new());
+        for labels in series {
+            known.extend(labels.iter().map(|(label, _)| label.into()));
+            bounds.extend(labels.get("le").map(String::from));
+        }
         for matcher in &self.matchers {
             let (name, label) = (&self.name, matcher.label.as_str());
             if !known.contains(label) {
-                let hint = match suggestion(label, known.iter().copied()) {
+                let hint = match suggestion(label, known.iter().cloned()) {
                     hint if hint.is_empty() && !known.is_empty() => {
-                        format!("; it has `{}`", listed(known))
+                        format!("; it has {}", quoted_list(known))
                     }
                     hint => hint,
                 };
@@ -105,13 +123,10 @@ impl Selector {
                     "no series of `{name}` has the label `{label}`{hint}"
                 ));
             }
-            if label == "le" && !series.iter().any(|labels| matcher.matches(labels)) {
-                let bounds = labels()
-                    .filter(|label| label.0 == "le")
-                    .map(|label| label.1.as_str());
+            if label == "le" && !bounds.iter().any(|bound| matcher.matches(bound)) {
+                let bounds = quoted_list(bounds);
                 return Err(format!(
-                    "`{name}` has no bucket `{matcher}`; it has `{}`",
-                    listed(bounds.collect())
+                    "`{name}` has no bucket `{matcher}`; it has {bounds}"
                 ));
             }
         }
@@ -123,24 +138,31 @@ impl Selector {
     }
 }
 
+/// The labels of a replica's series, as selectors and results see them.
+pub fn of_instance(labels: &Labels, instance: Option<&str>) -> Labels {
+    instance.map_or_else(|| labels.clone(), |name| labels.with(INSTANCE, name))
+}
+
 /// Says that a source lacks `name`, and what it has that is close.
-pub fn missing(name: &str, known: &[String]) -> String {
+pub fn missing(name: &str, known: impl Iterator<Item = String>) -> String {
     format!(
         "the source has no metric `{name}`{}",
-        suggestion(name, known.iter().map(String::as_str))
+        suggestion(name, known)
     )
 }
 
 /// A near miss, or a name with a prefix or suffix that was forgotten or added.
-fn suggestion<'a>(name: &str, known: impl Iterator<Item = &'a str>) -> String {
-    let distance = |other: &'a str| {
-        let distance = strsim::damerau_levenshtein(name, other);
+fn suggestion(name: &str, known: impl Iterator<Item = String>) -> String {
+    /// Comparing names is slow, and a source may have a million.
+    const MOST_COMPARED: usize = 20_000;
+    let distance = |other: String| {
+        let distance = strsim::damerau_levenshtein(name, &other);
         let extends = other.starts_with(name)
             || other.ends_with(name)
-            || name.strip_suffix("_total") == Some(other);
+            || name.strip_suffix("_total") == Some(&other);
         (extends || distance <= (name.len() / 3).clamp(1, 6)).then_some((distance, other))
     };
-    let nearest = known.filter_map(distance).min();
+    let nearest = known.take(MOST_COMPARED).filter_map(distance).min();
     nearest
         .map(|(_, other)| format!("; did you mean `{other}`?"))
         .unwrap_or_default()

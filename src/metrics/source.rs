@@ -4,19 +4,17 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use flate2::Compression;
-use flate2::read::{DeflateDecoder, DeflateEncoder};
-use k8s_openapi::jiff::Timestamp;
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 use tokio::time::Instant;
 
-use super::process::Process;
+use super::opening::{Opening, Packed};
+use super::process::unix_time;
+use super::reply::Purpose;
 use super::samples::Span;
-use super::scrape::Scrape;
-use super::scraper::{Scraper, Taken, off_thread};
+use super::scraper::{Patience, Scraper, off_thread};
 use super::window::{Continuity, Window};
-use super::{Connection, Error, Read, Reading, Selector, exposition};
+use super::{Connection, Error, Read, Reading, Selector};
 use crate::results::{self, Reduced, Sampled};
 use crate::stats::{self, Course};
 
@@ -37,20 +35,10 @@ struct State {
     restarts_before_phase: u32,
     /// The source did not answer when this phase began.
     was_down: bool,
-    opening: Option<(Opening, Arc<Scrape>)>,
-    /// For later phases, compressed: a soak may keep hundreds.
-    kept: HashMap<String, (Opening, Arc<[u8]>)>,
+    opening: Option<Opening>,
+    /// For later phases.
+    kept: HashMap<String, Packed>,
     window: Option<Arc<Window>>,
-}
-
-#[derive(Clone)]
-struct Opening {
-    at: Instant,
-    unix_time: f64,
-    /// The process that answered, or the last that did.
-    process: Option<Process>,
-    answered: bool,
-    restarts: u32,
 }
 
 impl Source {
@@ -82,67 +70,60 @@ impl Source {
     /// Begins a phase. With `window` it takes the opening scrape, and with `keep` holds on to that
     /// for later phases.
     pub async fn open(&self, phase: &str, window: bool, keep: bool) -> Result<(), Error> {
-        let unix_time = Timestamp::now().as_duration().as_secs_f64();
-        let was_up = self.scraper.history().process.is_some() && !self.state().was_down;
-        let patience = if was_up {
-            self.patience
-        } else {
-            Duration::ZERO
+        let (unix_time, window, scraper) = (unix_time(), window || keep, &self.scraper);
+        let was_up = scraper.history().roster.scrapes > 0 && !self.state().was_down;
+        let patience = Patience {
+            absent: if was_up {
+                self.patience
+            } else {
+                Duration::ZERO
+            },
+            failing: self.patience,
         };
-        let (window, scraper) = (window || keep, &self.scraper);
+        // The last phase's scrapes may be large, and are freed before the next is taken.
+        (self.state().opening, self.state().window) = (None, None);
         let taken = if window {
-            self.opening_scrape(patience).await?
+            match scraper.take(Purpose::Opening, patience).await {
+                Err(error) if error.is_absence() => None,
+                outcome => Some(outcome.map_err(|error| self.failed(error))?),
+            }
         } else if scraper.is_sampled() {
             scraper.sample(Duration::ZERO).await
         } else {
             None
         };
-        let (process, restarts) = match &taken {
-            Some(taken) => (Some(taken.process.clone()), taken.restarts),
-            None => {
-                let history = scraper.history();
-                (history.process.clone(), history.restarts)
-            }
+        let (at, roster, scrapes, unread) = match taken {
+            Some(taken) => (taken.at, taken.roster, taken.scrapes, taken.unread),
+            None => (
+                Instant::now(),
+                scraper.history().roster.clone(),
+                vec![],
+                None,
+            ),
         };
-        let at = taken.as_ref().map_or_else(Instant::now, |taken| taken.at);
         let opening = Opening {
             at,
             unix_time,
-            process,
-            answered: taken.is_some(),
-            restarts,
+            roster,
+            scrapes: scrapes
+                .iter()
+                .map(|s| (s.replica, s.scrape.clone()))
+                .collect(),
+            unread,
         };
-        let (body, scrape) = taken
-            .map(|taken| (taken.body, taken.scrape))
-            .unwrap_or_default();
         if keep {
-            let packed =
-                off_thread(move || all(DeflateEncoder::new(&*body, Compression::fast()))).await;
-            self.state()
-                .kept
-                .insert(phase.into(), (opening.clone(), packed.into()));
+            let replies =
+                opening.holding(scrapes.into_iter().map(|s| (s.replica, s.body)).collect());
+            let packed = off_thread(move || replies.pack()).await;
+            self.state().kept.insert(phase.into(), packed);
         }
         let mut state = self.state();
         state.phase = phase.into();
         state.phase_started = at;
-        state.restarts_before_phase = restarts;
-        state.was_down = window && !opening.answered;
-        state.opening = window.then_some((opening, scrape));
-        state.window = None;
+        state.restarts_before_phase = opening.roster.restarts;
+        state.was_down = window && opening.scrapes.is_empty();
+        state.opening = window.then_some(opening);
         Ok(())
-    }
-
-    async fn opening_scrape(&self, patience: Duration) -> Result<Option<Taken>, Error> {
-        let outcome = match self.scraper.full(patience).await {
-            Err(error) if patience.is_zero() && error.may_pass() && !error.is_absence() => {
-                self.scraper.full(self.patience).await
-            }
-            outcome => outcome,
-        };
-        match outcome {
-            Err(error) if error.is_absence() => Ok(None),
-            outcome => outcome.map(Some).map_err(|error| self.failed(error)),
-        }
     }
 
     /// Closes a window from the opening of the phase `since` to now. Gives the series that moved.
@@ -150,103 +131,70 @@ impl Source {
         self.state().window = None;
         let closing = self
             .scraper
-            .full(self.patience)
-            .await
-            .map_err(|error| self.failed(error))?;
-        let (opening, before) = self
+            .take(Purpose::Closing, Patience::of(self.patience));
+        let closing = closing.await.map_err(|error| self.failed(error))?;
+        let opening = self
             .opening(since)
             .await
             .map_err(|error| self.failed(error))?;
-        let restarts = closing.restarts - opening.restarts;
-        let window = Arc::new(Window {
-            before,
-            continuity: self.continuity(&opening, &closing.process),
-            after: closing.scrape,
-            opened: opening.at,
-            closed: closing.at,
-            restarts: closing.process.is_known().then_some(restarts),
-            fell: self
-                .scraper
-                .history()
-                .samples
-                .fell((opening.at, closing.at)),
-        });
+        let opened_empty = opening.scrapes.is_empty();
+        let restarts = closing.roster.restarts - opening.roster.restarts;
+        let mut window = opening.close(closing, self.scraper.connection.is_balanced());
+        let mut fell = self
+            .scraper
+            .history()
+            .samples
+            .fell((window.opened, window.closed));
+        for replica in &mut window.replicas {
+            replica.fell = fell.remove(&replica.number).unwrap_or_default();
+        }
+        let window = Arc::new(window);
         let shared = window.clone();
-        let (moved, resets, example) = off_thread(move || {
-            let (moved, resets) = shared.reduce();
-            (
-                moved,
-                resets.len() as u32,
-                resets.first().map(|name| name.to_string()),
-            )
-        })
-        .await;
-        let trouble = match example {
-            _ if window.continuity == Continuity::Unknown => Some(
+        let reduction = off_thread(move || shared.reduce()).await;
+        let (unread, resets) = (window.unread(), reduction.resets);
+        let trouble = match (&unread, reduction.first_reset) {
+            (Some(why), _) => Some(format!("is only a part of the source: {why}")),
+            _ if window.replicas[0].continuity == Continuity::Unknown => Some(
                 "has no deltas: the process that closed it was running, unscraped, when it opened"
                     .into(),
             ),
             _ if restarts > 0 => Some("spans a restart, so its deltas are lower bounds".into()),
-            Some(name) => Some(format!(
+            (_, Some(name)) => Some(format!(
                 "spans a reset of {resets} series, such as `{name}`"
             )),
-            None => None,
+            (_, None) => None,
         };
         if let Some(trouble) = trouble {
             self.scraper
                 .warn(&format!("the window from `{since}` {trouble}"));
         }
-        let seconds = window.seconds();
+        let saved = results::Window {
+            since: since.into(),
+            seconds: window.seconds(),
+            restarts,
+            resets,
+            opened_empty,
+            instances: window
+                .replicas
+                .iter()
+                .filter_map(|r| r.instance.clone())
+                .collect(),
+            unread,
+        };
         self.state().window = Some(window);
-        Ok((
-            moved,
-            results::Window {
-                since: since.into(),
-                seconds,
-                restarts,
-                resets,
-                opened_empty: !opening.answered,
-            },
-        ))
+        Ok((reduction.moved, saved))
     }
 
-    async fn opening(&self, phase: &str) -> Result<(Opening, Arc<Scrape>), Error> {
-        let (opening, packed) = {
+    async fn opening(&self, phase: &str) -> Result<Opening, Error> {
+        let packed = {
             let state = self.state();
             if let Some(current) = state.opening.as_ref().filter(|_| state.phase == phase) {
                 return Ok(current.clone());
             }
-            state
-                .kept
-                .get(phase)
-                .cloned()
-                .ok_or_else(|| Error::NotOpened(phase.into()))?
+            let kept = state.kept.get(phase).cloned();
+            kept.ok_or_else(|| Error::NotOpened(phase.into()))?
         };
-        let scrape =
-            off_thread(move || exposition::parse(&all(DeflateDecoder::new(&*packed)), None));
-        Ok((opening, Arc::new(scrape.await?)))
-    }
-
-    fn continuity(&self, opening: &Opening, closer: &Process) -> Continuity {
-        let may_be_older = match &opening.process {
-            Some(opener) if !opener.differs_from(closer) => {
-                return if opening.answered {
-                    Continuity::SameProcess
-                } else {
-                    Continuity::Unknown
-                };
-            }
-            Some(opener) => {
-                !opening.answered
-                    || opener.is_replica(closer)
-                    || self.scraper.connection.is_balanced()
-            }
-            None => true,
-        };
-        match may_be_older && closer.predates(opening.unix_time) {
-            true => Continuity::Unknown,
-            false => Continuity::NewProcess,
-        }
+        off_thread(move || packed.unpack()).await
     }
 
     /// Takes a sample, if the source is sampled.
@@ -254,7 +202,7 @@ impl Source {
         if self.scraper.is_sampled() {
             let is_up = {
                 let history = self.scraper.history();
-                history.process.is_some() && history.failure.is_none()
+                history.roster.scrapes > 0 && history.failure.is_none()
             };
             self.scraper
                 .sample(if is_up { self.patience } else { Duration::ZERO })
@@ -288,7 +236,7 @@ impl Source {
         let samples = &self.scraper.history().samples;
         let mut points = samples.points(selector, rate, span)?;
         points.retain(|point| !point.1.is_nan());
-        let restarts = samples.restarts_at(points.iter().map(|point| point.0), span);
+        let restarts = samples.restarts_at(selector, points.iter().map(|point| point.0), span)?;
         let seconds = |at: Instant| (at - span.0).as_secs_f64();
         Ok(Course {
             points: points
@@ -302,9 +250,7 @@ impl Source {
 
     /// How often another process has answered so far. `None` if that would not show.
     pub fn restarts_in_run(&self) -> Option<u32> {
-        let history = self.scraper.history();
-        let is_known = history.process.as_ref().is_some_and(Process::is_known);
-        is_known.then_some(history.restarts)
+        self.scraper.history().roster.known_restarts()
     }
 
     pub fn connection(&self) -> &Connection {
@@ -327,10 +273,17 @@ impl Source {
     /// How often another process answered: in the last window, or else in this phase's samples.
     pub fn restarts(&self) -> Result<u32, String> {
         let state = self.state();
+        // A replica that was not read may have restarted.
         let restarts = match &state.window {
-            Some(window) => window.restarts,
+            Some(window) => window
+                .unread_at_end
+                .clone()
+                .map_or(Ok(window.restarts), Err)?,
             None if self.scraper.is_sampled() => {
                 self.require_fresh()?;
+                if let Some((why, _)) = &self.scraper.history().unread {
+                    return Err(why.clone());
+                }
                 self.restarts_in_run()
                     .map(|restarts| restarts - state.restarts_before_phase)
             }
@@ -356,7 +309,9 @@ impl Source {
 
     /// Failed samples, restarts and resets since the last call.
     pub fn take_warnings(&self) -> Vec<String> {
-        self.scraper.history().warnings.drain(..).collect()
+        let mut warnings = self.connection().take_warnings();
+        warnings.extend(self.scraper.history().warnings.drain(..));
+        warnings
     }
 
     /// Old samples must not speak for a source that has stopped answering.
@@ -390,12 +345,4 @@ impl Drop for Source {
     fn drop(&mut self) {
         self.sampler.iter().for_each(JoinHandle::abort);
     }
-}
-
-fn all(mut codec: impl std::io::Read) -> Vec<u8> {
-    let mut bytes = Vec::new();
-    codec
-        .read_to_end(&mut bytes)
-        .expect("our own bytes, in memory");
-    bytes
 }

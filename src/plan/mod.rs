@@ -34,6 +34,7 @@ mod steps;
 mod term;
 #[cfg(test)]
 mod tests;
+mod urls;
 mod value;
 mod variants;
 
@@ -48,5 +49,6 @@ pub use secrets::{HIDDEN, LAST_APPLIED, Secrets};
 pub use shape::Shape;
 pub use steps::MAX_COUNT;
 pub use term::{Flag, Metric, Op, Probe, Query, Series, Set, Term, Timeline, Timer, Utilization};
+pub use urls::without_credentials;
 pub use value::{Fault, Number, Type, Value};
 pub use variants::Variant;

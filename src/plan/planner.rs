@@ -182,7 +182,14 @@ impl Planner {
         Some(Plan {
             name: scenario.name.clone(),
             variant: variant.name.clone(),
-            params,
+            params: (params.into_iter())
+                .map(|(name, value)| {
+                    (
+                        name,
+                        super::urls::hidden_in(&value, &self.secrets).unwrap_or(value),
+                    )
+                })
+                .collect(),
             secrets: self.secrets.clone(),
             timeout,
             sandbox,

@@ -6,7 +6,7 @@ use super::scope::Scope;
 use super::sources::TARGET_KEYS;
 use super::{Endpoint, Source};
 use crate::metrics::promql::Token;
-use crate::metrics::{Pod, Service, Target, pprof};
+use crate::metrics::{Pods, Target, pprof};
 use crate::syntax::yaml::Node;
 use crate::syntax::{Diagnostic, Text};
 
@@ -53,10 +53,17 @@ impl Planner {
         Fields::read(place, &TARGET_KEYS, &mut self.problems)?;
         let mut target = self.target(place, scope)?;
         let inner = place.get("pod").or(place.get("service"));
-        if let Target::Pod(Pod { path, .. }) | Target::Service(Service { path, .. }) = &mut target
-            && inner.is_some_and(|inner| inner.get("path").is_none())
-        {
-            path.clear();
+        if let (Target::Pods(pods), Some(inner)) = (&mut target, inner) {
+            if pods.all {
+                let error = Diagnostic::at(
+                    &inner.span,
+                    "a query goes to one server, so `all` does not fit",
+                );
+                return self.bad_value(error);
+            }
+            if inner.get("path").is_none() {
+                pods.path.clear();
+            }
         }
         Some(target)
     }
@@ -82,7 +89,9 @@ impl Planner {
         if !matches!(target, Target::Url(_)) {
             let error = Diagnostic::at(span, "a token can be sent only to a URL");
             return self
-                .bad_value(error.help("`auth: true` sends the kubeconfig's token to a pod"));
+                .bad_value(error.help(
+                    "a `pod` or a `service` takes `auth: true` or a `token_file` of its own",
+                ));
         }
         Some(token)
     }
@@ -111,14 +120,9 @@ impl Planner {
                 *path = beside(path);
                 port.is_some()
             }
-            Endpoint::Cluster(
-                Target::Pod(Pod {
-                    path, port: own, ..
-                })
-                | Target::Service(Service {
-                    path, port: own, ..
-                }),
-            ) => {
+            Endpoint::Cluster(Target::Pods(Pods {
+                path, port: own, ..
+            })) => {
                 *path = beside(path);
                 *own = port.unwrap_or(own.clone());
                 false

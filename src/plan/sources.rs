@@ -5,8 +5,8 @@ use std::time::Duration;
 use super::fields::Fields;
 use super::planner::Planner;
 use super::scope::Scope;
-use super::{Endpoint, Source};
-use crate::metrics::{Pod, Service, Target};
+use super::{Endpoint, Source, urls};
+use crate::metrics::{Auth, PodSelector, Pods, Target};
 use crate::syntax::template::is_template;
 use crate::syntax::yaml::Node;
 use crate::syntax::{Diagnostic, Text, quoted_list};
@@ -37,11 +37,7 @@ impl Planner {
                     .then(|| self.unreachable(|planner| planner.target(node, scope)))
                     .flatten();
                 let path = match target {
-                    Some(
-                        Target::Path(path)
-                        | Target::Pod(Pod { path, .. })
-                        | Target::Service(Service { path, .. }),
-                    ) => path,
+                    Some(Target::Path(path) | Target::Pods(Pods { path, .. })) => path,
                     _ => "/metrics".into(),
                 };
                 Endpoint::Process {
@@ -145,18 +141,35 @@ impl Planner {
     }
 
     pub fn url(&mut self, node: &Node, scope: &Scope) -> Option<Target> {
-        let url = self.static_text(node, scope)?;
+        let url = self.address(node, scope)?;
         if reqwest::Url::parse(&url).is_ok_and(|url| matches!(url.scheme(), "http" | "https")) {
             return Some(Target::Url(url));
         }
+        // Where the credentials of a malformed address are cannot be told.
+        let what = match url.contains(['@', '?']) {
+            true => "this".into(),
+            false => format!("`{url}`"),
+        };
         self.bad_value(Diagnostic::at(
             &node.span,
-            format!("`{url}` is not an `http://` or `https://` address"),
+            format!("{what} is not an `http://` or `https://` address"),
         ))
     }
 
+    /// The text of a URL or a path, whose credentials are secrets from now on.
+    pub fn address(&mut self, node: &Node, scope: &Scope) -> Option<String> {
+        let address = self.static_text(node, scope)?;
+        for credential in urls::credentials(&address) {
+            // A run's id looks as random as a token, and is a part of its namespace's name.
+            if !self.namespace.contains(&credential) {
+                self.secrets.add(&credential.into());
+            }
+        }
+        Some(address)
+    }
+
     pub fn path(&mut self, node: &Node, scope: &Scope) -> Option<String> {
-        let path = self.static_text(node, scope)?;
+        let path = self.address(node, scope)?;
         if path.starts_with('/') {
             Some(path)
         } else {
@@ -172,8 +185,10 @@ impl Planner {
             "port",
             "path",
             "lease",
+            "all",
             "https",
             "auth",
+            "token_file",
         ];
         let fields = Fields::read(node, &keys, &mut self.problems)?;
         let namespace = self
@@ -183,10 +198,18 @@ impl Planner {
             .get("path")
             .map_or(Some("/metrics".into()), |node| self.path(node, scope));
         let lease = self.optional_text(fields.get("lease"), scope);
-        let (https, auth) = (
-            self.flag(fields.get("https"), scope),
-            self.flag(fields.get("auth"), scope),
-        );
+        let [all, https, auth] =
+            ["all", "https", "auth"].map(|key| self.flag(fields.get(key), scope));
+        let auth = match self.optional_text(fields.get("token_file"), scope) {
+            Some(file) => Auth::TokenFile(node.span.file.sibling(&file)),
+            None if auth => Auth::Cluster,
+            None => Auth::None,
+        };
+        if all && lease.is_some() {
+            let error = Diagnostic::at(&fields.get("all")?.span, "give `all` or `lease`, not both");
+            return self
+                .bad_value(error.help("`all` reads every pod, and `lease` only the leader"));
+        }
         let port = fields
             .need("port", &mut self.problems)
             .and_then(|node| self.static_text(node, scope));
@@ -196,33 +219,22 @@ impl Planner {
             Some(fields.need(chooser, &mut self.problems)?)
         };
         let (port, path) = (port?, path?);
-        Some(match is_pod {
+        let selector = match is_pod {
             true => {
-                let labels = self
-                    .selector(chosen, check_label_selector, scope)
-                    .unwrap_or_default();
-                Target::Pod(Pod {
-                    namespace,
-                    labels,
-                    port,
-                    path,
-                    lease,
-                    https,
-                    auth,
-                })
+                let labels = self.selector(chosen, check_label_selector, scope);
+                PodSelector::Labels(labels.unwrap_or_default())
             }
-            false => {
-                let name = self.static_text(chosen?, scope)?;
-                Target::Service(Service {
-                    namespace,
-                    name,
-                    port,
-                    path,
-                    lease,
-                    https,
-                    auth,
-                })
-            }
-        })
+            false => PodSelector::Service(self.static_text(chosen?, scope)?),
+        };
+        Some(Target::Pods(Pods {
+            namespace,
+            selector,
+            port,
+            path,
+            lease,
+            all,
+            https,
+            auth,
+        }))
     }
 }

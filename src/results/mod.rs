@@ -1,8 +1,11 @@
 //! The stored format, `results.json`. Durations are seconds.
 
 mod gate;
+mod labels;
 mod load;
 mod save;
+
+use std::sync::Arc;
 
 use indexmap::IndexMap;
 use k8s_openapi::jiff::Timestamp;
@@ -10,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use gate::{Better, Gate, PHASE_TIME, POD_STATES};
+pub use labels::Labels;
 pub use load::load;
 pub use save::Saver;
 
@@ -234,8 +238,8 @@ pub struct BlindInterval {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Reduced {
-    pub name: String,
-    pub labels: IndexMap<String, String>,
+    pub name: Arc<str>,
+    pub labels: Labels,
     /// What a counter gained.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub delta: Option<f64>,
@@ -283,6 +287,12 @@ pub struct Window {
     pub resets: u32,
     /// The source did not answer at the start.
     pub opened_empty: bool,
+    /// The values of its series' `instance` label, if they have one for each replica.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub instances: Vec<String>,
+    /// Why it lacks what some replica gained, if it does.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unread: Option<String>,
 }
 
 /// One series that was read all through the run.

@@ -1,8 +1,7 @@
 //! Writing `results.json`, again and again while a run goes on.
 
 use std::fs::{self, File};
-use std::io::{self, BufReader, BufWriter, Read, Seek, Write};
-use std::os::unix::fs::FileExt;
+use std::io::{self, BufReader, BufWriter, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
@@ -95,9 +94,10 @@ impl Saver {
             }),
         };
         for phase in &mut finished[shelf.phases..] {
-            let text = nested(phase)? + ",";
-            shelf.file.write_all_at(text.as_bytes(), shelf.bytes)?;
-            shelf.bytes += text.len() as u64;
+            let mut file = BufWriter::new(&shelf.file);
+            file.seek(SeekFrom::Start(shelf.bytes))?;
+            write_nested(&mut file, phase, ",")?;
+            shelf.bytes = file.stream_position()?;
             shelf.phases += 1;
             phase.metrics = IndexMap::new();
         }
@@ -119,7 +119,7 @@ impl Saver {
             } else {
                 "\n  "
             };
-            write!(file, "{}{end}", nested(phase)?)?;
+            write_nested(&mut file, phase, end)?;
         }
         writeln!(file, "{tail}")?;
         file.into_inner()?.sync_data()
@@ -134,8 +134,30 @@ impl Shelf {
     }
 }
 
-fn nested(phase: &Phase) -> io::Result<String> {
-    Ok(format!("\n{}", serde_json::to_string_pretty(phase)?).replace('\n', "\n    "))
+/// Writes a phase as an item of `phases`. Its text may be hundreds of megabytes, so it is streamed.
+fn write_nested(file: &mut impl Write, phase: &Phase, end: &str) -> io::Result<()> {
+    struct Indented<W>(W);
+
+    impl<W: Write> Write for Indented<W> {
+        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+            self.0.write_all(bytes)?;
+            // The serializer ends a piece with each line break, and escapes those within strings.
+            if bytes.ends_with(b"\n") {
+                self.0.write_all(b"    ")?;
+            }
+            Ok(bytes.len())
+        }
+
+        fn flush(&mut self) -> io::Result<()> {
+            self.0.flush()
+        }
+    }
+
+    let mut indented = Indented(&mut *file);
+    writeln!(indented)?;
+    serde_json::to_writer_pretty(indented, phase)?;
+    file.write_all(end.as_bytes())?;
+    file.flush()
 }
 
 #[cfg(test)]
@@ -145,7 +167,7 @@ mod tests {
 
     fn phase(name: &str) -> Phase {
         let series = Reduced {
-            name: format!("{name}{PHASES}"),
+            name: format!("{name}{PHASES}").into(),
             delta: Some(0.1),
             ..Reduced::default()
         };

@@ -13,8 +13,8 @@ use super::steps::Orders;
 use super::world::Store;
 use super::{Job, Stop, preflight};
 use crate::cluster::{Client, Ref, Session, Target};
-use crate::metrics::{Connection, Source};
-use crate::plan::{self, Action, Endpoint, Fault, Step, Term, Value};
+use crate::metrics::Source;
+use crate::plan::{self, Action, Fault, Step, Term, Value};
 use crate::sandbox::Sandbox;
 use crate::syntax::units::format_duration;
 use crate::watch::{Watcher, omitted_zeros};
@@ -95,20 +95,6 @@ impl<'a> Run<'a> {
         Ok(run)
     }
 
-    pub fn connect(&self, endpoint: &Endpoint) -> Result<Connection, Stop> {
-        match endpoint {
-            Endpoint::Cluster(target) => Ok(Connection::new(target.clone(), self.client.clone())),
-            Endpoint::Process { name, path } => {
-                match self.sandbox.and_then(|sandbox| sandbox.endpoint(name)) {
-                    Some(endpoint) => Ok(Connection::local(endpoint, path.clone())),
-                    None => Err(Stop::broken(format!(
-                        "the sandbox's `{name}` serves no metrics"
-                    ))),
-                }
-            }
-        }
-    }
-
     /// Does `work` while events and samples flow in.
     pub async fn observing(&self, work: impl Future<Output = ()>) {
         let samples = self.sources.iter().flatten().map(|source| async {
@@ -133,7 +119,7 @@ impl<'a> Run<'a> {
             self.session.needs(),
         )
         .await?;
-        self.session.open().await?;
+        Box::pin(self.open_session()).await?;
         self.watch_new_kinds().await?;
         self.watch_unasked_nodes().await;
         self.begun.set(true);

@@ -15,15 +15,19 @@ mod recorder;
 pub mod rights;
 mod shards;
 mod signals;
+mod sources;
 mod steps;
 #[cfg(test)]
 mod tests;
+mod whereabouts;
 mod world;
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use crate::cluster::{self, Client, JOURNAL, RunOptions, Session, Target};
+use crate::metrics::{PodAccess, ServiceAccount};
 use crate::plan::{Plan, RunInfo};
 use crate::report::Progress;
 use crate::results::{Results, Status};
@@ -113,6 +117,7 @@ pub async fn execute(plan: &Plan, options: &Options<'_>, signals: &Signals) -> O
         signals,
         recorder: &recorder,
         progress: &progress,
+        pod_access: &Arc::new(PodAccess::new(ServiceAccount::Pending)),
     };
     if let Err(stop) = job.somewhere().await {
         recorder.stop(stop);
@@ -121,7 +126,10 @@ pub async fn execute(plan: &Plan, options: &Options<'_>, signals: &Signals) -> O
     if signals.received().is_some() {
         recorder.stop(Stop::Interrupted);
     }
-    recorder.make_whole();
+    // Only an export reads the earlier phases' metrics, which may not fit in memory together.
+    if !plan.exports.is_empty() {
+        recorder.make_whole();
+    }
     recorder.conclude();
     // Only the run's folder outlives a pod.
     let within = options.crew.map(|_| options.folder.join("exports"));
@@ -142,6 +150,7 @@ struct Job<'a> {
     signals: &'a Signals,
     recorder: &'a Recorder,
     progress: &'a Progress,
+    pod_access: &'a Arc<PodAccess>,
 }
 
 impl<'a> Job<'a> {
@@ -185,7 +194,10 @@ impl<'a> Job<'a> {
         let work = async {
             let outcome = self.signals.unless_received(run.phases_in_company()).await;
             run.end_phase();
-            outcome.unwrap_or_else(|stop| self.recorder.stop(stop));
+            if let Err(stop) = outcome {
+                self.recorder.stop_clock();
+                self.recorder.stop(stop);
+            }
             // What there is so far is on disk before anything else can go wrong.
             self.recorder
                 .save()

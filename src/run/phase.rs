@@ -3,7 +3,6 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use futures::future::try_join_all;
 use tokio::time::{Instant, timeout};
 
 use super::Stop;
@@ -78,24 +77,8 @@ impl Run<'_> {
         self.client
             .warm(in_flight.max().unwrap_or(0).min(WARM_CONNECTIONS))
             .await;
-        let windows: HashSet<_> = scrapes(phase).collect();
-        let openings = self
-            .sources
-            .iter()
-            .enumerate()
-            .filter_map(|(index, source)| {
-                let key = (index, phase.name.as_str());
-                let keep = self.long_windows.contains(&key);
-                Some(
-                    source
-                        .as_ref()?
-                        .open(&phase.name, keep || windows.contains(&key), keep),
-                )
-            });
-        let opened = try_join_all(openings).await;
-        opened
-            .map(drop)
-            .map_err(|error| Stop::broken(format!("before phase `{}`: {error}", phase.name)))
+        self.open_sources(&phase.name, scrapes(phase).collect())
+            .await
     }
 
     pub fn begin_phase(&self, phase: &Phase) {

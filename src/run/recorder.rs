@@ -77,6 +77,13 @@ impl Recorder {
         self.started.get()
     }
 
+    /// Counts the time up to a failure, which may come between two phases.
+    pub fn stop_clock(&self) {
+        if self.started() != self.origin.0 {
+            self.edit(|results| results.seconds = self.started().elapsed().as_secs_f64());
+        }
+    }
+
     pub fn started(&self) -> Instant {
         self.started.get()
     }

@@ -1,11 +1,13 @@
 //! What a plan does to which kinds, and the rights that this takes.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use serde_json::Value as Json;
+use serde_json::{Value as Json, json};
 
 use crate::cluster::{self, Client, Kind};
-use crate::plan::{Action, Change, Edit, Plan, Selection, Step, Target};
+use crate::metrics::{self, Auth, joined, pprof, rooted, without_query};
+use crate::plan::{Action, Change, Edit, Endpoint, Plan, Selection, Step, Target};
 
 /// A kind, as a scenario names it.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -78,6 +80,115 @@ pub fn uses<'a>(
         })
     });
     (selections.map(Use::watching).chain(applies).chain(changes)).collect()
+}
+
+/// The verbs for each path that is not an object's.
+pub type PathRights = BTreeMap<String, BTreeSet<String>>;
+
+/// A request to a source, or of an `http` step.
+pub struct Request<'a> {
+    pub target: &'a metrics::Target,
+    pub method: &'a str,
+    /// Below the target's own path.
+    pub tail: String,
+}
+
+/// Whether the run asks anything of the source with this number.
+pub fn is_read(plan: &Plan, index: usize) -> bool {
+    let names_it = |step: &&Step| match &step.action {
+        Action::Scrape { source, .. } => *source == index,
+        Action::Profile(profile) => profile.source == index,
+        _ => false,
+    };
+    let source = &plan.sources[index];
+    source.enabled
+        && (source.sample.is_some()
+            || source.prometheus.is_some()
+            || plan.steps().iter().any(names_it))
+}
+
+/// Every request that does not go to a sandbox's process, for the sources that `wanted` accepts.
+pub fn requests(plan: &Plan, wanted: impl Fn(usize) -> bool) -> Vec<Request<'_>> {
+    let mut requests = Vec::new();
+    for (_, source) in plan
+        .sources
+        .iter()
+        .enumerate()
+        .filter(|source| wanted(source.0))
+    {
+        let tail = source.prometheus.as_ref().map_or("", |_| "/api/v1/query");
+        requests.push((&source.endpoint, "GET", tail.to_owned()));
+    }
+    for step in plan.steps() {
+        match &step.action {
+            Action::Http(http) => requests.push((&http.endpoint, &http.method, String::new())),
+            Action::Profile(profile) => requests.extend(profile.kinds.iter().map(|&kind| {
+                let page = if kind == pprof::CPU { "profile" } else { kind };
+                (
+                    &plan.sources[profile.source].pprof,
+                    "GET",
+                    format!("/{page}"),
+                )
+            })),
+            _ => {}
+        }
+    }
+    let requests = requests.into_iter();
+    let in_cluster = requests.filter_map(|(endpoint, method, tail)| match endpoint {
+        Endpoint::Cluster(target) => Some(Request {
+            target,
+            method,
+            tail,
+        }),
+        Endpoint::Process { .. } => None,
+    });
+    in_cluster.collect()
+}
+
+/// What the token of `auth: true` must be allowed. A pod asks the API server about that.
+pub fn protected_paths(plan: &Plan) -> PathRights {
+    let mut paths = PathRights::new();
+    for Request {
+        target,
+        method,
+        tail,
+    } in requests(plan, |source| is_read(plan, source))
+    {
+        if let metrics::Target::Pods(pods) = target
+            && pods.auth == Auth::Cluster
+        {
+            let path = rooted(without_query(&joined(&pods.path, &tail)));
+            paths.entry(path).or_default().insert(method.to_lowercase());
+        }
+    }
+    paths
+}
+
+pub fn path_rules(paths: &PathRights) -> impl Iterator<Item = Json> {
+    let rule = |(path, verbs)| json!({"nonResourceURLs": [path], "verbs": verbs});
+    paths.iter().map(rule)
+}
+
+/// A service account that may ask for `paths` and nothing else, with its role and its binding.
+pub fn scraper_manifests(namespace: &str, name: &str, role: &str, paths: &PathRights) -> [Json; 3] {
+    let (group, rules) = (
+        "rbac.authorization.k8s.io",
+        Vec::from_iter(path_rules(paths)),
+    );
+    let version = format!("{group}/v1");
+    [
+        json!({
+            "apiVersion": "v1", "kind": "ServiceAccount",
+            "metadata": {"name": name, "namespace": namespace},
+            "automountServiceAccountToken": false,
+        }),
+        json!({"apiVersion": version, "kind": "ClusterRole", "metadata": {"name": role}, "rules": rules}),
+        json!({
+            "apiVersion": version, "kind": "ClusterRoleBinding", "metadata": {"name": role},
+            "roleRef": {"apiGroup": group, "kind": "ClusterRole", "name": role},
+            "subjects": [{"kind": "ServiceAccount", "name": name, "namespace": namespace}],
+        }),
+    ]
 }
 
 impl<'a> Use<'a> {

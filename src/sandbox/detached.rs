@@ -49,13 +49,6 @@ pub fn replicas_of(kubeconfig: &Path, server: &str) -> Option<IndexMap<String, V
     (endpoints.server == server).then_some(endpoints.replicas)
 }
 
-/// As [`replicas_of`], with only the first replica of each process.
-pub fn processes_of(kubeconfig: &Path, server: &str) -> Option<IndexMap<String, Endpoint>> {
-    let first = |(name, all): (String, Vec<Endpoint>)| Some((name, all.into_iter().next()?));
-    let processes = replicas_of(kubeconfig, server)?.into_iter();
-    Some(processes.filter_map(first).collect())
-}
-
 fn home(name: &str) -> Result<PathBuf, Error> {
     let plain = |c: char| c.is_ascii_alphanumeric() || c == '-' || c == '_';
     if name.is_empty() || !name.chars().all(plain) {

@@ -30,7 +30,7 @@ use std::path::{Path, PathBuf};
 use indexmap::IndexMap;
 
 pub use balancer::Balancer;
-pub use detached::{down, kubeconfig_of, processes_of, up};
+pub use detached::{down, kubeconfig_of, replicas_of, up};
 pub use error::Error;
 pub use install::cache_folder;
 pub use spec::{
@@ -139,11 +139,6 @@ impl Sandbox {
     pub fn replicas(&self, process: &str) -> Vec<Endpoint> {
         let urls = self.launches_of(process).flat_map(|l| &l.endpoint);
         urls.map(|url| self.reach(url)).collect()
-    }
-
-    /// Where the first replica of a process serves its metrics.
-    pub fn endpoint(&self, process: &str) -> Option<Endpoint> {
-        self.replicas(process).into_iter().next()
     }
 
     /// Where a process serves its profiles. It is always the first replica, so that they compare.

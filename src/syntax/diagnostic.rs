@@ -67,7 +67,8 @@ impl Diagnostic {
         !self.is_warning && self.message.contains("over the limit")
     }
 
-    /// The source line is left out if it lies under one of `secret_keys`, or in a Secret's data.
+    /// The source line is left out if it lies under one of `secret_keys` or in a Secret's data, or
+    /// has an address with a user or a query.
     pub fn render(&self, color: bool, secret_keys: &[String]) -> String {
         let level = if self.is_warning {
             Level::WARNING
@@ -103,7 +104,11 @@ impl Diagnostic {
 
 fn may_show_secret(span: &Span, secret_keys: &[String]) -> bool {
     let text = &span.file.text;
+    let has_address = ["://", "url:", "http:", "path:", "prometheus:"]
+        .iter()
+        .any(|mark| span.line().contains(mark));
     secret_keys.iter().any(|key| span.is_under(key))
+        || has_address && span.line().contains(['@', '?'])
         || text.contains("Secret") && (span.is_under("data") || span.is_under("stringData"))
         || text.contains("secret:")
             && span.line().contains("default:")

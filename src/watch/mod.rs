@@ -37,6 +37,6 @@ pub use owner::{Owner, OwnerKey};
 pub use quantity::parse_quantity;
 pub use query::Query;
 pub use schema::{check_paths, omitted_zeros};
-pub use selector::{check_field_selector, check_label_selector};
+pub use selector::{check_field_selector, check_label_selector, label_terms};
 pub use uid::Uid;
 pub use watcher::Watcher;

@@ -81,7 +81,7 @@ impl Args {
         let keeper = Keeper::claim(&client, &names, &uid, &self.run.out).await;
         let keeper = keeper.map_err(|error| fail(BROKEN, error))?;
         let links = (1..self.shards).map(|shard| link(shard, Side::Leader));
-        let crew = Rc::new(Crew::new(links.collect(), epoch));
+        let crew = Rc::new(Crew::new(names.clone(), links.collect(), epoch));
         (self.run.crew, self.run.yes) = (Some(crew.clone()), true);
         let runs = async {
             let code = crew.during(Box::pin(super::run(self.run))).await;

@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use indexmap::IndexSet;
@@ -68,6 +68,20 @@ pub fn milliseconds(seconds: f64) -> i64 {
     (seconds * 1e3).round() as i64
 }
 
+pub fn read_token(path: &Path) -> Result<String, Error> {
+    let unusable = |why: &dyn std::fmt::Display| {
+        Error::Target(format!(
+            "cannot read a token from `{}`: {why}",
+            path.display()
+        ))
+    };
+    let file = File::read(path).map_err(|error| unusable(&error))?;
+    match file.text.trim() {
+        "" => Err(unusable(&"it is empty")),
+        text => Ok(text.into()),
+    }
+}
+
 impl Series {
     /// By Unix milliseconds.
     pub fn points(&self) -> BTreeMap<i64, f64> {
@@ -84,19 +98,7 @@ impl<'a> Api<'a> {
         let token = match token {
             Token::None => None,
             Token::Text(text) => Some(text.expose_secret().trim().into()),
-            Token::File(path) => {
-                let unusable = |why: &dyn std::fmt::Display| {
-                    Error::Target(format!(
-                        "cannot read a token from `{}`: {why}",
-                        path.display()
-                    ))
-                };
-                let file = File::read(path).map_err(|error| unusable(&error))?;
-                match file.text.trim() {
-                    "" => return Err(unusable(&"it is empty")),
-                    text => Some(text.into()),
-                }
-            }
+            Token::File(path) => Some(read_token(path)?.into()),
         };
         Ok(Api {
             server,

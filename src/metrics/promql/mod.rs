@@ -15,7 +15,7 @@ use crate::report::seconds;
 use crate::stats::{self, Course, Point, Statistic};
 use api::{Api, Grid, Series, milliseconds};
 
-pub use api::Token;
+pub use api::{Token, read_token};
 
 /// Stands for the length of the stretch, as it does in Grafana.
 pub const RANGE: &str = "$__range";

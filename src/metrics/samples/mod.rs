@@ -9,9 +9,10 @@ use std::time::Duration;
 use indexmap::IndexMap;
 use tokio::time::Instant;
 
-use super::scrape::{Kind, Labels, Scrape};
-use super::selector::missing;
-use crate::results::Sampled;
+use super::roster::Scraped;
+use super::scrape::Kind;
+use super::selector::{missing, of_instance};
+use crate::results::{Labels, Sampled};
 
 // Budgets count values, of 16 bytes each.
 const RECENT_BUDGET: usize = 500_000;
@@ -27,7 +28,9 @@ pub type Span = (Instant, Instant);
 pub struct Samples {
     every: Duration,
     names: BTreeMap<String, Name>,
-    series: IndexMap<(String, Labels), Track>,
+    series: IndexMap<Key, Track>,
+    /// By their numbers in the source's roster.
+    replicas: Vec<Replica>,
     recent: Store,
     /// The newest tick that `recent` has dropped.
     dropped: Option<Instant>,
@@ -35,6 +38,22 @@ pub struct Samples {
     stride: u64,
     taken: u64,
     missed: u32,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+struct Key {
+    name: String,
+    labels: Labels,
+    replica: usize,
+}
+
+#[derive(Clone, Default)]
+struct Replica {
+    instance: Option<String>,
+    /// The tick at which it first answered, if its process had started since the tick before.
+    born: Option<u64>,
+    /// The last tick at which it answered.
+    seen: u64,
 }
 
 /// How a sampled name has fared.
@@ -64,7 +83,10 @@ struct Store {
 struct Tick {
     at: Instant,
     serial: u64,
-    restarts: u32,
+    /// The replicas that answered, each with how often it had restarted.
+    restarts: Box<[(usize, u32)]>,
+    /// Why the source has more replicas than those, if it does.
+    unread: Option<String>,
     missed: u32,
     values: Box<[Value]>,
 }
@@ -77,7 +99,12 @@ struct Value {
 
 impl Tick {
     fn cost(&self) -> usize {
-        self.values.len() + TICK_COST
+        self.values.len() + self.restarts.len().saturating_sub(1) + TICK_COST
+    }
+
+    fn restarts_of(&self, replica: usize) -> Option<u32> {
+        let found = self.restarts.iter().find(|entry| entry.0 == replica);
+        found.map(|entry| entry.1)
     }
 
     fn get(&self, series: u32) -> Option<&Value> {
@@ -105,6 +132,7 @@ impl Samples {
                 .map(|name| (name.clone(), Name::default()))
                 .collect(),
             series: IndexMap::new(),
+            replicas: Vec::new(),
             recent: Store::default(),
             dropped: None,
             overview: Store::default(),
@@ -126,15 +154,49 @@ impl Samples {
         self.missed += 1;
     }
 
-    /// Takes the sampled names' values from a scrape. Returns warnings, each only once.
-    pub fn add(&mut self, at: Instant, restarts: u32, scrape: &Scrape) -> Vec<String> {
+    /// Gives each replica's series an `instance` label, also those that were sampled earlier.
+    pub fn name_replicas(&mut self, instances: impl ExactSizeIterator<Item = Option<String>>) {
+        self.replicas.resize(instances.len(), Replica::default());
+        for (replica, instance) in self.replicas.iter_mut().zip(instances) {
+            replica.instance = instance;
+        }
+    }
+
+    /// Takes the sampled names' values from one scrape of each replica, which must have been named.
+    /// Returns warnings, each only once.
+    pub fn add(&mut self, at: Instant, scrapes: &[Scraped], unread: Option<String>) -> Vec<String> {
         let (mut values, mut warnings) = (Vec::new(), Vec::new());
+        for scraped in scrapes {
+            warnings.extend(self.read_values(scraped, &mut values));
+            let replica = &mut self.replicas[scraped.replica];
+            replica.seen = self.taken;
+            if scraped.is_new {
+                replica.born = Some(self.taken);
+            }
+        }
+        values.sort_by_key(|value| value.series);
+        let mut restarts: Box<[_]> = scrapes.iter().map(|s| (s.replica, s.restarts)).collect();
+        restarts.sort_unstable();
+        self.store(Tick {
+            at,
+            serial: self.taken,
+            restarts,
+            unread,
+            missed: self.missed,
+            values: values.into(),
+        });
+        self.taken += 1;
+        warnings
+    }
+
+    fn read_values(&mut self, scraped: &Scraped, values: &mut Vec<Value>) -> Vec<String> {
+        let (scrape, replica, mut warnings) = (&scraped.scrape, scraped.replica, Vec::new());
         for (name, state) in &mut self.names {
             let Some((_, family, part)) = scrape.find(name) else {
                 // Not a warning: many families appear only with their first series.
                 if state.kind.is_none() && (state.trouble.is_none() || self.taken.is_power_of_two())
                 {
-                    state.trouble = Some(missing(name, &scrape.names()));
+                    state.trouble = Some(missing(name, scrape.names()));
                 }
                 continue;
             };
@@ -149,7 +211,11 @@ impl Samples {
                 warnings.extend(state.trouble.clone());
             }
             for (labels, value) in family.numbers(part) {
-                let key = (name.clone(), labels);
+                let key = Key {
+                    name: name.clone(),
+                    labels,
+                    replica,
+                };
                 if state.trouble.is_none() && !self.series.contains_key(&key) {
                     state.series += 1;
                     if state.series > MOST_SERIES_A_NAME {
@@ -168,7 +234,7 @@ impl Samples {
                     serial: self.taken,
                     falls: 0,
                 });
-                let came_back = track.serial + 1 < self.taken;
+                let came_back = track.serial < self.replicas[replica].seen;
                 track.falls += u32::from(value < track.last || came_back);
                 track.serial = self.taken;
                 if !value.is_nan() {
@@ -181,15 +247,6 @@ impl Samples {
                 });
             }
         }
-        values.sort_by_key(|value| value.series);
-        self.store(Tick {
-            at,
-            serial: self.taken,
-            restarts,
-            missed: self.missed,
-            values: values.into(),
-        });
-        self.taken += 1;
         warnings
     }
 
@@ -239,28 +296,43 @@ impl Samples {
         (within, complete)
     }
 
-    /// The counters that were reset within a span.
-    pub fn fell(&self, span: Span) -> BTreeSet<(String, Labels)> {
+    /// The counters that were reset within a span, by replica.
+    pub fn fell(&self, span: Span) -> BTreeMap<usize, BTreeSet<(String, Labels)>> {
         let mut first_seen = BTreeMap::new();
         let values = self.ticks(span).0.into_iter().flat_map(|tick| &tick.values);
         let fell = values
             .filter(|value| *first_seen.entry(value.series).or_insert(value.falls) != value.falls);
         let fell: BTreeSet<usize> = fell.map(|value| value.series as usize).collect();
-        let keys = fell
+        let mut by_replica = BTreeMap::<_, BTreeSet<_>>::new();
+        for (key, _) in fell
             .into_iter()
-            .filter_map(|index| self.series.get_index(index));
-        keys.map(|(key, _)| key.clone())
-            .filter(|key| self.names[&key.0].kind != Some(Kind::Gauge))
-            .collect()
+            .filter_map(|index| self.series.get_index(index))
+        {
+            if self.names[&key.name].kind != Some(Kind::Gauge) {
+                let series = (key.name.clone(), key.labels.clone());
+                by_replica.entry(key.replica).or_default().insert(series);
+            }
+        }
+        by_replica
+    }
+
+    fn instance(&self, replica: usize) -> Option<&str> {
+        self.replicas[replica].instance.as_deref()
+    }
+
+    fn labels(&self, key: &Key) -> Labels {
+        of_instance(&key.labels, self.instance(key.replica))
     }
 
     /// Every series, for `results.json`.
     pub fn saved(&self, source: &str, run_start: Instant) -> Vec<Sampled> {
-        let empty = |(name, labels): &(String, Labels)| Sampled {
+        let empty = |key: &Key| Sampled {
             source: source.into(),
-            name: name.clone(),
-            labels: labels.iter().cloned().collect(),
-            kind: self.names[name].kind.unwrap_or_default().name().into(),
+            name: key.name.clone(),
+            labels: (self.labels(key).iter())
+                .map(|(name, value)| (name.into(), value.into()))
+                .collect(),
+            kind: self.names[&key.name].kind.unwrap_or_default().name().into(),
             stride: self.stride,
             points: Vec::new(),
         };

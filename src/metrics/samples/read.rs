@@ -2,7 +2,7 @@
 
 use tokio::time::Instant;
 
-use super::{Samples, Span, Tick, Value};
+use super::{Key, Samples, Span, Tick, Value};
 use crate::metrics::read::RESET;
 use crate::metrics::scrape::Kind;
 use crate::metrics::{Read, Reading, Selector};
@@ -10,13 +10,14 @@ use crate::stats::{self, Statistic};
 
 /// The samples of one selector in one span.
 struct View<'a> {
+    samples: &'a Samples,
     selector: &'a Selector,
     kind: Kind,
     /// By series number.
     matches: Vec<bool>,
     ticks: Vec<&'a Tick>,
+    /// No tick of the span was thinned out.
     complete: bool,
-    shortest_interval: f64,
 }
 
 #[derive(Clone, Copy)]
@@ -43,24 +44,30 @@ impl Samples {
     pub fn read(&self, selector: &Selector, read: Read, span: Span) -> Result<Reading, String> {
         if read == Read::Exists
             && self.names[&selector.name].kind.is_none()
-            && !self.ticks(span).0.is_empty()
+            && let Some(last) = self.ticks(span).0.last()
         {
-            return Ok(Reading::exact(0.0));
+            return last.unread.clone().map_or(Ok(Reading::exact(0.0)), Err);
         }
         let view = self.view(selector, span)?;
         let (first, last) = (view.ticks[0], view.ticks[view.ticks.len() - 1]);
-        let reading = match read {
-            Read::Exists => Reading::exact(f64::from(view.total(last).is_some())),
-            Read::Last | Read::Of(Statistic::Last) => {
-                Reading::exact(view.total(last).ok_or_else(|| selector.nothing_matches())?)
+        let total = view.total(last);
+        let reading = match (read, view.unread(last)) {
+            (Read::Exists | Read::Last | Read::Of(Statistic::Last), Some(why))
+                if total.is_none() =>
+            {
+                return Err(why.into());
             }
-            Read::Delta => view.delta()?,
-            Read::Rate => view.delta()?.per((last.at - first.at).as_secs_f64()),
-            Read::Of(statistic) => view.reduce(&view.levels()?, statistic)?,
-            Read::OfRate(statistic) => view.reduce(&view.rates()?, statistic)?,
+            (Read::Exists, _) => Reading::exact(f64::from(total.is_some())),
+            (Read::Last | Read::Of(Statistic::Last), unread) => {
+                Reading::exact(total.ok_or_else(|| selector.nothing_matches())?).short_of(unread)
+            }
+            (Read::Delta, _) => view.delta()?,
+            (Read::Rate, _) => view.delta()?.per((last.at - first.at).as_secs_f64()),
+            (Read::Of(statistic), _) => view.statistic(statistic, false)?,
+            (Read::OfRate(statistic), _) => view.statistic(statistic, true)?,
         };
         let reading = match read {
-            Read::Of(_) | Read::OfRate(_) if last.restarts != first.restarts => {
+            Read::Of(_) | Read::OfRate(_) if view.has_restarted(first, last) => {
                 reading.noting("the source restarted")
             }
             _ => reading,
@@ -79,14 +86,27 @@ impl Samples {
         span: Span,
     ) -> Result<Vec<(Instant, f64)>, String> {
         let view = self.view(selector, span)?;
-        if rate { view.rates() } else { view.levels() }
+        view.points(&view.whole_ticks()?, rate)
     }
 
-    /// How often the source had restarted by each of `times`, which are those of samples in `span`.
-    pub fn restarts_at(&self, times: impl Iterator<Item = Instant>, span: Span) -> Vec<u32> {
-        let ticks = self.ticks(span).0;
-        let tick = |at| ticks[ticks.partition_point(|tick| tick.at < at)];
-        times.map(|at| tick(at).restarts).collect()
+    /// How often the processes behind the selector had changed by each of `times`, which are those
+    /// of its `points`.
+    pub fn restarts_at(
+        &self,
+        selector: &Selector,
+        times: impl Iterator<Item = Instant>,
+        span: Span,
+    ) -> Result<Vec<u32>, String> {
+        let view = self.view(selector, span)?;
+        let ticks = view.whole_ticks()?;
+        let mut counts = vec![0];
+        for pair in ticks.windows(2) {
+            let changed = !view.processes(pair[0]).eq(view.processes(pair[1]));
+            counts.push(counts[counts.len() - 1] + u32::from(changed));
+        }
+        Ok(times
+            .map(|at| counts[ticks.partition_point(|tick| tick.at < at)])
+            .collect())
     }
 
     fn view<'a>(&'a self, selector: &'a Selector, span: Span) -> Result<View<'a>, String> {
@@ -101,26 +121,86 @@ impl Samples {
                 selector.name
             ));
         }
-        let keys = self.series.keys();
+        let keys = || self.series.keys();
+        let is_named = |key: &Key| key.name == selector.name;
         selector.check_labels(
-            keys.clone()
-                .filter(|key| key.0 == selector.name)
-                .map(|key| &key.1),
+            keys()
+                .filter(|key| is_named(key))
+                .map(|key| self.labels(key)),
         )?;
         Ok(View {
+            samples: self,
             selector,
             kind: name.kind.unwrap_or_default(),
-            matches: keys
-                .map(|key| key.0 == selector.name && selector.matches(&key.1))
+            matches: keys()
+                .map(|key| is_named(key) && selector.matches(&self.labels(key)))
                 .collect(),
             ticks,
             complete,
-            shortest_interval: self.every.as_secs_f64() / 2.0,
         })
     }
 }
 
-impl View<'_> {
+impl<'v> View<'v> {
+    /// The selector's replicas that answered, each with how often it had restarted.
+    fn processes<'a>(&self, tick: &'a Tick) -> impl Iterator<Item = &'a (usize, u32)> {
+        let is_covered =
+            |entry: &&(usize, u32)| self.selector.covers(self.samples.instance(entry.0));
+        tick.restarts.iter().filter(is_covered)
+    }
+
+    fn has_restarted(&self, before: &Tick, after: &Tick) -> bool {
+        let differs = |&(replica, count): &(usize, u32)| {
+            after
+                .restarts_of(replica)
+                .is_some_and(|later| later != count)
+        };
+        self.processes(before).any(differs)
+    }
+
+    /// Why the tick lacks a replica that the selector may cover, if it does.
+    fn unread<'a>(&self, tick: &'a Tick) -> Option<&'a str> {
+        let is_enough =
+            |entry: &(usize, u32)| self.selector.is_only_of(self.samples.instance(entry.0));
+        tick.unread
+            .as_deref()
+            .filter(|_| !tick.restarts.iter().any(is_enough))
+    }
+
+    /// The ticks that have every replica. Too few of them cannot speak for the span.
+    fn whole_ticks(&self) -> Result<Vec<&'v Tick>, String> {
+        let mut whole = self.ticks.clone();
+        whole.retain(|tick| self.unread(tick).is_none());
+        match self.ticks.iter().rev().find_map(|tick| self.unread(tick)) {
+            Some(why) if whole.len() * 2 <= self.ticks.len() => Err(why.into()),
+            _ => Ok(whole),
+        }
+    }
+
+    fn points(&self, ticks: &[&Tick], rate: bool) -> Result<Vec<(Instant, f64)>, String> {
+        if rate {
+            self.rates(ticks)
+        } else {
+            self.levels(ticks)
+        }
+    }
+
+    fn statistic(&self, statistic: Statistic, rate: bool) -> Result<Reading, String> {
+        let unread = self.ticks.iter().rev().find_map(|tick| self.unread(tick));
+        if matches!(statistic, Statistic::Max | Statistic::Sum) {
+            let reading = self.reduce(&self.points(&self.ticks, rate)?, statistic)?;
+            return Ok(reading.short_of(unread));
+        }
+        let whole = self.whole_ticks()?;
+        let reading = self.reduce(&self.points(&whole, rate)?, statistic)?;
+        Ok(match (unread, self.ticks.len() - whole.len()) {
+            (Some(why), lacking) => {
+                reading.noting(&format!("without {lacking} of its samples: {why}"))
+            }
+            (None, _) => reading,
+        })
+    }
+
     fn values<'a>(&self, tick: &'a Tick) -> impl Iterator<Item = &'a Value> {
         tick.values
             .iter()
@@ -133,9 +213,8 @@ impl View<'_> {
             .reduce(|a, b| a + b)
     }
 
-    fn levels(&self) -> Result<Vec<(Instant, f64)>, String> {
-        let levels: Vec<_> = self
-            .ticks
+    fn levels(&self, ticks: &[&Tick]) -> Result<Vec<(Instant, f64)>, String> {
+        let levels: Vec<_> = ticks
             .iter()
             .filter_map(|tick| Some((tick.at, self.total(tick)?)))
             .collect();
@@ -154,14 +233,22 @@ impl View<'_> {
             gain: 0.0,
             broken: true,
         };
-        // The other process may be a replica with a past of its own, so none of its count is taken.
-        if before.restarts != after.restarts {
-            return interval;
-        }
-        interval.broken = self
-            .values(before)
-            .any(|old| after.get(old.series).is_none());
-        for new in self.values(after) {
+        // After a restart the process may have a past of its own, so none of its count is taken.
+        let is_continuous = |replica: usize| {
+            let born = self.samples.replicas[replica].born;
+            let is_born = born.is_some_and(|born| born > before.serial);
+            before.restarts_of(replica).or(is_born.then_some(0)) == after.restarts_of(replica)
+        };
+        let mut replicas = self.processes(before).chain(self.processes(after));
+        interval.broken = replicas.any(|entry| !is_continuous(entry.0))
+            || self
+                .values(before)
+                .any(|old| after.get(old.series).is_none());
+        let replica = |value: &Value| {
+            let key = self.samples.series.get_index(value.series as usize);
+            key.expect("a value has a series").0.replica
+        };
+        for new in self.values(after).filter(|new| is_continuous(replica(new))) {
             let old = before.get(new.series);
             interval.broken |= old.map_or(0, |old| old.falls) != new.falls;
             interval.gain += match old {
@@ -175,10 +262,9 @@ impl View<'_> {
         interval
     }
 
-    fn intervals(&self) -> Result<Vec<Interval>, String> {
+    fn intervals(&self, ticks: &[&Tick]) -> Result<Vec<Interval>, String> {
         let name = &self.selector.name;
-        let intervals: Vec<_> = self
-            .ticks
+        let intervals: Vec<_> = ticks
             .windows(2)
             .map(|pair| self.interval(pair[0], pair[1]))
             .collect();
@@ -195,22 +281,25 @@ impl View<'_> {
     }
 
     fn delta(&self) -> Result<Reading, String> {
-        let intervals = self.intervals()?;
+        // A counter keeps what it gained while its replica was not read, so only the ends matter.
+        let (first, last) = (self.ticks[0], self.ticks[self.ticks.len() - 1]);
+        let is_end = |tick: &Tick| [first.serial, last.serial].contains(&tick.serial);
+        let mut ticks = self.ticks.clone();
+        ticks.retain(|tick| is_end(tick) || self.unread(tick).is_none());
+        let intervals = self.intervals(&ticks)?;
         let reading = Reading::exact(intervals.iter().map(|interval| interval.gain).sum());
         let broken = intervals.iter().any(|interval| interval.broken);
-        Ok(if broken {
-            reading.at_least().noting(RESET)
-        } else {
-            reading
-        })
+        let unread = self.unread(last).or(self.unread(first));
+        Ok(reading.short_of(unread.or(broken.then_some(RESET))))
     }
 
     /// A short interval joins its neighbour: CPU time moves in steps, which it would magnify.
-    fn rates(&self) -> Result<Vec<(Instant, f64)>, String> {
-        let is_short = |interval: &Interval| interval.seconds < self.shortest_interval;
+    fn rates(&self, ticks: &[&Tick]) -> Result<Vec<(Instant, f64)>, String> {
+        let shortest = self.samples.every.as_secs_f64() / 2.0;
+        let is_short = |interval: &Interval| interval.seconds < shortest;
         let mut merged = Vec::<Interval>::new();
         for unbroken in self
-            .intervals()?
+            .intervals(ticks)?
             .split(|interval| interval.broken || interval.gain.is_nan())
         {
             let start = merged.len();

@@ -44,7 +44,7 @@ fn every_case_gives_its_expected_samples() {
             assert!(
                 family
                     .numbers(part)
-                    .any(|series| series == (labels.clone(), value)),
+                    .any(|series| series == (labels.iter().cloned().collect(), value)),
                 "{case:?}"
             );
             let labels: Map<_, _> = labels
@@ -71,9 +71,21 @@ fn every_case_gives_its_expected_samples() {
 fn line_ends_a_bom_exemplars_and_special_values_are_read() {
     let text = "\u{feff}# HELP a x\r\n\r\n a{b=\"1\",}\t+Inf 12 # {id=\"1\"} 2\r\nc NaN\r\nd -1e3";
     let scrape = parse(text.as_bytes(), None).unwrap();
-    let value = |name: &str| scrape.families[name].series.values().next().unwrap().value;
+    let value = |name: &str| scrape.families[name].series[0].1.value;
     assert_eq!((value("a"), value("d")), (f64::INFINITY, -1000.0));
     assert!(value("c").is_nan());
+}
+
+#[test]
+fn the_lines_of_a_series_may_lie_apart_and_the_first_of_two_counts() {
+    let text = "# TYPE h histogram\nh_sum{a=\"2\"} 7\nh_count{a=\"1\"} 1\nh_bucket{a=\"2\",le=\"1\"} 2\n\
+        h_count{a=\"1\"} 9\nh_count{a=\"2\"} 3";
+    let scrape = parse(text.as_bytes(), None).unwrap();
+    let [(_, one), (labels, two)] = &scrape.families["h"].series[..] else {
+        panic!("{scrape:?}");
+    };
+    assert_eq!((one.value, labels.get("a"), two.sum), (1.0, Some("2"), 7.0));
+    assert_eq!(two.buckets.0, [(1.0, 2.0), (f64::INFINITY, 3.0)]);
 }
 
 #[test]

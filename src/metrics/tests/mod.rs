@@ -1,4 +1,6 @@
+mod api_servers;
 mod exposition;
+mod pods;
 mod samples;
 mod server;
 mod source;

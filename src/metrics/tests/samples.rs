@@ -1,3 +1,4 @@
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -5,6 +6,7 @@ use tokio::time::Instant;
 use super::{assert_refused, select};
 use crate::metrics::Read::{self, *};
 use crate::metrics::exposition::parse;
+use crate::metrics::roster::Scraped;
 use crate::metrics::samples::Samples;
 use crate::metrics::scrape::Scrape;
 use crate::stats::Estimate::{self, *};
@@ -23,14 +25,26 @@ impl Run {
             samples: Samples::new(Duration::from_secs(4), &["m".into()]),
             start: Instant::now(),
         };
+        run.samples.name_replicas([None].into_iter());
         for &(second, restarts, value) in points {
-            run.samples.add(
-                run.at(second),
+            run.add(
+                second,
                 restarts,
                 &scrape(&format!("# TYPE m {kind}\nm {value}")),
             );
         }
         run
+    }
+
+    fn add(&mut self, second: u64, restarts: u32, scrape: &Arc<Scrape>) -> Vec<String> {
+        let scraped = Scraped {
+            replica: 0,
+            restarts,
+            is_new: false,
+            scrape: scrape.clone(),
+            body: Default::default(),
+        };
+        self.samples.add(self.at(second), &[scraped], None)
     }
 
     fn at(&self, second: u64) -> Instant {
@@ -53,11 +67,11 @@ impl Run {
     }
 }
 
-fn scrape(text: &str) -> Scrape {
-    parse(text.as_bytes(), None).unwrap()
+fn scrape(text: &str) -> Arc<Scrape> {
+    Arc::new(parse(text.as_bytes(), None).unwrap())
 }
 
-fn many_series(count: usize) -> Scrape {
+fn many_series(count: usize) -> Arc<Scrape> {
     scrape(
         &(0..count)
             .map(|n| format!("m{{n=\"{n}\"}} 1\n"))
@@ -117,7 +131,7 @@ fn a_gauge_is_reduced_over_the_span_without_nan() {
 fn a_long_run_is_thinned_and_says_so() {
     let (mut run, scrape) = (Run::new("gauge", &[]), many_series(200));
     for second in 0..2600 {
-        run.samples.add(run.at(second), 0, &scrape);
+        run.add(second, 0, &scrape);
     }
     assert_eq!(run.read(Of(Count), 2500), Ok(Exact(100.0)));
     assert_eq!(run.read(Of(Max), 0), Ok(Above(200.0)));
@@ -129,18 +143,16 @@ fn a_long_run_is_thinned_and_says_so() {
 #[test]
 fn too_many_series_are_refused_by_name() {
     let mut run = Run::new("gauge", &[]);
-    assert_eq!(run.samples.add(run.start, 0, &many_series(1001)).len(), 1);
+    assert_eq!(run.add(0, 0, &many_series(1001)).len(), 1);
     assert_refused(run.read(Last, 0), "limit of 1000");
 }
 
 #[test]
 fn a_name_may_be_a_typo_or_appear_later() {
     let mut run = Run::new("gauge", &[]);
-    run.samples
-        .add(run.start, 0, &scrape("# TYPE m_bytes gauge"));
+    run.add(0, 0, &scrape("# TYPE m_bytes gauge"));
     assert_refused(run.read(Of(Max), 0), "did you mean `m_bytes`?");
     assert_eq!(run.read(Exists, 0), Ok(Exact(0.0)));
-    run.samples
-        .add(run.at(4), 0, &scrape("# TYPE m counter\nm 8"));
+    run.add(4, 0, &scrape("# TYPE m counter\nm 8"));
     assert_eq!(run.rates(), [2.0]);
 }

@@ -90,6 +90,22 @@ async fn two_processes_are_never_subtracted() {
 }
 
 #[tokio::test]
+async fn an_address_that_alternates_between_processes_gives_only_bounds() {
+    let (source, script) = source(None, (200, &page(LONG_AGO, 5.0))).await;
+    source.open("a", true, false).await.unwrap();
+    script.set(&[
+        (200, &page(LONG_AGO + 60, 50.0)),
+        (200, &page(LONG_AGO, 7.0)),
+        (200, &page(LONG_AGO, 9.0)),
+    ]);
+    source.close("a").await.unwrap();
+    source.open("b", true, false).await.unwrap();
+    let unread = source.close("b").await.unwrap().1.unread.unwrap();
+    assert!(unread.starts_with("several processes answer"), "{unread}");
+    assert_eq!(delta(&source), Ok(Above(2.0)));
+}
+
+#[tokio::test]
 async fn a_clock_adjustment_is_no_restart() {
     let page =
         |started, count| page(started, count) + &format!("process_cpu_seconds_total {count}");
@@ -188,6 +204,18 @@ async fn an_endless_or_stalled_reply_names_the_limit() {
     );
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_stalled_reply_gets_its_limit_once_and_then_the_time_for_retries() {
+    let nothing = futures::stream::pending::<Result<Frame<Bytes>, Infallible>>;
+    let url = serve(move |_| Answer::new(StreamBody::new(nothing()).boxed())).await;
+    let (source, began) = (
+        Source::new("app", connection(&url), None),
+        tokio::time::Instant::now(),
+    );
+    assert_refused(source.open("a", true, false).await, "limit of 30s");
+    assert_eq!(began.elapsed().as_secs(), 40);
+}
+
 #[tokio::test]
 async fn a_request_returns_any_status_and_errors_hide_the_password() {
     let url = serve(|request| {
@@ -205,7 +233,7 @@ async fn a_request_returns_any_status_and_errors_hide_the_password() {
         .request("post", Some(("a/b".into(), vec![1])))
         .await
         .unwrap();
-    assert_eq!(reply, (418, Bytes::from("POST Some(\"a/b\")")));
+    assert_eq!(reply, [(418, Bytes::from("POST Some(\"a/b\")"))]);
     let private = connection(&url.replace("//", "//me:hunter2@"));
     let error = private
         .scrape(Duration::from_secs(30))

@@ -1,23 +1,18 @@
-//! The sandbox has no kubelet and its pods have no network, so a mock stands in for the last hop.
+//! Targets on a real API server.
 
 use std::sync::Arc;
 
-use base64::prelude::*;
 use http::Request;
-use hyper::body::Incoming;
-use hyper_util::rt::TokioIo;
-use ring::digest::{SHA1_FOR_LEGACY_USE_ONLY, digest};
 use serde_json::{Value as Json, json};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use super::server::{Answer, Script, answer, serve, serve_on};
+use super::server::{answer, serve_on};
 use super::{assert_refused, select};
 use crate::cluster::{self, Client};
-use crate::metrics::{Connection, Pod, Read, Service, Source, Target, forward, pprof};
+use crate::metrics::{Auth, Connection, PodSelector, Pods, Read, Source, Target, forward};
 use crate::sandbox::testing;
 use crate::stats::{Estimate, Statistic};
 
-async fn connect(kubeconfig: &std::path::Path) -> Client {
+pub async fn connect(kubeconfig: &std::path::Path) -> Client {
     let target = cluster::Target::load(Some(kubeconfig), None)
         .await
         .unwrap()
@@ -39,19 +34,20 @@ async fn create(client: &Client, path: &str, object: Json) {
     );
 }
 
-fn target(namespace: &str) -> Pod {
-    Pod {
+pub fn target(namespace: &str) -> Pods {
+    Pods {
         namespace: namespace.into(),
-        labels: "app in (c)".into(),
+        selector: PodSelector::Labels("app in (c)".into()),
         port: "http".into(),
         path: "/metrics".into(),
         lease: None,
+        all: false,
         https: false,
-        auth: false,
+        auth: Auth::None,
     }
 }
 
-fn pod(name: &str) -> Json {
+pub fn pod(name: &str) -> Json {
     let container =
         json!({"name": "c", "image": "c", "ports": [{"name": "http", "containerPort": 8080}]});
     json!({
@@ -66,7 +62,11 @@ async fn a_window_on_the_api_server_counts_our_requests() {
     let client = connect(testing::kubeconfig()).await;
     let source = Source::new(
         "api",
-        Connection::new(Target::Path("/metrics".into()), client.clone()),
+        Connection::new(
+            Target::Path("/metrics".into()),
+            client.clone(),
+            Arc::default(),
+        ),
         None,
     );
     source.open("a", true, false).await.unwrap();
@@ -93,14 +93,24 @@ async fn a_window_on_the_api_server_counts_our_requests() {
     );
     assert!(median.note.unwrap().starts_with("bucket "));
     assert_eq!(source.restarts(), Ok(0));
+
+    let before = client.requests().total;
+    source.open("b", true, false).await.unwrap();
+    let (moved, window) = source.close("b").await.unwrap();
+    // A scrape and a list of the identity Leases, at each end.
+    assert_eq!(client.requests().total - before, 4);
+    assert_eq!((window.instances, window.unread), (vec![], None));
+    assert!(
+        moved
+            .iter()
+            .all(|series| series.labels.get("instance").is_none())
+    );
 }
 
 #[tokio::test]
 async fn a_sandbox_process_is_sampled_over_tls_with_its_token() {
-    let connection = Connection::local(
-        testing::sandbox().endpoint("scheduler").unwrap(),
-        "/metrics".into(),
-    );
+    let connection =
+        Connection::local(testing::sandbox().replicas("scheduler"), "/metrics").unwrap();
     let source = Source::new(
         "s",
         connection,
@@ -136,16 +146,16 @@ async fn a_service_resolves_to_the_holder_of_its_lease() {
         json!({"metadata": {"name": "c"}}),
     )
     .await;
-    let mut service = Service {
-        namespace: "metrics-targets".into(),
-        name: "c".into(),
+    let mut leader = Pods {
+        selector: PodSelector::Service("c".into()),
         port: "80".into(),
-        path: "/metrics".into(),
         lease: Some("leader".into()),
-        https: false,
-        auth: false,
+        ..target("metrics-targets")
     };
-    assert!(service.pods(&client).await.unwrap_err().is_absence());
+    assert_refused(
+        leader.resolve(&client, None).await,
+        "service `metrics-targets/c` does not exist",
+    );
     let spec = json!({"selector": {"app": "c"}, "ports": [{"port": 80, "targetPort": "http"}]});
     create(
         &client,
@@ -153,7 +163,6 @@ async fn a_service_resolves_to_the_holder_of_its_lease() {
         json!({"metadata": {"name": "c"}, "spec": spec}),
     )
     .await;
-    let leader = service.pods(&client).await.unwrap();
     assert!(
         leader
             .resolve(&client, None)
@@ -171,7 +180,7 @@ async fn a_service_resolves_to_the_holder_of_its_lease() {
         while !any
             .resolve(&client, None)
             .await
-            .is_ok_and(|pod| pod.rivals == 1)
+            .is_ok_and(|pods| pods.len() == 2)
         {
             tokio::time::sleep(std::time::Duration::from_millis(50)).await;
         }
@@ -190,182 +199,18 @@ async fn a_service_resolves_to_the_holder_of_its_lease() {
         lease,
     )
     .await;
-    let holder = leader.resolve(&client, None).await.unwrap();
+    let [holder] = &leader.resolve(&client, None).await.unwrap()[..] else {
+        panic!("a lease has one holder");
+    };
+    assert_eq!((holder.name.as_str(), holder.port), ("c-10", 8080));
     assert_eq!(
-        (holder.name.as_str(), holder.port, holder.rivals),
-        ("c-10", 8080, 0)
-    );
-    assert_eq!(
-        any.resolve(&client, Some(&holder.uid)).await.unwrap().name,
+        any.resolve(&client, Some(&holder.uid)).await.unwrap()[0].name,
         "c-10"
     );
-    service.port = "web".into();
+    leader.port = "web".into();
     assert_refused(
-        service.pods(&client).await,
+        leader.resolve(&client, None).await,
         "has no port `web`; it declares `80`",
-    );
-}
-
-/// One empty sample type, and the empty string.
-const PROFILE: &str = "\x0a\x00\x32\x00";
-
-#[tokio::test]
-async fn a_profile_comes_from_the_pod_that_is_scraped() {
-    let lease = Script::default();
-    lease.set(&[(200, r#"{"spec": {"holderIdentity": "b_1"}}"#)]);
-    let client = mock(lease).await;
-    let to = |pod| Connection::new(Target::Pod(pod), client.clone());
-    let scraped = to(Pod {
-        lease: Some("other/l".into()),
-        ..target("n")
-    });
-    scraped.request("GET", None).await.unwrap();
-    let server = to(Pod {
-        path: pprof::beside("/metrics"),
-        ..target("n")
-    });
-    server.choose_like(&scraped);
-    let profile = pprof::fetch(&server, "heap", Default::default()).await;
-    assert_eq!(profile.unwrap(), PROFILE);
-}
-
-/// An API server with the pods `a` and `b`, whose lease says what `lease` does.
-async fn mock(lease: Script) -> Client {
-    let url = serve(move |request| match request.uri().path() {
-        "/version" => answer(200, "{}"),
-        "/api/v1/namespaces/n/pods" => answer(200, json!({"items": [pod("a"), pod("b")]})),
-        "/apis/coordination.k8s.io/v1/namespaces/other/leases/l" => lease.next(),
-        "/api/v1/namespaces/n/pods/a:8080/proxy/metrics" => answer(200, "# TYPE c counter\nc 5"),
-        "/api/v1/namespaces/n/pods/b:8080/proxy/metrics" => answer(200, "# TYPE c counter\nc 8"),
-        "/api/v1/namespaces/n/pods/https:a:8080/proxy/metrics" => answer(401, ""),
-        "/api/v1/namespaces/n/pods/b:8080/proxy/debug/pprof/heap" => answer(200, PROFILE),
-        "/api/v1/namespaces/n/pods/a/portforward" => tunnel_that_echoes(request),
-        _ => answer(404, ""),
-    });
-    let config = json!({
-        "current-context": "c",
-        "contexts": [{"name": "c", "context": {"cluster": "c", "user": "u"}}],
-        "clusters": [{"name": "c", "cluster": {"server": url.await}}],
-        "users": [{"name": "u", "user": {"token": "made-up"}}],
-    });
-    let file = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&file, config.to_string()).unwrap();
-    connect(file.path()).await
-}
-
-/// A port-forward's WebSocket, leading to a server that replies with the request's head.
-fn tunnel_that_echoes(request: Request<Incoming>) -> Answer {
-    let key = [
-        request.headers()["sec-websocket-key"].as_bytes(),
-        b"258EAFA5-E914-47DA-95CA-C5AB0DC85B11",
-    ]
-    .concat();
-    let accept = BASE64_STANDARD.encode(digest(&SHA1_FOR_LEGACY_USE_ONLY, &key));
-    tokio::spawn(async move {
-        let mut socket = TokioIo::new(hyper::upgrade::on(request).await.unwrap());
-        let frame =
-            |data: &[u8]| [&[0x82, 126][..], &(data.len() as u16).to_be_bytes(), data].concat();
-        let [low, high] = 8080u16.to_le_bytes();
-        socket
-            .write_all(&[0x82, 3, 0, low, high, 0x82, 3, 1, low, high])
-            .await
-            .unwrap();
-        let length = match socket.read_u16().await.unwrap() & 0x7f {
-            126 => socket.read_u16().await.unwrap(),
-            short => short,
-        };
-        let mask = socket.read_u32().await.unwrap().to_be_bytes();
-        let mut data = vec![0; length.into()];
-        socket.read_exact(&mut data).await.unwrap();
-        let head: Vec<u8> = data
-            .iter()
-            .zip(mask.iter().cycle())
-            .map(|(byte, mask)| byte ^ mask)
-            .skip(1)
-            .collect();
-        let reply = format!(
-            "\0HTTP/1.1 200 OK\r\ncontent-length: {}\r\n\r\n",
-            head.len()
-        );
-        socket
-            .write_all(&frame(&[reply.as_bytes(), &head].concat()))
-            .await
-            .unwrap();
-        let _ = socket.read_u8().await;
-    });
-    let mut reply = answer(101, "");
-    for (name, value) in [
-        ("upgrade", "websocket"),
-        ("connection", "Upgrade"),
-        ("sec-websocket-accept", &accept),
-        ("sec-websocket-protocol", "v4.channel.k8s.io"),
-    ] {
-        reply.headers_mut().insert(name, value.parse().unwrap());
-    }
-    reply
-}
-
-#[tokio::test]
-async fn a_new_leader_is_another_process() {
-    let lease = Script::default();
-    lease.set(&[
-        (200, r#"{"spec": {"holderIdentity": "a_1"}}"#),
-        (200, r#"{"spec": {"holderIdentity": "b_2"}}"#),
-    ]);
-    let leader = Target::Pod(Pod {
-        lease: Some("other/l".into()),
-        ..target("n")
-    });
-    let source = Source::new("s", Connection::new(leader, mock(lease).await), None);
-    source.open("a", true, false).await.unwrap();
-    assert_eq!(source.close("a").await.unwrap().1.restarts, 1);
-    assert_eq!(
-        source.read(&select("c"), Read::Delta).unwrap().value,
-        Estimate::Above(8.0)
-    );
-}
-
-#[tokio::test]
-async fn several_pods_without_a_lease_warn_once() {
-    let source = Source::new(
-        "s",
-        Connection::new(Target::Pod(target("n")), mock(Script::default()).await),
-        None,
-    );
-    source.open("a", true, false).await.unwrap();
-    assert!(source.take_warnings()[0].contains("2 pods match and only `a` is read"));
-    source.close("a").await.unwrap();
-    assert!(source.take_warnings().is_empty());
-}
-
-#[tokio::test]
-async fn a_protected_port_gets_the_token_through_a_port_forward() {
-    let client = mock(Script::default()).await;
-    let proxied = Connection::new(
-        Target::Pod(Pod {
-            https: true,
-            ..target("n")
-        }),
-        client.clone(),
-    );
-    assert_refused(
-        proxied
-            .scrape(std::time::Duration::from_secs(30))
-            .await
-            .map(drop),
-        "needs `auth: true`",
-    );
-    let forwarded = Connection::new(
-        Target::Pod(Pod {
-            auth: true,
-            ..target("n")
-        }),
-        client,
-    );
-    let head = String::from_utf8(forwarded.request("GET", None).await.unwrap().1.into()).unwrap();
-    assert!(
-        head.starts_with("GET /metrics HTTP/1.1") && head.contains("authorization: Bearer made-up"),
-        "{head}"
     );
 }
 
@@ -381,7 +226,7 @@ async fn a_tunnel_accepts_a_pod_s_own_certificate() {
     let (ours, theirs) = tokio::io::duplex(1 << 16);
     tokio::spawn(async move {
         serve_on(acceptor.accept(theirs).await.unwrap(), |_| {
-            answer(200, "m 1")
+            Some(answer(200, "m 1"))
         })
         .await
     });

@@ -6,7 +6,7 @@ use tokio::time::Instant;
 
 use super::{assert_refused, select};
 use crate::metrics::Read::{self, *};
-use crate::metrics::window::{Continuity, Window};
+use crate::metrics::window::{Continuity, ReplicaWindow, Window};
 use crate::metrics::{MatchOp, Matcher, exposition};
 use crate::stats::Estimate::{self, *};
 use crate::stats::Statistic::{Avg, Count, Max, Min, Quantile};
@@ -17,14 +17,22 @@ fn window(kind: &str, before: &str, after: &str) -> Window {
         Arc::new(exposition::parse(format!("# TYPE m {kind}\n{text}").as_bytes(), None).unwrap())
     };
     let opened = Instant::now();
-    Window {
+    let replica = ReplicaWindow {
+        number: 0,
+        instance: None,
         before: parse(before),
         after: parse(after),
+        continuity: Continuity::SameProcess,
+        restarted: false,
+        fell: Default::default(),
+    };
+    Window {
+        replicas: vec![replica],
         opened,
         closed: opened + Duration::from_secs(10),
-        continuity: Continuity::SameProcess,
         restarts: Some(0),
-        fell: Default::default(),
+        unread_at_start: None,
+        unread_at_end: None,
     }
 }
 
@@ -60,7 +68,7 @@ fn counters_are_subtracted_per_series_before_they_are_summed() {
         {"name": "m", "labels": {"a": "reset"}, "delta": 2.0, "reset": true},
         {"name": "m", "labels": {"a": "up"}, "delta": 100.0},
     ]);
-    assert_eq!(json!(w.reduce().0), saved);
+    assert_eq!(json!(w.reduce().moved), saved);
 }
 
 #[test]
@@ -93,10 +101,10 @@ fn gauges_may_fall_and_untyped_series_may_not() {
     assert_eq!(read(&gauge, "m", Last), Ok(Exact(4.0)));
     assert_refused(read(&gauge, "m", Of(Max)), "sample.series");
     assert_eq!(
-        json!(gauge.reduce().0),
+        json!(gauge.reduce().moved),
         json!([{"name": "m", "labels": {}, "last": 4.0}])
     );
-    gauge.restarts = Some(1);
+    gauge.replicas[0].restarted = true;
     assert_refused(read(&gauge, "m", Delta), "is a gauge");
     assert_eq!(
         read(&window("untyped", "m 4", "m 10"), "m", Delta),
@@ -143,7 +151,7 @@ fn a_histogram_shows_its_bucket_and_its_truncation() {
         "name": "m", "labels": {}, "count": 100.0, "sum": 200.0, "mean": 2.0, "p50": 1.2, "p90": 2.0,
         "p95": 2.0, "p99": 2.0, "max": 2.0, "truncated": 0.1, "lower_bounds": ["p95", "p99", "max"],
     }]);
-    assert_eq!(json!(w.reduce().0), saved);
+    assert_eq!(json!(w.reduce().moved), saved);
 }
 
 #[test]
@@ -188,7 +196,38 @@ fn an_idle_histogram_and_a_summary_have_no_quantile() {
     );
     assert_refused(read(&w, "m", Of(Quantile(0.5))), "is a summary");
     assert_eq!(
-        json!(w.reduce().0),
+        json!(w.reduce().moved),
         json!([{"name": "m", "labels": {}, "count": 3.0, "sum": 6.0, "mean": 2.0}])
+    );
+}
+
+#[test]
+fn a_window_that_lacks_a_replica_has_bounds_and_no_quantiles() {
+    let [before, after] = [
+        histogram([1, 1, 1], 1.0),
+        histogram([5, 5, 5], 3.0) + "\ng 4",
+    ];
+    let mut w = window("histogram", &before, &after);
+    w.unread_at_end = Some("one is down".into());
+    for (selector, figure) in [("m", Of(Count)), ("m_count", Delta), ("g", Last)] {
+        assert_eq!(read(&w, selector, figure), Ok(Above(4.0)));
+    }
+    for (selector, figure) in [
+        ("m", Of(Quantile(0.99))),
+        ("m", Of(Avg)),
+        ("m", Of(Min)),
+        ("other", Exists),
+    ] {
+        assert_refused(read(&w, selector, figure), "one is down");
+    }
+}
+
+#[test]
+fn a_replica_s_own_instance_label_is_kept_under_another_name() {
+    let mut w = window("counter", "m{instance=\"x\"} 1", "m{instance=\"x\"} 3");
+    w.replicas[0].instance = Some("a".into());
+    assert_eq!(
+        read(&w, "m instance=a exported_instance=x", Delta),
+        Ok(Exact(2.0))
     );
 }

@@ -208,6 +208,9 @@ impl Planner {
                 target: Target::Named { kind, name },
                 ..
             }) => self.secrets.hide(&format!("{}/{name}", kind.value)),
+            Action::Http(_) if let Ok(text) = value.text() => {
+                self.secrets.hide(&super::without_credentials(&text.value))
+            }
             // A manifest written as text may hold a Secret.
             Action::Apply(_)
                 if value

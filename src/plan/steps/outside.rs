@@ -91,7 +91,7 @@ impl Planner {
             Fields::read(site.value, &TARGET_KEYS, &mut self.problems)?;
             return self.target(site.value, site.scope).map(Endpoint::Cluster);
         }
-        let text = self.static_text(site.value, site.scope)?;
+        let text = self.address(site.value, site.scope)?;
         match site.scope.find(&text) {
             Some((Binding::Source(source), _)) => Some(self.sources[*source].endpoint.clone()),
             _ if text.starts_with('/') => {

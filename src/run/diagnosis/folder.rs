@@ -9,7 +9,7 @@ use serde_json::Value as Json;
 
 use super::inspection::{Inspection, inspect, summary};
 use crate::cluster::Ref;
-use crate::metrics::Target;
+use crate::metrics::{PodSelector, Target};
 use crate::plan::{Endpoint, HIDDEN, LAST_APPLIED, Source};
 use crate::results::Status;
 use crate::run::interpreter::Run;
@@ -100,15 +100,17 @@ impl Run<'_> {
     }
 
     async fn pods_behind(&self, source: &Source) -> Option<Vec<Inspection>> {
-        let (namespace, labels) = match &source.endpoint {
-            Endpoint::Cluster(Target::Pod(pod)) => (&pod.namespace, pod.labels.clone()),
-            Endpoint::Cluster(Target::Service(service)) => {
+        let Endpoint::Cluster(Target::Pods(target)) = &source.endpoint else {
+            return None;
+        };
+        let namespace = &target.namespace;
+        let labels = match &target.selector {
+            PodSelector::Labels(labels) => labels.clone(),
+            PodSelector::Service(name) => {
                 let kind = self.client.resolve("services").await.ok()?;
-                let query = Query::named(kind, Some(&service.namespace), &service.name);
-                let found = query.objects(self.client, 1).await?.pop()?;
-                (&service.namespace, watch::selector_of(&found)?)
+                let query = Query::named(kind, Some(namespace), name);
+                watch::selector_of(&query.objects(self.client, 1).await?.pop()?)?
             }
-            _ => return None,
         };
         let kind = self.client.resolve("pods").await.ok()?;
         let query = Query {

@@ -14,7 +14,7 @@ use super::Dues;
 use super::order::{Answer, Command, Done, Order, Report};
 use super::share::Start;
 use crate::cluster::Session;
-use crate::job::Link;
+use crate::job::{Link, Names};
 use crate::plan::{Plan, RunInfo};
 use crate::results::Requests;
 use crate::run::Stop;
@@ -24,6 +24,7 @@ pub(super) const FAREWELL: Duration = Duration::from_secs(10);
 
 /// Lasts for all of a Job's runs. A Job without shards has an empty one.
 pub struct Crew {
+    pub names: Names,
     /// To shards 1 and up.
     links: Vec<Link>,
     epoch: Instant,
@@ -45,8 +46,9 @@ struct Heard {
 
 impl Crew {
     /// The links' clocks count from `epoch`.
-    pub fn new(links: Vec<Link>, epoch: Instant) -> Crew {
+    pub fn new(names: Names, links: Vec<Link>, epoch: Instant) -> Crew {
         Crew {
+            names,
             links,
             epoch,
             last_id: Cell::new(0),

@@ -2,7 +2,7 @@
 
 use serde_json::Value as Json;
 
-use crate::plan::Http;
+use crate::plan::{Http, without_credentials};
 use crate::run::Stop;
 use crate::run::interpreter::Run;
 
@@ -28,21 +28,30 @@ impl Run<'_> {
                 text.into_bytes(),
             )
         });
-        let (status, reply) = self
-            .connect(&http.endpoint)?
-            .request(&http.method, body)
-            .await
-            .map_err(Stop::broken)?;
-        let wanted: Vec<_> = http.statuses.iter().map(u16::to_string).collect();
-        if http.statuses.contains(&status) || wanted.is_empty() && (200..300).contains(&status) {
-            return Ok(());
+        let connection = self.connect(&http.endpoint)?;
+        let title = format!("http {} {}", http.method, connection.place());
+        let replies = self
+            .showing(&title, String::new, connection.request(&http.method, body))
+            .await;
+        for warning in connection.take_warnings() {
+            self.job.recorder.warn_in_phase(warning);
         }
+        let wanted: Vec<_> = http.statuses.iter().map(u16::to_string).collect();
+        let is_wanted = |status: &u16| {
+            http.statuses.contains(status) || wanted.is_empty() && (200..300).contains(status)
+        };
+        let mut replies = replies.map_err(Stop::broken)?.into_iter();
+        let Some((status, reply)) = replies.find(|reply| !is_wanted(&reply.0)) else {
+            return Ok(());
+        };
         let wanted = if wanted.is_empty() {
             "2xx".into()
         } else {
             wanted.join(" or ")
         };
+        // A server may echo the request's address.
         let reply = self.job.plan.secrets.hide(&String::from_utf8_lossy(&reply));
+        let reply = without_credentials(&reply);
         Err(Stop::Failed(format!(
             "expected status {wanted}, got {status}: {}",
             reply[..reply.floor_char_boundary(200)].trim()

@@ -93,7 +93,8 @@ impl Run<'_> {
             .into_iter()
             .filter_map(|source| self.sources[source].as_ref())
         {
-            source.sample_now().await;
+            self.showing("sample", String::new, source.sample_now())
+                .await;
         }
         self.ask(terms.clone()).await?;
         let selections = self.see_writes(terms).await?;

@@ -3,14 +3,13 @@
 use std::io;
 use std::time::Duration;
 
-use bytes::Bytes;
 use futures::future::join_all;
 use indexmap::IndexMap;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, timeout_at};
 
-use crate::metrics::{self, Connection, pprof};
+use crate::metrics::{self, Connection, Pods, Target, pprof};
 use crate::plan::{Endpoint, Profile};
 use crate::report::seconds;
 use crate::results;
@@ -32,9 +31,8 @@ pub enum Order {
 
 /// Dropping it hangs up, which ends the profile.
 pub struct Recording {
-    from: Instant,
     length: Duration,
-    reply: JoinHandle<Result<Bytes, metrics::Error>>,
+    reply: JoinHandle<Result<pprof::Profile, metrics::Error>>,
 }
 
 impl Drop for Recording {
@@ -53,7 +51,6 @@ impl Run<'_> {
             } else if !orders.contains_key(&key) {
                 let (server, length) = (self.profile_server(profile.source)?, profile.cpu_length);
                 let recording = Recording {
-                    from: Instant::now(),
                     length,
                     reply: tokio::spawn(async move { pprof::fetch(&server, kind, length).await }),
                 };
@@ -67,8 +64,9 @@ impl Run<'_> {
         let place = &self.job.plan.sources[source].pprof;
         if let Endpoint::Process { name, path } = place
             && let Some(endpoint) = self.sandbox.and_then(|sandbox| sandbox.pprof(name))
+            && let Some(server) = Connection::local(vec![endpoint], path)
         {
-            return Ok(Connection::local(endpoint, path.clone()));
+            return Ok(server);
         }
         let server = self.connect(place)?;
         if let Some(scraped) = &self.sources[source] {
@@ -125,21 +123,33 @@ impl Run<'_> {
     ) -> Result<results::Profile, Stop> {
         let (recorder, name) = (self.job.recorder, &self.job.plan.sources[source].name);
         let now = Instant::now();
-        let (from, length, reply) = match order {
+        let (length, reply) = match order {
             Order::Snapshot => {
                 let server = self.profile_server(source)?;
-                (now, None, pprof::fetch(&server, kind, Duration::ZERO).await)
+                (None, pprof::fetch(&server, kind, Duration::ZERO).await)
             }
             Order::Cpu(mut recording) => {
                 let reply = timeout_at(deadline, &mut recording.reply).await;
                 let reply = reply.map_err(|_| Stop::broken("the run ended before it did"))?;
                 let reply = reply.map_err(Stop::broken)?;
-                (recording.from, Some(recording.length), reply)
+                (Some(recording.length), reply)
             }
         };
-        let body = reply.map_err(Stop::broken)?;
-        let overrun = (from + length.unwrap_or_default()).saturating_duration_since(now);
-        if overrun > SLIGHT_OVERRUN {
+        for warning in self.job.pod_access.take_warnings() {
+            recorder.warn_in_phase(warning);
+        }
+        let pprof::Profile {
+            body,
+            started: from,
+            pod,
+        } = reply.map_err(Stop::broken)?;
+        let server = &self.job.plan.sources[source].pprof;
+        if let (Endpoint::Cluster(Target::Pods(Pods { all: true, .. })), Some(pod)) = (server, pod)
+        {
+            recorder.warn_in_phase(format!("the profiles of `{name}` are of pod `{pod}` alone"));
+        }
+        let overrun = length.map(|length| (from + length).saturating_duration_since(now));
+        if let Some(overrun) = overrun.filter(|overrun| *overrun > SLIGHT_OVERRUN) {
             recorder.warn_in_phase(format!(
                 "the CPU profile of `{name}` outlasted the phase by {}, and the run waited for it",
                 seconds(overrun.as_secs_f64())

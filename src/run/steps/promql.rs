@@ -62,8 +62,11 @@ impl Run<'_> {
                 .0
                 .duration_since(started)
                 .unsigned_abs();
-        let answer = promql::ask(source.connection(), token, &query.text, since, restarts).await;
         let name = &declared.name;
+        let answer = promql::ask(source.connection(), token, &query.text, since, restarts);
+        let answer = self
+            .showing(&format!("query {name}"), String::new, answer)
+            .await;
         let answer =
             answer.map_err(|error| Stop::broken(format!("cannot query `{name}`: {error}")))?;
         for remark in &answer.remarks {

@@ -9,7 +9,9 @@ impl Run<'_> {
         let source = self.sources[source]
             .as_ref()
             .ok_or_else(|| Stop::broken("the source is off"))?;
-        let (reduced, window) = source.close(since).await.map_err(Stop::broken)?;
+        let title = format!("scrape {name}");
+        let closed = self.showing(&title, String::new, source.close(since)).await;
+        let (reduced, window) = closed.map_err(Stop::broken)?;
         self.job.recorder.in_phase(|phase| {
             phase.metrics.insert(name.clone(), reduced);
             phase.windows.insert(name.clone(), window);

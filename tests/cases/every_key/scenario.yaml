@@ -24,7 +24,7 @@ metrics:
   api: {path: /metrics, when: true, sample: {every: 1s, series: [up]}}
   by_url: {url: "http://127.0.0.1:1"}
   by_pod: {pod: {labels: a=b, namespace: x, port: 1, path: /m, lease: l, https: true, auth: true}}
-  by_service: {service: {name: s, port: 1}}
+  by_service: {service: {name: s, port: 1, all: true, token_file: t}}
   etcd: {pprof: {port: 1, path: /p}}
   server: {prometheus: {url: "http://127.0.0.1:1"}, token: "", token_file: t, when: true}
 phases:

@@ -97,13 +97,37 @@ fn sources_get_their_rights_and_what_cannot_be_derived_is_said() {
     let printed = manifests(&printed);
     assert_eq!(
         rights(&printed, None),
-        ["get /debug/pprof/heap", "get /metrics"]
+        ["get /debug/pprof/heap", "get /metrics", "get /metrics/slis"]
     );
+    assert_eq!(rights(&printed, Some("kube-system")), ["list leases"]);
     assert_eq!(rights(&printed, Some("locks")), ["get leases leader"]);
     assert_eq!(
         rights(&printed, Some("ops")),
-        ["get pods/proxy", "get services web", "list pods"]
+        [
+            "create,get pods/portforward",
+            "get pods/proxy",
+            "get services web",
+            "list pods"
+        ]
     );
+}
+
+#[test]
+fn auth_gets_a_second_account_and_the_job_only_its_tokens() {
+    let printed = Case::new(
+        "
+        name: Protected
+        metrics: {app: {pod: {namespace: ops, labels: a=b, port: 80, path: /m, auth: true}}}
+        phases: [{phase: p, steps: [{scrape: app}]}]
+        ",
+    );
+    let printed = manifests(&printed.perfdsl(&["job", "scenario.yaml"]));
+    assert_eq!(rights(&printed, None), ["get /m"]);
+    let binding = printed.iter().find(|m| m["kind"] == "ClusterRoleBinding");
+    let account = text(&binding.unwrap()["subjects"][0]["name"]);
+    assert_eq!(account, "perfdsl-protected-scraper");
+    let token = format!("create serviceaccounts/token {account}");
+    assert!(rights(&printed, Some("default")).contains(&token));
 }
 
 #[test]
