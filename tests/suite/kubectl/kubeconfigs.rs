@@ -10,7 +10,7 @@ use serde_json::{Value as Json, json};
 
 use super::tool;
 use crate::proxy::Proxy;
-use crate::support::{Case, cluster};
+use crate::support::{Case, cluster, repository};
 
 /// The cluster behind a proxy that wants a token, and a namespace with one ConfigMap `mark`.
 pub(super) struct Destination {
@@ -177,6 +177,22 @@ fn entries_that_are_unused_null_or_empty_spoil_nothing() {
             &destination.case(&[("config", &config), ("credential", credential)], "config"),
         );
     }
+}
+
+#[test]
+fn a_client_certificate_may_be_of_version_1() {
+    // The certificate is for the Ed25519 key of 32 zero bytes. It is the token that logs in.
+    let label = "PRIVATE KEY-----";
+    let key = format!(
+        "-----BEGIN {label}\nMC4CAQAwBQYDK2VwBCIEI{}\n-----END {label}\n",
+        "A".repeat(43)
+    );
+    let certificate = repository("tests/cases/kubectl/version-1.crt");
+    let user = format!(
+        "{{name: u, user: {{token: TOKEN, client-key: key, client-certificate: {certificate:?}}}}}"
+    );
+    let (destination, config) = (Destination::new(), WHOLE.replace("USER", &user));
+    assert_both_work(&destination.case(&[("config", &config), ("key", &key)], "config"));
 }
 
 /// An HTTP proxy that leads every tunnel to `address`. It gives its own, and each request's line.
