@@ -159,7 +159,8 @@ impl Session {
             poll(&target, "is still being deleted", gone).await?;
             return Ok(None);
         }
-        let mut body = prepared.body.clone();
+        let with_nulls = prepared.with_nulls.as_ref().filter(|_| !own);
+        let mut body = with_nulls.unwrap_or(&prepared.body).clone();
         if !self.ownership.created(kind, metadata) {
             Ownership::unmark(&mut body["metadata"]);
         }

@@ -27,7 +27,10 @@ const SERVER_FIELDS: [&str; 8] = [
 /// A manifest whose kind, namespace and name are settled.
 pub struct Prepared {
     pub target: Ref,
+    /// Without nulls, which the server would turn into `""` or `0` in a map such as `limits`.
     pub(super) body: Json,
+    /// The body as written, if it has nulls. On another's object they ask for a field's removal.
+    pub(super) with_nulls: Option<Json>,
     /// Of the created object, the caller reads only the name, namespace, UID, version and labels.
     pub identity_suffices: bool,
 }
@@ -87,9 +90,22 @@ impl Prepared {
             fields.shift_remove("status");
         }
         let target = Ref::of(&kind, &body["metadata"]);
+        let with_nulls = has_null(&body).then(|| body.clone());
+        if with_nulls.is_some() {
+            // As with kubectl, an annotation without a value is kept.
+            let annotations = body["metadata"]
+                .get_mut("annotations")
+                .and_then(Json::as_object_mut);
+            let values = annotations.into_iter().flat_map(|map| map.values_mut());
+            values
+                .filter(|value| value.is_null())
+                .for_each(|value| *value = "".into());
+            drop_nulls(&mut body);
+        }
         Ok(Self {
             target,
             body,
+            with_nulls,
             identity_suffices: false,
         })
     }
@@ -99,6 +115,26 @@ impl Prepared {
         self.target
             .kind
             .path(self.target.namespace.as_deref(), None)
+    }
+}
+
+fn has_null(value: &Json) -> bool {
+    match value {
+        Json::Object(fields) => fields.values().any(has_null),
+        Json::Array(elements) => elements.iter().any(has_null),
+        other => other.is_null(),
+    }
+}
+
+/// What `kubectl apply` does before it creates an object.
+fn drop_nulls(value: &mut Json) {
+    match value {
+        Json::Object(fields) => {
+            fields.retain(|_, value| !value.is_null());
+            fields.values_mut().for_each(drop_nulls);
+        }
+        Json::Array(elements) => elements.iter_mut().for_each(drop_nulls),
+        _ => {}
     }
 }
 

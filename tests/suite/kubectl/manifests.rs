@@ -181,7 +181,7 @@ fn a_folder_of_odd_yaml_and_json() {
         assert_same(
             case().set("is_template", is_template),
             &input("oddities"),
-            11,
+            12,
         );
     }
 }
