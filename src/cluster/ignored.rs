@@ -57,7 +57,10 @@ impl Patched<'_> {
             (Some("add"), Some(list)) => {
                 self.compare(list, &[value.clone()].into(), found(list), false)
             }
-            (Some("add" | "replace"), _) => self.compare(path, value, found(path), true),
+            // The server counts a negative position from the end, which a JSON pointer cannot.
+            (Some("add" | "replace"), _) if !path.contains("/-") => {
+                self.compare(path, value, found(path), true)
+            }
             // A move, a copy or a removal always changes something, if it is carried out.
             _ => self.read_only(path).map_or(Ok(()), Err),
         }
@@ -116,9 +119,13 @@ impl Patched<'_> {
     fn is_write_only(&self, path: &str) -> bool {
         let is_secret = self.kind.group.is_empty() && self.kind.kind == "Secret";
         is_secret && is_within(path, "/stringData")
-            || ["/metadata/managedFields", "/metadata/selfLink"]
-                .iter()
-                .any(|own| is_within(path, own))
+            || [
+                "/metadata/managedFields",
+                "/metadata/namespace",
+                "/metadata/selfLink",
+            ]
+            .iter()
+            .any(|own| is_within(path, own))
     }
 }
 

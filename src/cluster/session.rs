@@ -173,7 +173,7 @@ impl Session {
     }
 
     /// Puts back what the run changed and removes what it made.
-    pub async fn clean_up(&self) -> Cleaned {
+    pub async fn cleanup(&self) -> Cleaned {
         let (scopes, unanswered) = {
             let creates = lock(&self.creates);
             let used = creates.iter().filter(|(_, c)| c.done || c.unanswered > 0);
@@ -193,15 +193,6 @@ impl Session {
             self.keep().await;
         }
         cleaned
-    }
-
-    /// Like `clean_up`, and logs its warnings. Returns what is left, and why.
-    pub async fn cleanup(&self) -> Vec<String> {
-        let Cleaned { left, warnings } = self.clean_up().await;
-        warnings
-            .iter()
-            .for_each(|warning| tracing::warn!("{warning}"));
-        left
     }
 
     /// Ends the run and leaves its objects for `perfdsl cleanup`.

@@ -26,7 +26,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::cluster::{self, Client, JOURNAL, RunOptions, Session, Target};
+use crate::cluster::{self, Cleaned, Client, JOURNAL, RunOptions, Session, Target};
 use crate::metrics::{PodAccess, ServiceAccount};
 use crate::plan::{Plan, RunInfo};
 use crate::report::Progress;
@@ -254,7 +254,8 @@ impl<'a> Job<'a> {
         }
         self.progress.phase("cleanup");
         self.progress.status("removing what the run made", "");
-        let left = session.cleanup().await;
+        let Cleaned { left, warnings } = session.cleanup().await;
+        warnings.iter().for_each(|text| self.recorder.warn(text));
         self.progress.clear();
         let left: Vec<_> = left
             .iter()

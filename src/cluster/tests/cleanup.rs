@@ -71,7 +71,7 @@ async fn two_runs_in_one_namespace_do_not_harm_each_other() {
             .is_err()
     );
     assert_mentions(
-        maker.clean_up().await.left.concat(),
+        maker.cleanup().await.left.concat(),
         &["Namespace", &guest.options.id],
     );
     assert!(stage.is_gone(&makers).await && !stage.is_gone(&guests).await);
@@ -108,7 +108,7 @@ async fn a_definition_stays_while_others_use_it() {
     apply(&session, definition(&group)).await;
     let theirs = stage.plant(widget(&group, &[])).await;
     assert_mentions(
-        session.clean_up().await.left.concat(),
+        session.cleanup().await.left.concat(),
         &[&group, "would delete Widget"],
     );
     assert!(!stage.is_gone(&theirs).await);
@@ -125,7 +125,7 @@ async fn a_stuck_object_is_named_with_its_finalizer() {
     manifest["metadata"]["finalizers"] = json!(["example.com/hold"]);
     apply(&session, manifest).await;
     assert_mentions(
-        session.clean_up().await.left.concat(),
+        session.cleanup().await.left.concat(),
         &["/stuck", "`example.com/hold`"],
     );
     assert!(session.options.journal.exists() && !stage.is_gone(&session.lease()).await);
@@ -150,7 +150,7 @@ async fn what_holds_up_a_namespace_is_named() {
     let mut session = session;
     session.patience = Duration::from_millis(200);
     assert_mentions(
-        session.clean_up().await.left.concat(),
+        session.cleanup().await.left.concat(),
         &[&format!(
             "{stuck} waits for the finalizer `example.com/hold`"
         )],
@@ -169,7 +169,7 @@ async fn the_pods_of_a_deployment_that_a_step_deleted_are_awaited() {
     session.delete(&web, &()).await.unwrap();
     until(async || stage.pods().await[0]["metadata"]["deletionTimestamp"].is_string()).await;
     assert_mentions(
-        session.clean_up().await.left.concat(),
+        session.cleanup().await.left.concat(),
         &["Pod ", "/web-", "`example.com/hold`"],
     );
 }
@@ -191,7 +191,7 @@ async fn a_definition_that_serves_no_version_stays_with_what_it_may_hold() {
     manifest["spec"]["versions"][0]["served"] = false.into();
     apply(&session, manifest).await;
     assert_mentions(
-        session.clean_up().await.left.concat(),
+        session.cleanup().await.left.concat(),
         &[&ours.name, "serves no version"],
     );
     stage

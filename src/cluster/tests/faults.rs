@@ -126,7 +126,7 @@ async fn an_outage_is_waited_out_within_a_bound_but_not_at_the_start() {
     );
     tokio::time::pause();
     assert_mentions(
-        session.clean_up().await.left.concat(),
+        session.cleanup().await.left.concat(),
         &["had not reached", "gave up after"],
     );
 }

@@ -89,6 +89,11 @@ async fn a_patch_that_changes_nothing_or_is_stored_in_another_form_passes() {
         ),
         Strategic(pod_spec(json!({"containers": [container]}))),
         Strategic(pod_spec(json!({"containers": [without_a]}))),
+        operation(
+            "replace",
+            "/spec/template/spec/containers/-1/image",
+            "other".into(),
+        ),
         operation("test", "/spec/replicas", 0.into()),
         operation("add", "/metadata/labels/example.com~1a", "b".into()),
         Patch::Json(json!([

@@ -133,7 +133,7 @@ async fn apply(session: &Session, manifest: Json) -> Ref {
 }
 
 async fn clean(session: &Session) {
-    let Cleaned { left, warnings } = session.clean_up().await;
+    let Cleaned { left, warnings } = session.cleanup().await;
     assert_eq!([left, warnings].concat(), [""; 0]);
 }
 

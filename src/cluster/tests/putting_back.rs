@@ -65,7 +65,7 @@ async fn what_someone_else_has_changed_since_stays() {
     let skipped =
         r#"`.spec.replicas` (was 0, is 2), `.spec.template.spec.containers["main"].env["B"]`"#;
     assert_eq!(
-        session.clean_up().await.warnings,
+        session.cleanup().await.warnings,
         [format!(
             "the run's change to {theirs} was not put back at {skipped}, which someone else has changed since"
         )]

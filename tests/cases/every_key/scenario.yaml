@@ -37,6 +37,7 @@ phases:
         rate: {at: 1/s, burst: 1, poisson: {seed: 1}}
         concurrency: 1
         foreign: false
+        template: true
       - {scale: web, to: 1, rate: {from: 0/s, to: 1/s, over: 1s, steps: 2}}
       - {patch: web, merge: {}, rate: 1/s}
       - {patch: web, json: []}
