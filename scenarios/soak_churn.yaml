@@ -2,7 +2,12 @@
 name: SoakChurn
 description: Scale a Deployment between two sizes many times, to find what builds up in kube-controller-manager.
 
-include: [lib/soak/params.yaml, lib/deployment/workload.yaml, lib/diag_dir.yaml]
+include: [lib/soak/sizes.yaml, lib/deployment/workload.yaml, lib/diag_dir.yaml]
+params:
+  growth:
+    # While it warms up, kube-controller-manager gains up to 1 MiB a cycle, in steps of up to 4.
+    default: {memory_mb: 2, goroutines: 0.5, objects: 0, status_bytes: 4}
+    help: What each figure may gain a cycle before that counts as a leak
 timeout: 60m
 sandbox: {nodes: "{{ sandbox_nodes }}"}
 objects:

@@ -2,6 +2,7 @@
 
 mod buckets;
 mod durations;
+mod growth;
 pub mod significance;
 #[cfg(test)]
 pub mod tests;
@@ -10,8 +11,9 @@ mod trend;
 
 pub use buckets::{Buckets, Located};
 pub use durations::Durations;
+pub use growth::{Course, Growth, changes};
 pub use thin::thin;
-pub use trend::{Course, Point, changes, trend};
+pub use trend::{Point, Slope, trend};
 
 /// A figure, or what is known of it.
 #[derive(Clone, Copy, Debug, PartialEq)]

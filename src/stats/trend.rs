@@ -1,7 +1,4 @@
-//! The slope of a series, and whether it keeps growing.
-
-#[cfg(test)]
-mod tests;
+//! The slope of a series.
 
 use super::{Statistic, statistic};
 
@@ -9,13 +6,13 @@ use super::{Statistic, statistic};
 pub type Point = (f64, f64);
 
 /// Neighbouring samples are correlated, and the medians of a few long blocks much less so.
-const BLOCKS: usize = 8;
-/// How many of the blocks' 28 slopes lie beyond each end of Sen's 99% interval.
-const BEYOND: usize = 3;
-/// One value in this many is warm-up.
-const WARM_UP: usize = 5;
-/// The fewest values that leave one for each block.
-pub const FEWEST_POINTS: usize = 10;
+pub const BLOCKS: usize = 8;
+/// How many of the blocks' 28 slopes lie below Sen's 99% interval.
+const BELOW_SEN: usize = 3;
+/// Student's t for eight blocks, one-sided, at 99.9% and at 92.5%. The lower end is the strict one
+/// because correlated noise drifts, and would otherwise be called growth.
+const T_LOW: f64 = 5.208;
+const T_HIGH: f64 = 1.650;
 
 /// The Theil-Sen slope: the median slope over all pairs.
 pub fn trend(points: &[Point]) -> Option<f64> {
@@ -33,11 +30,11 @@ fn slopes(points: &[Point]) -> impl Iterator<Item = f64> {
     })
 }
 
-fn median(values: impl Iterator<Item = f64>) -> Option<f64> {
+pub(super) fn median(values: impl Iterator<Item = f64>) -> Option<f64> {
     statistic(&values.collect::<Vec<_>>(), Statistic::Quantile(0.5))
 }
 
-/// A slope after the warm-up, and its interval.
+/// The least-squares slope through the medians of a series' blocks, and its interval.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Slope {
     pub value: f64,
@@ -46,95 +43,71 @@ pub struct Slope {
 }
 
 impl Slope {
-    /// `None` with too few points.
+    /// `None` with fewer points than blocks.
     pub fn of(points: &[Point]) -> Option<Slope> {
-        if points.len() < FEWEST_POINTS {
-            return None;
-        }
-        let settled = &points[points.len() / WARM_UP..];
-        let edge = |block: usize| block * settled.len() / BLOCKS;
+        let edge = |block: usize| block * points.len() / BLOCKS;
         let centres = (0..BLOCKS).map(|block| {
-            let block = settled[edge(block)..edge(block + 1)].iter();
+            let block = points[edge(block)..edge(block + 1)].iter();
             median(block.clone().map(|point| point.0)).zip(median(block.map(|point| point.1)))
         });
-        let mut slopes: Vec<_> = slopes(&centres.collect::<Option<Vec<_>>>()?).collect();
+        let centres: Vec<_> = centres.collect::<Option<_>>()?;
+        let mut slopes: Vec<_> = slopes(&centres).collect();
         slopes.sort_by(f64::total_cmp);
+        let (value, error) = least_squares(&centres);
+        // Sen's bound proves growth that is far from straight, and Student's proves a staircase,
+        // whose ties defeat Sen's. An infinite value leaves only Sen's, since `max` skips NaN.
+        let low = slopes.get(BELOW_SEN)?.max(value - T_LOW * error);
+        let value = value.max(low);
         Some(Slope {
-            low: *slopes.get(BEYOND)?,
-            high: slopes[slopes.len() - 1 - BEYOND],
-            value: median(slopes.into_iter())?,
+            value,
+            low,
+            high: value.max(value + T_HIGH * error),
         })
     }
 }
 
-/// A series, with what may have broken it.
-#[derive(Clone, Debug, Default)]
-pub struct Course {
-    /// In order of time, and without NaN.
-    pub points: Vec<Point>,
-    /// The time up to which there should be points.
-    pub end: f64,
-    /// The positions of the points that are a new process's first. `None` if that is not known.
-    pub restarts: Option<Vec<usize>>,
+/// The slope and its standard error.
+fn least_squares(points: &[Point]) -> (f64, f64) {
+    let sum = |term: &dyn Fn(&Point) -> f64| points.iter().map(term).sum::<f64>();
+    let count = points.len() as f64;
+    // Measured from the first value, a constant series has a slope of exactly zero.
+    let first = points[0].1;
+    let mean = (sum(&|p| p.0) / count, sum(&|p| p.1 - first) / count);
+    let (x, y) = (|p: &Point| p.0 - mean.0, |p: &Point| p.1 - first - mean.1);
+    let spread = sum(&|p| x(p).powi(2));
+    let slope = sum(&|p| x(p) * y(p)) / spread;
+    let variance = sum(&|p| (y(p) - slope * x(p)).powi(2)) / (count - 2.0);
+    (slope, (variance / spread).sqrt())
 }
 
-/// Why a series can be called neither growing nor steady.
-#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
-pub enum Doubt {
-    #[error("it takes {FEWEST_POINTS} values to judge growth, and there are {0}")]
-    TooFew(usize),
-    #[error("the process restarted, which may have wiped out a leak")]
-    Restarted,
-    #[error("it grew and then fell at once, as it would if a leaking process restarted")]
-    Collapsed,
-    #[error("more than a quarter of the time passed without a value")]
-    Gap,
-    #[error("a value is infinite, such as a time that never ended")]
-    Infinite,
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-impl Course {
-    /// The slope that decides whether this grows by more than `by`. A part of the series can
-    /// prove that it does, but only all of it that it does not.
-    pub fn growth(&self, by: f64) -> Result<Slope, Doubt> {
-        let grows = |slope: &Slope| slope.low > by;
-        if let Some(restarts) = self.restarts.as_ref().filter(|at| !at.is_empty()) {
-            let edges = [&[0], &restarts[..], &[self.points.len()]].concat();
-            let lives = edges.windows(2).map(|life| &self.points[life[0]..life[1]]);
-            let longest = lives.max_by_key(|life| life.len());
-            return (longest.and_then(Slope::of).filter(grows)).ok_or(Doubt::Restarted);
-        }
-        let slope = Slope::of(&self.points).ok_or(Doubt::TooFew(self.points.len()))?;
-        let grew_and_fell = || self.before_collapse().filter(grows).is_some();
-        match () {
-            () if grows(&slope) => Ok(slope),
-            () if self.points.iter().any(|point| point.1.is_infinite()) => Err(Doubt::Infinite),
-            () if self.has_gap() => Err(Doubt::Gap),
-            () if self.restarts.is_none() && grew_and_fell() => Err(Doubt::Collapsed),
-            () => Ok(slope),
+    /// By SciPy: `theilslopes(y, x)`; and of the blocks' medians `linregress`, `t.ppf` and
+    /// `theilslopes` with `alpha=0.99`.
+    #[test]
+    fn slopes_and_intervals_are_scipys() {
+        #[rustfmt::skip]
+        let cases = [
+            (10, [-0.51828, -0.49755, -3.67953, 0.79122]),
+            (47, [0.32129, 0.44628, -0.14901, 0.63492]),
+            (200, [0.29757, 0.29278, 0.22171, 0.31922]),
+        ];
+        for (length, expected) in cases {
+            let times = (0..length).map(|n| f64::from(n) + f64::from(n * 7 % 5) / 10.0);
+            let points: Vec<_> = times.map(|x| (x, 0.3 * x + 10.0 * (x * x).sin())).collect();
+            let slope = Slope::of(&points).unwrap();
+            let ours = [trend(&points).unwrap(), slope.value, slope.low, slope.high];
+            let is_close = |(a, b): (&f64, f64)| (a - b).abs() < 1e-3;
+            assert!(ours.iter().zip(expected).all(is_close), "{ours:?}");
         }
     }
 
-    fn has_gap(&self) -> bool {
-        let times = || self.points.iter().map(|point| point.0).chain([self.end]);
-        let longest = (self.end - self.points[0].0) / 4.0;
-        times().zip(times().skip(1)).any(|(a, b)| b - a > longest)
+    #[test]
+    fn a_trend_ignores_an_outlier() {
+        let points = [(0.0, 0.0), (1.0, 2.0), (2.0, 90.0), (3.0, 6.0), (4.0, 8.0)];
+        assert_eq!(trend(&points), Some(2.0));
+        assert_eq!(trend(&points[..1]), None);
     }
-
-    /// The slope of the longest stretch between falls of half the series' range. A stretch of under
-    /// a quarter of the series has none, since the garbage collector makes many of those.
-    fn before_collapse(&self) -> Option<Slope> {
-        let values: Vec<_> = self.points.iter().map(|point| point.1).collect();
-        let range = statistic(&values, Statistic::Max)? - statistic(&values, Statistic::Min)?;
-        let stretches = self.points.chunk_by(|a, b| a.1 - b.1 <= range / 2.0);
-        let longest = stretches.max_by_key(|stretch| stretch.len())?;
-        Slope::of(longest).filter(|_| longest.len() * 4 >= self.points.len())
-    }
-}
-
-/// The positions at which `counts` differ from the one before.
-pub fn changes(counts: &[u32]) -> Vec<usize> {
-    (1..counts.len())
-        .filter(|&at| counts[at] != counts[at - 1])
-        .collect()
 }

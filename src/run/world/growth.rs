@@ -6,7 +6,7 @@ use crate::metrics::promql::Answer;
 use crate::plan::eval::{At, Outcome};
 use crate::plan::operators::{self, exact};
 use crate::plan::{Fault, Number, Op, Probe, Query, Term, Timeline, Value};
-use crate::stats::{self, Course, Statistic};
+use crate::stats::{self, Course, Growth, Slope, Statistic};
 use crate::syntax::expression::Operator;
 
 /// How the remark of a `growing` starts.
@@ -54,12 +54,40 @@ impl World {
         // The unit of a field is known only now.
         operators::apply(Operator::Greater, &series.value(0.0), &by)?;
         let by = exact(&by)?.value / series.per;
-        let slope = series.course.growth(by);
-        let slope = slope.map_err(|doubt| Fault::NoData(doubt.to_string()))?;
-        let [value, low, high] = [slope.value, slope.low, slope.high].map(|s| series.value(s));
+        let growth = series.course.growth(by);
+        let growth = growth.map_err(|doubt| Fault::NoData(doubt.to_string()))?;
+        let described = |slope: Slope| {
+            let [value, low, high] = [slope.value, slope.low, slope.high].map(|s| series.value(s));
+            let per = timeline.per();
+            format!("{SLOPE} {value} {per}, interval {low} to {high}")
+        };
+        let more = match timeline {
+            Timeline::Record(_) => "more rounds",
+            _ => "a longer run",
+        };
+        let undecided = |why: String| Err(Fault::NoData(format!("undecided: {why}")));
+        let (grows, remark) = match growth {
+            Growth::Steady(slope) => (false, described(slope)),
+            Growth::Growing(slope) => (true, described(slope)),
+            Growth::GrowingLate(slope, values) => {
+                let slope = described(slope);
+                (true, format!("{slope}, in the last {values} values"))
+            }
+            Growth::Unclear(slope) => {
+                return undecided(format!(
+                    "{}; {more} would show on which side of the limit it lies",
+                    described(slope)
+                ));
+            }
+            Growth::RoseLate(rise) => {
+                return undecided(format!(
+                    "it ends {} above its earlier peak; {more} would show whether it goes on rising",
+                    series.value(rise / series.per)
+                ));
+            }
+        };
         let mut remarks = self.remarks.borrow_mut();
-        let per = timeline.per();
-        remarks.push(format!("{SLOPE} {value} {per}, interval {low} to {high}"));
+        remarks.push(remark);
         match &series.course.restarts {
             Some(restarts) if !restarts.is_empty() => {
                 remarks.push("of the longest stretch between restarts".into());
@@ -69,7 +97,7 @@ impl World {
             }
             _ => {}
         }
-        Ok(Value::Bool(slope.low > by))
+        Ok(Value::Bool(grows))
     }
 
     pub(super) fn queried(&self, query: &Query, statistic: Statistic) -> Outcome {

@@ -19,7 +19,7 @@ fn soak(program: &Path, leak: bool) -> Outcome {
         .set("base", 1)
         .set("peak", 4)
         .set("hold", "0s")
-        .set("growth", r#"{"memory_mb": 2}"#)
+        .set("growth", r#"{"memory_mb": 3, "goroutines": 1}"#)
         .set("profiles", r#"["heap", "goroutine"]"#)
         .run()
 }
@@ -171,4 +171,58 @@ fn mistakes_show_offline() {
         outcome.exits(2).says(words);
     }
     outcome.lacks("is taken");
+}
+
+#[test]
+fn steps_late_onsets_and_noise_that_could_hide_a_leak_do_not_pass() {
+    // Flat for 50 scrapes, and then it gains with each.
+    let mut scrapes = 0_u32;
+    let url = serve(move |_| {
+        scrapes += 1;
+        let late = scrapes.saturating_sub(50);
+        ok(format!("process_start_time_seconds 1\nlate {late}\n"))
+    });
+    let scenario = r#"
+        name: Leaks
+        params: {url: ""}
+        metrics:
+          app: {url: "{{ url }}", sample: {every: 1h, series: [late]}}
+        phases:
+          - phase: sampled
+            steps:
+              - repeat: 60
+                steps: [{record: {seen: last(app.late)}}]
+              - {check: "not growing(app.late, 1)", as: sampled}
+          - phase: steps
+            steps:
+              - each: [0, 0, 1, 1, 2, 2, 3, 3, 4, 4]
+                as: value
+                steps: [{record: {objects: value, stepped: "if(value == 4, 50, 0)"}}]
+              - each: [3, -20, 15, -25, 30, -10, -30, 25, -15, 20]
+                as: value
+                steps: [{record: {noisy: value}}]
+              - {check: "not growing(objects, 0)", as: stairs}
+              - {check: "not growing(stepped, 1)", as: step}
+              - {check: "not growing(noisy, 1)", as: noisy}
+              - {check: "growing(noisy, 1)", as: noisy-grows}
+              - {check: "not growing(noisy, 5)", as: lenient}
+          - phase: late
+            steps:
+              - repeat: 1000
+                as: turn
+                steps: [{record: {memory: "100Mi + max(0, turn - 600) * 10Mi"}}]
+              - {check: "not growing(memory, 1Mi)", as: late}
+    "#;
+    let result = case(scenario).set("url", url).run().exits(1).result();
+    for (name, words) in [
+        ("sampled", "growing(app.late, 1)"),
+        ("stairs", "= true (slope 0.476"),
+        ("late", "= true (slope"),
+        ("step", "undecided: it ends 50 above its earlier peak"),
+        ("noisy", "more rounds would show on which side"),
+        ("noisy-grows", "undecided: slope"),
+    ] {
+        assert_check(&result, name, false, words);
+    }
+    assert_check(&result, "lenient", true, "a round, interval");
 }

@@ -12,7 +12,7 @@ use serde_json::Value as Json;
 use crate::support::{Case, cluster};
 
 /// Answers each request's head with a status line and headers, and a body. Gives its address.
-fn serve(mut answer: impl FnMut(&str) -> (String, String) + Send + 'static) -> String {
+pub fn serve(mut answer: impl FnMut(&str) -> (String, String) + Send + 'static) -> String {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
     std::thread::spawn(move || {
@@ -30,7 +30,7 @@ fn serve(mut answer: impl FnMut(&str) -> (String, String) + Send + 'static) -> S
     url
 }
 
-fn ok(body: impl ToString) -> (String, String) {
+pub fn ok(body: impl ToString) -> (String, String) {
     ("200 OK".into(), body.to_string())
 }
 
