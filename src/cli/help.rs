@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use clap::error::ErrorKind;
 use clap::{Arg, ArgAction, CommandFactory};
 
-use super::{Cli, list, say};
+use super::{Cli, list, note_printing, say};
 
 /// Print a script that makes a shell complete perfdsl's commands and flags
 #[derive(clap::Args)]
@@ -23,15 +23,15 @@ pub fn completions(args: &Completions) -> ExitCode {
 
 /// Prints a mistake in the arguments, or the help with the parameters of the scenario they name.
 pub fn exit(error: &clap::Error) -> ExitCode {
-    let Some(file) = (error.kind() == ErrorKind::DisplayHelp)
-        .then(named_scenario)
-        .flatten()
-    else {
+    if error.use_stderr() {
         error.exit()
-    };
-    _ = error.print();
-    say("");
-    list::describe(&file);
+    }
+    note_printing(error.print());
+    let is_help = error.kind() == ErrorKind::DisplayHelp;
+    if let Some(file) = is_help.then(named_scenario).flatten() {
+        say("");
+        list::describe(&file);
+    }
     ExitCode::SUCCESS
 }
 

@@ -17,9 +17,10 @@ mod run;
 mod sandbox;
 mod validate;
 
-use std::io::{IsTerminal, Write};
+use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use clap::{ArgAction, Parser, Subcommand};
@@ -38,6 +39,9 @@ const INCONCLUSIVE: u8 = 4;
 
 /// As the main thread has, which is what the limits on nesting are made for.
 const STACK_BYTES: usize = 8 << 20;
+
+/// The first failure to print. It is reported last, so that a run still saves and cleans up.
+static STDOUT_ERROR: OnceLock<io::Error> = OnceLock::new();
 
 #[derive(Parser)]
 #[command(version, about, arg_required_else_help = true)]
@@ -104,6 +108,19 @@ impl Kubeconfig {
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
+    let code = execute();
+    let Some(error) = STDOUT_ERROR.get() else {
+        return code;
+    };
+    let broken = fail(BROKEN, format!("cannot write to stdout: {error}"));
+    if code == ExitCode::SUCCESS {
+        broken
+    } else {
+        code
+    }
+}
+
+fn execute() -> ExitCode {
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
         Err(error) => return help::exit(&error),
@@ -152,19 +169,28 @@ fn start_logging(verbose: u8) {
     let default = || EnvFilter::new(format!("warn,kube_client=off,perfdsl={level}"));
     tracing_subscriber::fmt()
         .with_env_filter(EnvFilter::try_from_default_env().unwrap_or_else(|_| default()))
-        .with_writer(std::io::stderr)
-        .with_ansi(std::io::stderr().is_terminal())
+        .with_writer(io::stderr)
+        .with_ansi(io::stderr().is_terminal())
         .init();
 }
 
-/// Writes to stdout, which may be a pipe that has closed.
+/// Writes a line to stdout.
 fn say(text: &str) {
-    _ = writeln!(std::io::stdout(), "{}", text.trim_end());
+    note_printing(writeln!(io::stdout(), "{}", text.trim_end()));
 }
 
-/// Likewise to stderr.
+/// A closed pipe is no error: its reader, such as `head`, has all that it wants.
+fn note_printing(outcome: io::Result<()>) {
+    if let Err(error) = outcome.and_then(|()| io::stdout().flush())
+        && error.kind() != io::ErrorKind::BrokenPipe
+    {
+        _ = STDOUT_ERROR.set(error);
+    }
+}
+
+/// Writes a line to stderr, where a failure has nowhere to be reported.
 fn tell(text: &str) {
-    _ = writeln!(std::io::stderr(), "{text}");
+    _ = writeln!(io::stderr(), "{text}");
 }
 
 fn fail(code: u8, error: impl std::fmt::Display) -> ExitCode {
