@@ -1,13 +1,13 @@
 //! `perfdsl compare`
 
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use super::report::{add_to_step_summary, save_page};
 use super::{BROKEN, FAILED, INCONCLUSIVE, INVALID, fail, say};
 use crate::compare::{self, Comparison, Outcome, Rules, Side, render};
-use crate::{report, results};
+use crate::report;
 
 /// Tell whether B's stored runs are worse than A's
 #[derive(clap::Args)]
@@ -28,8 +28,14 @@ pub struct Args {
     /// Take this variant for B instead
     #[arg(long, value_name = "NAME", requires = "variant")]
     vs_variant: Option<String>,
+    /// Take only the scenario of this name
+    #[arg(long, value_name = "NAME")]
+    scenario: Option<String>,
     #[command(flatten)]
     thresholds: Thresholds,
+    /// Share --alpha among this many looks, as an A/B with --max-runs says that it did
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..))]
+    looks: u8,
     /// How to print the comparison
     #[arg(long, value_enum, default_value_t = Format::Table)]
     format: Format,
@@ -42,12 +48,23 @@ pub struct Args {
 #[derive(clap::Args)]
 pub struct Thresholds {
     /// The chance of a false alarm to allow, over all gated figures
-    #[arg(long, value_name = "P", default_value = "0.05", value_parser = chance)]
+    #[arg(long, value_name = "P", default_value_t = USUAL_RULES.alpha, value_parser = chance)]
     alpha: f64,
     /// How much a median must change to be a regression
     #[arg(long, value_name = "PERCENT", default_value = "5%", value_parser = percentage)]
     min_effect: f64,
+    /// The largest slowdown that the noise of a pass may hide
+    #[arg(long, value_name = "PERCENT", default_value = "100%", value_parser = percentage)]
+    max_hidden: f64,
 }
+
+/// The rules of a command that is given none of the [`Thresholds`].
+pub const USUAL_RULES: Rules = Rules {
+    alpha: 0.05,
+    min_effect: 0.05,
+    max_hidden: 1.0,
+    looks: 1,
+};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Format {
@@ -58,12 +75,7 @@ enum Format {
 }
 
 pub fn run(args: &Args) -> ExitCode {
-    let a = (&*args.a, args.variant.clone());
-    let b = (
-        args.b.as_deref().unwrap_or(&args.a),
-        args.vs_variant.clone().or(args.variant.clone()),
-    );
-    let comparison = match of_stored([a, b], args.thresholds.rules()) {
+    let comparison = match args.compare() {
         Ok(comparison) => comparison,
         Err(error) => return fail(INVALID, error),
     };
@@ -85,20 +97,21 @@ pub fn run(args: &Args) -> ExitCode {
     ExitCode::from(status(&comparison))
 }
 
-/// Compares the runs at two paths, each of which may be narrowed to a variant.
-pub fn of_stored(
-    sides: [(&Path, Option<String>); 2],
-    rules: Rules,
-) -> Result<Comparison, Box<dyn std::error::Error>> {
-    let [a, b] = sides.map(|(path, variant)| {
-        let label = path.display().to_string();
-        results::load(path).map(|runs| Side {
-            label,
-            runs,
-            variant,
-        })
-    });
-    Ok(compare::compare(&a?, &b?, rules)?)
+impl Args {
+    fn compare(&self) -> Result<Comparison, compare::Error> {
+        let mut a = Side::load(&self.a)?;
+        let mut b = Side::load(self.b.as_ref().unwrap_or(&self.a))?;
+        a.variant = self.variant.clone();
+        b.variant = self.vs_variant.clone().or(self.variant.clone());
+        if self.b.is_none() {
+            b.gaps.clear();
+        }
+        if let Some(scenario) = &self.scenario {
+            a.narrow(scenario)?;
+            b.narrow(scenario)?;
+        }
+        compare::compare(&a, &b, self.thresholds.rules(self.looks.into()))
+    }
 }
 
 pub fn status(comparison: &Comparison) -> u8 {
@@ -110,10 +123,12 @@ pub fn status(comparison: &Comparison) -> u8 {
 }
 
 impl Thresholds {
-    pub fn rules(&self) -> Rules {
+    pub fn rules(&self, looks: usize) -> Rules {
         Rules {
             alpha: self.alpha,
             min_effect: self.min_effect,
+            max_hidden: self.max_hidden,
+            looks,
         }
     }
 }

@@ -5,8 +5,12 @@ use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+use indexmap::IndexSet;
+
+use super::compare::USUAL_RULES;
 use super::{BROKEN, INVALID, fail, say, tell};
-use crate::report::{self, Ending, Page};
+use crate::compare::{Experiment, render};
+use crate::report::{self, Overall, Page};
 use crate::results::{self, Results};
 
 const PAGE: &str = "report.html";
@@ -28,10 +32,11 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> ExitCode {
-    let (folders, mut runs): (Vec<_>, Vec<_>) = match results::load(&args.dir) {
-        Ok(runs) => runs.into_iter().unzip(),
+    let (runs, unreadable) = match results::load_readable(&args.dir) {
+        Ok(loaded) => loaded,
         Err(error) => return fail(INVALID, error),
     };
+    let (folders, mut runs): (Vec<_>, Vec<_>) = runs.into_iter().unzip();
     let folder = if args.dir.is_dir() {
         &args.dir
     } else {
@@ -54,9 +59,42 @@ pub fn run(args: &Args) -> ExitCode {
             }
         }
     }
-    let written = write_junit(args.junit.as_deref(), &runs, Ending::Complete)
-        .and_then(|()| write_page(&page, report::html(&runs)));
-    written.map_or_else(|error| fail(BROKEN, error), |()| ExitCode::SUCCESS)
+    let mut overall = Overall::default();
+    overall
+        .gaps
+        .extend(unreadable.iter().map(ToString::to_string));
+    for experiment in experiments(&args.dir, &folders) {
+        let found = Experiment::read(experiment, USUAL_RULES).transpose();
+        match found.map(|found| found?.compare(experiment)) {
+            Some(Ok(comparison)) => {
+                let name = report::clean(&experiment.to_string_lossy());
+                say(&format!("{name}:\n{}", render::conclusion(&comparison)));
+                overall.comparisons.push(comparison);
+            }
+            Some(Err(error)) => overall.gaps.push(format!(
+                "cannot compare the sides of `{}`: {error}",
+                experiment.display()
+            )),
+            None => {}
+        }
+    }
+    let written = write_junit(args.junit.as_deref(), &runs, &overall)
+        .and_then(|()| write_page(&page, report::html(&runs, &overall)));
+    let mut code = ExitCode::SUCCESS;
+    for gap in &overall.gaps {
+        code = fail(INVALID, format!("left out of the report: {gap}"));
+    }
+    written.map_or_else(|error| fail(BROKEN, error), |()| code)
+}
+
+/// The folders in `within` that hold these runs as an A/B's does.
+fn experiments<'a>(within: &Path, runs: &'a [PathBuf]) -> IndexSet<&'a Path> {
+    let sides = runs.iter().filter_map(|run| run.parent());
+    let sides = sides.filter(|side| Experiment::SIDES.iter().any(|name| side.ends_with(name)));
+    let folders = sides.filter_map(Path::parent);
+    folders
+        .filter(|folder| folder.starts_with(within))
+        .collect()
 }
 
 fn is_foreign(page: &Path) -> bool {
@@ -83,10 +121,10 @@ pub fn after_run(folder: &Path, results: &Results) {
     warn(write_junit(
         unused("junit.xml").as_deref(),
         runs,
-        Ending::Complete,
+        &Overall::default(),
     ));
     warn(match unused(PAGE) {
-        Some(page) => write_page(&page, report::html(runs)),
+        Some(page) => write_page(&page, report::html(runs, &Overall::default())),
         None => Err(format!(
             "the scenario has written its own `{PAGE}`, which is kept"
         )),
@@ -97,14 +135,14 @@ pub fn after_run(folder: &Path, results: &Results) {
 pub fn after_runs(out: &Path, runs: &[Results]) {
     if let [first, _, ..] = runs {
         let page = out.join(format!("report-{}.html", first.run_id));
-        warn(write_page(&page, report::html(runs)));
+        warn(write_page(&page, report::html(runs, &Overall::default())));
     }
     add_to_step_summary(&report::step_summary(runs));
 }
 
 /// Does nothing without a `path`.
-pub fn write_junit(path: Option<&Path>, runs: &[Results], ending: Ending) -> Result<(), String> {
-    path.map_or(Ok(()), |path| write(path, &report::junit(runs, ending)))
+pub fn write_junit(path: Option<&Path>, runs: &[Results], overall: &Overall) -> Result<(), String> {
+    path.map_or(Ok(()), |path| write(path, &report::junit(runs, overall)))
 }
 
 /// Saves it, and prints where.
@@ -135,7 +173,7 @@ pub fn add_to_step_summary(markdown: &str) {
     warn(append().map_err(|error| unwritable(path.as_ref(), error)));
 }
 
-fn unwritable(path: &Path, error: impl std::fmt::Display) -> String {
+pub fn unwritable(path: &Path, error: impl std::fmt::Display) -> String {
     format!("cannot write `{}`: {error}", path.display())
 }
 

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use indexmap::{IndexMap, IndexSet};
 
 use super::{Figure, Sample};
-use crate::results::{Better, Gate, PHASE_TIME, Phase, Results};
+use crate::results::{Better, Gate, Latency, PHASE_TIME, POD_STATES, Phase, Results};
 use crate::stats::significance::median_interval;
 use crate::stats::{Statistic, statistic};
 
@@ -45,6 +45,24 @@ impl Reading {
         let [value, low, high] = sums.map(|sum| sum / rounds.len() as f64);
         Reading::Seen { value, low, high }
     }
+
+    fn highest(self, other: Reading) -> Reading {
+        match (self, other) {
+            (
+                Reading::Seen { value, low, high },
+                Reading::Seen {
+                    value: v,
+                    low: l,
+                    high: h,
+                },
+            ) => Reading::Seen {
+                value: value.max(v),
+                low: low.max(l),
+                high: high.max(h),
+            },
+            (Reading::Seen { .. }, unseen) | (unseen, _) => unseen,
+        }
+    }
 }
 
 /// In the order in which they are shown.
@@ -65,8 +83,8 @@ struct Cycle<'a> {
     figures: IndexMap<Key, Found<'a>>,
 }
 
-/// By the id of each run that has the figure: the rounds that do, and their readings.
-type Found<'a> = HashMap<&'a str, IndexMap<&'a str, Reading>>;
+/// By the id of each run that has the figure: the phases that do, and every reading of each.
+type Found<'a> = HashMap<&'a str, IndexMap<&'a str, Vec<Reading>>>;
 
 /// Every figure of these runs, not yet judged.
 pub fn read(sides: &[Vec<&Results>; 2]) -> Vec<Figure> {
@@ -78,7 +96,9 @@ pub fn read(sides: &[Vec<&Results>; 2]) -> Vec<Figure> {
         for ((kind, name), found) in &cycle.figures {
             let better = Better::of(&gates, first, name, *kind == Kind::Milestone);
             let duration = *kind != Kind::Record { duration: false };
-            let reading = |run: &&Results| match cycle.reading(found, run, better) {
+            let maxima = POD_STATES.map(|state| Latency::figure(state, "max"));
+            let is_maximum = *kind == Kind::Pods && maxima.contains(name);
+            let reading = |run: &&Results| match cycle.reading(found, run, is_maximum, better) {
                 // Nothing says which way such a figure is worse.
                 Reading::Never if !duration && better == Better::Neither => Reading::Missing,
                 reading => reading,
@@ -137,8 +157,7 @@ fn cycles<'a>(runs: &[&'a Results]) -> IndexMap<&'a str, Cycle<'a>> {
                     .or_default()
                     .entry(&run.run_id)
                     .or_default();
-                // As in an expression, a name that a phase saved twice means its last value.
-                rounds.insert(&phase.name, reading);
+                rounds.entry(&phase.name).or_default().push(reading);
             }
         }
     }
@@ -169,17 +188,19 @@ fn readings(run: &Results, phase: &Phase, stopped: bool) -> Vec<(Key, Reading)> 
             all.push(((Kind::Pods, name), value.map_or(Reading::Never, seen)));
         }
     }
-    for (name, value) in &phase.records {
+    for name in phase.records.keys() {
         let duration = run.series.get(name).is_some_and(|series| series.duration);
-        let seen = |value| Reading::new(value, false, phase.lower_bounds.contains(name));
-        let reading = value.as_f64().map_or(Reading::Missing, seen);
-        all.push(((Kind::Record { duration }, name.clone()), reading));
+        for (value, lower_bound) in run.rounds(phase, name) {
+            let seen = |value| Reading::new(value, false, lower_bound);
+            let reading = value.as_f64().map_or(Reading::Missing, seen);
+            all.push(((Kind::Record { duration }, name.clone()), reading));
+        }
     }
     all
 }
 
 impl Cycle<'_> {
-    fn reading(&self, found: &Found, run: &Results, better: Better) -> Reading {
+    fn reading(&self, found: &Found, run: &Results, is_maximum: bool, better: Better) -> Reading {
         let Some(rounds) = found.get(&*run.run_id) else {
             return if run.error.is_some() {
                 Reading::Never
@@ -187,7 +208,7 @@ impl Cycle<'_> {
                 Reading::Missing
             };
         };
-        let mut readings: Vec<_> = rounds.values().copied().collect();
+        let mut readings: Vec<_> = rounds.values().flatten().copied().collect();
         // A record of a time that never ended has no data, so a gate may not overlook such a round.
         if better == Better::Neither {
             readings.retain(|reading| !matches!(reading, Reading::Missing));
@@ -197,6 +218,7 @@ impl Cycle<'_> {
                 Reading::Never
             }
             _ if readings.is_empty() => Reading::Missing,
+            _ if is_maximum => readings.iter().copied().fold(readings[0], Reading::highest),
             _ => Reading::mean(&readings),
         }
     }
@@ -239,6 +261,7 @@ fn figure(
         p: None,
         p_adjusted: None,
         verdict: None,
+        hidden: None,
     }
 }
 

@@ -3,38 +3,20 @@
 //! A reading may be only a range. So a regression has to show with each range read in B's favour,
 //! and a pass has to hold with each read against B.
 
-use serde::Serialize;
-
 use super::figures::Reading;
-use super::{Figure, Pair, Verdict};
+use super::{Figure, Pair, Rules, Verdict};
 use crate::results::Better;
-use crate::stats::significance::{holm, least_p, mann_whitney};
+use crate::stats::significance::{RankTest, holm, largest_shift, mann_whitney};
 use crate::stats::{Statistic, statistic};
 
 const BEST: f64 = f64::NEG_INFINITY;
 const WORST: f64 = f64::INFINITY;
 
-#[derive(Clone, Copy, Debug, Serialize)]
-pub struct Rules {
-    /// The most that the chance of any false alarm may be.
-    pub alpha: f64,
-    /// The share of A's median that a change must exceed.
-    pub min_effect: f64,
-}
+/// One run in this many may stray into the other side without clearing B.
+const STRAYS: usize = 6;
 
-impl Rules {
-    /// The fewest runs a side in which one of so many gated figures can be significant.
-    pub fn runs_needed(self, gated: usize) -> usize {
-        let suffice = |&runs: &usize| self.can_tell([runs; 2], gated.max(1));
-        (1..)
-            .find(suffice)
-            .expect("the least p-value falls to zero")
-    }
-
-    fn can_tell(self, [a, b]: [usize; 2], gated: usize) -> bool {
-        least_p(a, b) * gated as f64 <= self.alpha
-    }
-}
+/// Each side's values, turned so that higher is worse.
+type Costs = [Vec<f64>; 2];
 
 /// Tests each figure, and gives the gated ones their verdicts. Returns how many those are.
 pub fn judge(pairs: &mut [Pair], rules: Rules) -> usize {
@@ -54,16 +36,17 @@ pub fn judge(pairs: &mut [Pair], rules: Rules) -> usize {
             .map(|figure| figure.p.unwrap_or(1.0))
             .collect::<Vec<_>>(),
     );
-    let [at_best, at_worst] = [true, false].map(|favour_b| {
-        verdicts(
-            gated.iter().map(|figure| costs(figure, favour_b)).collect(),
-            rules,
-        )
-    });
+    let [best_costs, worst_costs]: [Vec<_>; 2] =
+        [true, false].map(|favour_b| gated.iter().map(|of| costs(of, favour_b)).collect());
+    let [at_best, at_worst] = [&best_costs, &worst_costs].map(|costs| verdicts(costs, rules));
     for (index, figure) in gated.into_iter().enumerate() {
         let [a, b] = &figure.samples;
         let sizes = [a.n, b.n];
         figure.p_adjusted = figure.p.and(Some(adjusted[index]));
+        let hidden = largest_change(&worst_costs[index], rules);
+        let hidden = slowdown(hidden, figure.better);
+        figure.hidden = (!sizes.contains(&0)).then_some(hidden);
+        let tolerated = slowdown(rules.min_effect, figure.better).max(rules.max_hidden);
         figure.verdict = Some(match (at_best[index], at_worst[index]) {
             (Verdict::Regressed, _) => Verdict::Regressed,
             _ if sizes.contains(&0) => Verdict::Uncertain,
@@ -71,14 +54,15 @@ pub fn judge(pairs: &mut [Pair], rules: Rules) -> usize {
             (_, Verdict::Regressed) => Verdict::Uncertain,
             // The worst slowdown of all, however rare.
             _ if b.never + b.missing > 0 => Verdict::Uncertain,
+            (_, Verdict::LooksWorse) => Verdict::LooksWorse,
+            _ if hidden > tolerated => Verdict::TooNoisy,
             (_, verdict) => verdict,
         });
     }
     count
 }
 
-/// Each side's values, turned so that higher is worse.
-fn costs(figure: &Figure, favour_b: bool) -> [Vec<f64>; 2] {
+fn costs(figure: &Figure, favour_b: bool) -> Costs {
     let cost = |reading: &Reading, is_b: bool| {
         let (best, worst) = match *reading {
             Reading::Seen { low, high, .. } if figure.better == Better::Higher => (-high, -low),
@@ -95,19 +79,67 @@ fn costs(figure: &Figure, favour_b: bool) -> [Vec<f64>; 2] {
     })
 }
 
-fn verdicts(costs: Vec<[Vec<f64>; 2]>, rules: Rules) -> Vec<Verdict> {
+fn verdicts(costs: &[Costs], rules: Rules) -> Vec<Verdict> {
     let tests: Vec<_> = costs.iter().map(|[a, b]| mann_whitney(a, b)).collect();
     let adjusted = holm(&tests.iter().map(|test| test.p).collect::<Vec<_>>());
-    let verdict = |(index, [a, b]): (usize, &[Vec<f64>; 2])| {
+    // It takes less to withhold a pass than to raise an alarm: one side of the test, at every look.
+    let leans_worse =
+        |test: RankTest| test.second_is_higher && test.p / 2.0 * costs.len() as f64 <= rules.alpha;
+    let verdict = |(index, [a, b]): (usize, &Costs)| {
         let change = change(a, b).unwrap_or(0.0);
+        let is_significant = adjusted[index] <= rules.alpha_per_look();
+        let is_worse = change > rules.min_effect;
         match tests[index].second_is_higher {
-            _ if adjusted[index] > rules.alpha => Verdict::NotSignificant,
-            true if change > rules.min_effect => Verdict::Regressed,
-            false if change < -rules.min_effect => Verdict::Improved,
-            _ => Verdict::Small,
+            true if is_significant && is_worse => Verdict::Regressed,
+            false if is_significant && change < -rules.min_effect => Verdict::Improved,
+            _ if is_significant => Verdict::Small,
+            _ if is_worse && (leans_worse(tests[index]) || is_far_above(a, b)) => {
+                Verdict::LooksWorse
+            }
+            _ => Verdict::NotSignificant,
         }
     };
     costs.iter().enumerate().map(verdict).collect()
+}
+
+/// Whether `b` lies far above `a`, a few stray runs aside. Ranks cannot see how far apart they are.
+fn is_far_above(a: &[f64], b: &[f64]) -> bool {
+    let [mut a, mut b] = [a, b].map(<[f64]>::to_vec);
+    a.sort_by(|x, y| y.total_cmp(x));
+    b.sort_by(f64::total_cmp);
+    // Of each side, the run that is nearest to the other side, and the middle one.
+    let facing = |runs: &[f64], strays: usize| {
+        let runs = runs.get(strays..)?;
+        Some((*runs.first()?, runs[runs.len() / 2]))
+    };
+    let sides = facing(&a, a.len() / STRAYS).zip(facing(&b, (b.len() / STRAYS).max(1)));
+    let most_are = sides
+        .is_some_and(|((a, middle_a), (b, middle_b))| b - a > 2.0 * (a - middle_a + middle_b - b));
+    // Half of B is enough if no run of A comes near it.
+    let half_are = a.first().zip(a.last()).is_some_and(|(worst, best)| {
+        let far = b.iter().filter(|b| *b - worst > 4.0 * (worst - best));
+        far.count() >= b.len().div_ceil(2).max(3)
+    });
+    most_are || half_are
+}
+
+/// The worst change that the runs leave open, as a share of A's median.
+fn largest_change([a, b]: &Costs, rules: Rules) -> f64 {
+    let shift = largest_shift(a, b, rules.alpha_per_look());
+    match statistic(a, Statistic::Quantile(0.5)) {
+        _ if shift <= 0.0 => 0.0,
+        Some(median) if median.is_finite() => shift / median.abs(),
+        _ => WORST,
+    }
+}
+
+/// A change for the worse, on one scale: half the throughput is 100% slower, as twice the time is.
+fn slowdown(change: f64, better: Better) -> f64 {
+    match better {
+        Better::Higher if change >= 1.0 => WORST,
+        Better::Higher => change / (1.0 - change),
+        _ => change,
+    }
 }
 
 fn change(a: &[f64], b: &[f64]) -> Option<f64> {

@@ -1,20 +1,25 @@
 //! Whether one set of runs is worse than another. `docs/comparing.md` gives the method.
 
+mod experiment;
 mod figures;
 mod judge;
 mod model;
 mod pairing;
 mod remarks;
 pub mod render;
+mod rules;
+#[cfg(test)]
+mod simulations;
 #[cfg(test)]
 mod tests;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-pub use judge::Rules;
+pub use experiment::Experiment;
 pub use model::*;
+pub use rules::Rules;
 
-use crate::results::Results;
+use crate::results::{self, Results};
 use crate::stats::significance::MOST_PAIRS;
 
 /// The runs of A, the baseline, or of B, which is judged.
@@ -24,10 +29,37 @@ pub struct Side {
     pub runs: Vec<(PathBuf, Results)>,
     /// Takes only the variants that have this name, or this among the parts of their names.
     pub variant: Option<String>,
+    /// Why some of its runs are missing. Any of those may be the slow one.
+    pub gaps: Vec<String>,
+}
+
+impl Side {
+    pub fn load(path: &Path) -> Result<Side, Error> {
+        let (runs, unreadable) = results::load_readable(path)?;
+        Ok(Side {
+            label: path.display().to_string(),
+            runs,
+            variant: None,
+            gaps: unreadable.iter().map(ToString::to_string).collect(),
+        })
+    }
+
+    /// Keeps only the runs of this scenario.
+    pub fn narrow(&mut self, scenario: &str) -> Result<(), Error> {
+        self.runs.retain(|(_, run)| run.scenario == scenario);
+        let absent = || Error::NoScenario(self.label.clone(), scenario.into());
+        self.runs.first().map(drop).ok_or_else(absent)
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
+    #[error(transparent)]
+    Load(#[from] results::LoadError),
+    #[error("cannot read `{0}`: {1}")]
+    Experiment(PathBuf, std::io::Error),
+    #[error("`{0}` has no run of scenario `{1}`")]
+    NoScenario(String, String),
     #[error("`{label}` has no run of variant `{variant}`; it has {known}")]
     NoVariant {
         label: String,
@@ -70,9 +102,11 @@ pub fn compare(a: &Side, b: &Side, rules: Rules) -> Result<Comparison, Error> {
     }
     let gated = judge::judge(&mut pairs, rules);
     let runs_needed = rules.runs_needed(gated);
+    let gaps = a.gaps.iter().chain(&b.gaps);
+    let is_sound = doubts.iter().all(Vec::is_empty) && gaps.clone().count() + unpaired.len() == 0;
     for (pair, doubts) in pairs.iter_mut().zip(&mut doubts) {
         pair.notes.extend(remarks::noisy(&pair.figures, rules));
-        doubts.extend(remarks::undecided(pair, gated, runs_needed));
+        doubts.extend(remarks::undecided(pair, gated, rules));
         if matches.len() > 1 {
             doubts
                 .iter_mut()
@@ -80,11 +114,19 @@ pub fn compare(a: &Side, b: &Side, rules: Rules) -> Result<Comparison, Error> {
         }
     }
     let mut doubts = doubts.concat();
+    doubts.extend(gaps.cloned());
+    if !unpaired.is_empty() {
+        doubts.push(
+            "the sides did not run the same things; to compare a part, choose it with `--variant` or `--scenario`"
+                .into(),
+        );
+    }
     if gated == 0 {
         doubts.push("no figure is gated: the runs have no milestone and no `gates`".into());
     }
-    let mut figures = pairs.iter().flat_map(|pair| &pair.figures);
-    let outcome = if figures.any(|figure| figure.verdict == Some(Verdict::Regressed)) {
+    let figures = || pairs.iter().flat_map(|pair| &pair.figures);
+    let has = |verdict| figures().any(|figure| figure.verdict == Some(verdict));
+    let outcome = if has(Verdict::Regressed) {
         Outcome::Regressed
     } else if doubts.is_empty() {
         Outcome::Passed
@@ -100,6 +142,11 @@ pub fn compare(a: &Side, b: &Side, rules: Rules) -> Result<Comparison, Error> {
         rules,
         gated,
         runs_needed,
+        hidden: figures().filter_map(|of| of.hidden).reduce(f64::max),
+        needs_runs: outcome == Outcome::Inconclusive
+            && is_sound
+            && gated > 0
+            && !has(Verdict::Uncertain),
         doubts,
         unpaired,
         pairs,

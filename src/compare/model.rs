@@ -19,9 +19,14 @@ pub struct Comparison {
     pub gated: usize,
     /// The fewest runs a side in which a regression can show.
     pub runs_needed: usize,
+    /// The largest `hidden` of any gated figure.
+    pub hidden: Option<f64>,
     /// Each of these rules out a pass.
     pub doubts: Vec<String>,
-    /// What only one side has.
+    /// It is inconclusive only for want of runs.
+    #[serde(skip)]
+    pub needs_runs: bool,
+    /// What only one side has, which also rules out a pass.
     pub unpaired: Vec<String>,
     pub pairs: Vec<Pair>,
 }
@@ -71,6 +76,8 @@ pub struct Figure {
     /// After Holm's correction. Like `verdict`, only for a gated figure.
     pub p_adjusted: Option<f64>,
     pub verdict: Option<Verdict>,
+    /// The largest slowdown that these runs do not rule out, as a share of A's median.
+    pub hidden: Option<f64>,
 }
 
 /// One side's runs of one figure.
@@ -99,6 +106,10 @@ pub enum Verdict {
     /// Significant, but no larger than the minimum effect.
     Small,
     NotSignificant,
+    /// Not significant, but too far from A to pass.
+    LooksWorse,
+    /// The runs differ so much that they could hide more than the rules allow.
+    TooNoisy,
     /// No values could have been significant in so few runs.
     TooFewRuns,
     /// The values that are inexact or missing could hide a regression.

@@ -4,6 +4,7 @@ use indexmap::{IndexMap, IndexSet};
 use serde_json::Value;
 
 use super::pairing::{Match, counts};
+use super::render::percent;
 use super::{Difference, Figure, Pair, Rules, SIDES, Verdict};
 use crate::report::plural;
 use crate::results::{Better, Results, Status};
@@ -158,7 +159,7 @@ pub fn doubts(matched: &Match) -> Vec<String> {
 }
 
 /// Why some of the pair's figures have no clear verdict.
-pub fn undecided(pair: &Pair, gated: usize, runs_needed: usize) -> Vec<String> {
+pub fn undecided(pair: &Pair, gated: usize, rules: Rules) -> Vec<String> {
     let having = |verdict| {
         pair.figures
             .iter()
@@ -167,6 +168,7 @@ pub fn undecided(pair: &Pair, gated: usize, runs_needed: usize) -> Vec<String> {
     let sizes =
         having(Verdict::TooFewRuns).map(|figure| figure.samples.each_ref().map(|sample| sample.n));
     let too_few = sizes.min().map(|[a, b]| {
+        let runs_needed = rules.runs_needed(gated);
         let gated = plural(gated, "gated figure");
         format!("too few runs, {a} against {b}: with {gated}, each side needs {runs_needed}")
     });
@@ -179,5 +181,21 @@ pub fn undecided(pair: &Pair, gated: usize, runs_needed: usize) -> Vec<String> {
         };
         format!("{} {why}", named(figure))
     });
-    too_few.into_iter().chain(uncertain).collect()
+    let worse = having(Verdict::LooksWorse).map(|figure| {
+        let figure = named(figure);
+        format!("{figure} is worse in many runs of B, though not significantly: add runs")
+    });
+    let noisy = having(Verdict::TooNoisy).map(|figure| {
+        format!(
+            "{} varies enough to hide {}, and `--max-hidden` is {}: add runs",
+            named(figure),
+            match figure.hidden.filter(|hidden| hidden.is_finite()) {
+                Some(hidden) => format!("a slowdown of {}", percent(hidden)),
+                None => "any slowdown".into(),
+            },
+            percent(rules.max_hidden)
+        )
+    });
+    let all = too_few.into_iter().chain(uncertain);
+    all.chain(worse).chain(noisy).collect()
 }

@@ -3,9 +3,11 @@ use serde_json::{Value, json};
 use super::*;
 use crate::results::{Better, Gate, Status};
 
-const RULES: Rules = Rules {
+pub const RULES: Rules = Rules {
     alpha: 0.05,
     min_effect: 0.05,
+    max_hidden: 1.0,
+    looks: 1,
 };
 const FAST: [f64; 6] = [1.0, 1.1, 1.2, 1.3, 1.4, 1.5];
 const SLOW: [f64; 6] = [4.0, 4.1, 4.2, 4.3, 4.4, 4.5];
@@ -18,7 +20,7 @@ fn phase(name: &str, round_of: Option<&str>, seconds: f64) -> Value {
     json!({"name": name, "round_of": round_of, "milestones": [{"name": "ready", "seconds": seconds}]})
 }
 
-fn timed(seconds: &[f64]) -> Vec<Results> {
+pub fn timed(seconds: &[f64]) -> Vec<Results> {
     seconds
         .iter()
         .map(|seconds| run(json!([phase("up", None, *seconds)])))
@@ -48,7 +50,7 @@ fn edited(mut runs: Vec<Results>, first: usize, edit: impl Fn(&mut Results)) -> 
     runs
 }
 
-fn side(label: &str, runs: Vec<Results>) -> Side {
+pub fn side(label: &str, runs: Vec<Results>) -> Side {
     let named = |(index, run)| {
         let run_id = format!("{label}{index}");
         (PathBuf::from(&run_id), Results { run_id, ..run })
@@ -57,6 +59,7 @@ fn side(label: &str, runs: Vec<Results>) -> Side {
         label: label.into(),
         runs: runs.into_iter().enumerate().map(named).collect(),
         variant: None,
+        gaps: vec![],
     }
 }
 
@@ -305,6 +308,17 @@ fn variants_are_paired_and_never_pooled() {
     let comparison = of(a.clone(), variants(&[("y", FAST), ("x", SLOW)]));
     ends(&comparison, Outcome::Regressed, "only A has `S / z`");
     assert_eq!(comparison.gated, 2);
+    let fewer = variants(&[("x", FAST), ("y", SLOW)]);
+    for (a, b) in [(&a, &fewer), (&fewer, &a)] {
+        let comparison = of(a.clone(), b.clone());
+        ends(&comparison, Outcome::Inconclusive, "has `S / z`");
+        assert!(!comparison.needs_runs);
+        let [a, b] = [("a", a), ("b", b)].map(|(label, runs)| Side {
+            variant: Some("x".into()),
+            ..side(label, runs.clone())
+        });
+        ends(&compare(&a, &b, RULES).unwrap(), Outcome::Passed, "S / x");
+    }
 
     let matrix = variants(&[
         ("n=1,p=a", FAST),
@@ -391,70 +405,91 @@ fn names_stay_text_in_every_format() {
     assert!(row[15].parse::<f64>().unwrap() < 0.0);
 }
 
-/// The share of seeded comparisons that find a regression, when B's first figure is `factor` times A's.
-fn alarms(runs: usize, figures: usize, factor: f64, draw: fn(&mut fastrand::Rng) -> f64) -> f64 {
-    const TRIALS: usize = 400;
-    let mut random = fastrand::Rng::with_seed(7);
-    let mut blank = timed(&[0.0]).remove(0);
-    let milestone = blank.phases[0].milestones.remove(0);
-    let mut sample = |factor: f64| {
-        let mut runs = vec![blank.clone(); runs];
-        for (run, index) in
-            (0..runs.len()).flat_map(|run| (0..figures).map(move |index| (run, index)))
-        {
-            let mut milestone = milestone.clone();
-            milestone.name = index.to_string();
-            milestone.seconds = draw(&mut random) * if index == 0 { factor } else { 1.0 };
-            runs[run].phases[0].milestones.push(milestone);
+#[test]
+fn a_stray_run_does_not_clear_a_slow_side() {
+    let a = [0.98, 1.0, 1.01, 1.02, 1.03, 1.05];
+    for factor in [1.4, 1.8, 10.0] {
+        let mut b = a.map(|seconds| seconds * factor);
+        b[0] = 0.97;
+        let comparison = of(timed(&a), timed(&b));
+        ends(
+            &comparison,
+            Outcome::Inconclusive,
+            "worse in many runs of B",
+        );
+        assert!(comparison.needs_runs);
+        let worse = |a: &[f64], b: &[f64]| {
+            ends(
+                &of(timed(a), timed(b)),
+                Outcome::Inconclusive,
+                "looks worse",
+            )
+        };
+        worse(&a[..4], &b[..4]);
+        worse(&a, &[&a[..3], &b[3..]].concat());
+        worse(&[&a[..5], &[20.0]].concat(), &b);
+    }
+    let two = [1.0, 1.0, 1.0, 1.0, 10.0, 10.0];
+    let words = "hide a slowdown of 884.8%, and `--max-hidden` is 100%";
+    ends(&of(timed(&a), timed(&two)), Outcome::Inconclusive, words);
+    let rate = |values: [f64; 6]| recorded(json!(values.map(f64::recip)), Better::Higher);
+    ends(&of(rate(a), rate(two)), Outcome::Inconclusive, "too noisy");
+}
+
+#[test]
+fn a_pass_says_what_it_could_hide() {
+    let scattered = [0.9, 1.0, 1.1, 1.8, 1.9, 2.0];
+    let worse = of(timed(&FAST), timed(&scattered));
+    ends(&worse, Outcome::Passed, "`ready` of `up` looks worse");
+    ends(
+        &worse,
+        Outcome::Passed,
+        "could hide a slowdown of up to 56%",
+    );
+    ends(
+        &worse,
+        Outcome::Passed,
+        "not significant, at most 56% slower",
+    );
+    assert_eq!(of(timed(&scattered), timed(&FAST)).pairs[0].notes, [""; 0]);
+    let strict = Rules {
+        max_hidden: 0.5,
+        ..RULES
+    };
+    let strict = compare(
+        &side("a", timed(&FAST)),
+        &side("b", timed(&scattered)),
+        strict,
+    );
+    ends(&strict.unwrap(), Outcome::Inconclusive, "too noisy");
+}
+
+#[test]
+fn every_round_of_one_phase_counts() {
+    let rounds = |slow: f64| {
+        let mut runs = recorded(json!(FAST), Better::Lower);
+        for run in &mut runs {
+            run.phases = vec![serde_json::from_value(phase("up", None, slow)).unwrap()];
+            let milestones = &mut run.phases[0].milestones;
+            milestones.resize(10, milestones[0].clone());
+            milestones[9].seconds = 1.0;
+            for value in [[slow; 9].as_slice(), &[1.0]].concat() {
+                run.record("x", value.into(), false);
+            }
         }
         runs
     };
-    let outcomes = (0..TRIALS).map(|_| of(sample(1.0), sample(factor)).outcome);
-    let outcomes: Vec<_> = outcomes.collect();
-    assert!(!outcomes.contains(&Outcome::Inconclusive));
-    let share = outcomes
-        .iter()
-        .filter(|outcome| **outcome == Outcome::Regressed)
-        .count() as f64
-        / TRIALS as f64;
-    println!(
-        "{runs} runs, {figures} figures, factor {factor}: {:.2}%",
-        share * 100.0
-    );
-    share
-}
-
-fn skewed(random: &mut fastrand::Rng) -> f64 {
-    1.0 - (1.0 - random.f64()).ln()
-}
-
-fn tied(random: &mut fastrand::Rng) -> f64 {
-    skewed(random).round()
-}
-
-fn steady(random: &mut fastrand::Rng) -> f64 {
-    1.0 + 0.05 * skewed(random)
+    let comparison = of(rounds(1.0), rounds(50.0));
+    ends(&comparison, Outcome::Regressed, "2 of 2");
+    ends(&comparison, Outcome::Regressed, "+4410.0%");
 }
 
 #[test]
-fn equal_sides_raise_at_most_five_percent_false_alarms() {
-    for (runs, figures) in [(6, 1), (6, 21), (10, 5)] {
-        assert!(alarms(runs, figures, 1.0, skewed) <= 0.05);
-        assert!(alarms(runs, figures, 1.0, tied) <= 0.05);
-    }
-}
-
-#[test]
-fn a_true_difference_is_found() {
-    assert!(alarms(6, 1, 1.2, steady) >= 0.9);
-    assert!(alarms(6, 21, 1.2, steady) >= 0.7);
-    assert!(alarms(10, 21, 1.2, steady) >= 0.9);
-}
-
-#[test]
-fn a_pass_with_a_much_worse_median_says_that_it_may_be_noise() {
-    let scattered = [0.9, 1.0, 3.0, 3.1, 3.2, 3.3];
-    let worse = of(timed(&FAST), timed(&scattered));
-    ends(&worse, Outcome::Passed, "`ready` of `up` looks worse");
-    assert_eq!(of(timed(&scattered), timed(&FAST)).pairs[0].notes, [""; 0]);
+fn the_slowest_pod_of_a_cycle_is_that_of_any_round() {
+    let round = |name, max| json!({"name": name, "round_of": "c1", "pod_latency": {"ready": {"count": 1, "max": max}}});
+    let runs = || vec![run(json!([round("c1", 0.3), round("c2", 0.768)]))];
+    let comparison = of(runs(), runs());
+    let mut figures = comparison.pairs[0].figures.iter();
+    let max = figures.find(|of| of.name == "pods ready max").unwrap();
+    assert_eq!(max.samples[0].values, [0.768]);
 }

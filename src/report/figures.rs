@@ -3,8 +3,9 @@
 use indexmap::IndexMap;
 use serde_json::Value;
 
+use super::pods::pods;
 use super::text::{clean, number, seconds};
-use crate::results::{Check, Latency, Phase, Results, Status};
+use crate::results::{Check, Phase, Results, Status};
 use crate::stats::{Statistic, statistic};
 
 /// Past this many phases, those that differ only in their numbers are shown as one.
@@ -13,6 +14,16 @@ const MOST_UNFOLDED: usize = 16;
 /// Whether a run has too many phases to show each.
 pub fn is_long(results: &Results) -> bool {
     results.phases.len() > MOST_UNFOLDED
+}
+
+pub const ROUNDS_NOTE: &str =
+    "A figure of several rounds is their median, and their pods are pooled.";
+
+/// Whether some phase has a milestone or a record more than once.
+pub fn has_repeats(results: &Results) -> bool {
+    results.phases.iter().any(|phase| {
+        !phase.repeated.is_empty() || milestones(&[phase]).len() < phase.milestones.len()
+    })
 }
 
 /// Phases by title, in order. With `fold`, each number in a title becomes `*`.
@@ -39,6 +50,8 @@ pub struct Figure {
     pub duration: bool,
     /// Some value is only a lower bound.
     pub above: bool,
+    /// The value is only an upper bound.
+    pub below: bool,
     pub approximate: bool,
 }
 
@@ -77,6 +90,19 @@ impl Figure {
         self.describe(true)
     }
 
+    /// As `spread`, and how many values it covers if that is not one for each of so many phases.
+    pub fn spread_over(&self, phases: usize) -> String {
+        match &self.values[..] {
+            [_, .., last] if self.values.len() != phases => {
+                let last = last
+                    .as_f64()
+                    .map_or_else(|| brief(last), |last| self.quantity(last));
+                format!("{}  n={}, last {last}", self.spread(), self.values.len())
+            }
+            _ => self.spread(),
+        }
+    }
+
     fn describe(&self, with_range: bool) -> String {
         let numbers = self.numbers();
         let of = |which| statistic(&numbers, which).map(|value| self.quantity(value));
@@ -84,7 +110,8 @@ impl Figure {
         if let Some(median) = of(Statistic::Quantile(0.5)) {
             let above = if self.above { "above " } else { "" };
             let about = if self.approximate { "about " } else { "" };
-            let mut text = format!("{above}{about}{median}");
+            let below = if self.below { "at most " } else { "" };
+            let mut text = format!("{above}{below}{about}{median}");
             if let (Some(min), Some(max)) = (of(Statistic::Min), of(Statistic::Max))
                 && with_range
                 && min != max
@@ -95,8 +122,7 @@ impl Figure {
         }
         let mut others = IndexMap::<String, usize>::new();
         for value in self.values.iter().filter(|value| !value.is_number()) {
-            let text = console::truncate_str(&plain(value, "no data"), 80, "…").into();
-            *others.entry(text).or_default() += 1;
+            *others.entry(brief(value)).or_default() += 1;
         }
         let alone = parts.is_empty() && others.len() == 1;
         parts.extend(others.iter().take(3).map(|(text, times)| match alone {
@@ -116,6 +142,10 @@ impl Figure {
             number(value)
         }
     }
+}
+
+fn brief(value: &Value) -> String {
+    console::truncate_str(&plain(value, "no data"), 80, "…").into()
 }
 
 /// Text without its quotes, and anything else as JSON.
@@ -139,58 +169,23 @@ pub fn milestones(phases: &[&Phase]) -> IndexMap<String, Figure> {
     figures
 }
 
-/// Each record of these phases, by name.
+/// Every value of each record of these phases, by name.
 pub fn records(results: &Results, phases: &[&Phase]) -> IndexMap<String, Figure> {
     let mut figures = IndexMap::<String, Figure>::new();
     for phase in phases {
-        for (name, value) in &phase.records {
+        for name in phase.records.keys() {
             let figure = figures.entry(clean(name)).or_default();
             figure.duration = results
                 .series
                 .get(name)
                 .is_some_and(|series| series.duration);
-            figure.above |= phase.lower_bounds.contains(name);
-            figure.values.push(value.clone());
+            for (value, is_lower_bound) in results.rounds(phase, name) {
+                figure.above |= is_lower_bound;
+                figure.values.push(value.clone());
+            }
         }
     }
     figures
-}
-
-/// Pod latencies of one state, over the phases in which pods appeared.
-pub struct Pods {
-    pub count: u64,
-    pub unfinished: u64,
-    pub percentiles: [(&'static str, Figure); 4],
-}
-
-/// Pod latencies in these phases, by state.
-pub fn pods(phases: &[&Phase]) -> IndexMap<String, Pods> {
-    let mut by_state = IndexMap::<String, Vec<_>>::new();
-    for (state, latency) in phases.iter().flat_map(|phase| &phase.pod_latency) {
-        if latency.count + latency.unfinished > 0 {
-            by_state.entry(clean(state)).or_default().push(latency);
-        }
-    }
-    let summarize = |all: Vec<&Latency>| {
-        let figure = |pick: fn(&Latency) -> Option<f64>| Figure {
-            approximate: all.iter().any(|latency| latency.approximate > 0),
-            ..Figure::durations(all.iter().map(|latency| pick(latency)))
-        };
-        Pods {
-            count: all.iter().map(|latency| latency.count).sum(),
-            unfinished: all.iter().map(|latency| latency.unfinished).sum(),
-            percentiles: [
-                ("p50", figure(|latency| latency.p50)),
-                ("p90", figure(|latency| latency.p90)),
-                ("p99", figure(|latency| latency.p99)),
-                ("max", figure(|latency| latency.max)),
-            ],
-        }
-    };
-    by_state
-        .into_iter()
-        .map(|(state, all)| (state, summarize(all)))
-        .collect()
 }
 
 /// The figures by which runs or rounds are put side by side.

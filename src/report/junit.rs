@@ -1,9 +1,11 @@
 //! JUnit XML: a suite for each run, with a case for its verdict, each milestone and each check.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
+use super::Overall;
 use super::figures::{plain, why};
 use super::side_by_side::labels;
 use super::summary::blind_interval;
@@ -11,16 +13,7 @@ use super::text::{clean, status_word};
 use crate::compare::{Comparison, Outcome, render};
 use crate::results::{Check, Milestone, Phase, Results, Status};
 
-/// What there is to say of all the runs together.
-#[derive(Clone, Copy)]
-pub enum Ending<'a> {
-    Complete,
-    /// More was meant to follow, which is an error of its own.
-    Incomplete,
-    Compared(&'a Comparison),
-}
-
-pub fn junit(runs: &[Results], ending: Ending) -> String {
+pub fn junit(runs: &[Results], overall: &Overall) -> String {
     let mut report = Report::new("perfdsl");
     for (results, label) in runs.iter().zip(labels(runs)) {
         report.add_test_suite(match results.variant {
@@ -28,22 +21,31 @@ pub fn junit(runs: &[Results], ending: Ending) -> String {
             None => suite(results, &label),
         });
     }
-    let overall = match ending {
-        Ending::Complete => None,
-        Ending::Incomplete => {
-            let mut status = TestCaseStatus::non_success(NonSuccessKind::Error);
-            status.set_message("perfdsl has not finished");
-            Some(TestCase::new("all runs", status))
-        }
-        Ending::Compared(comparison) => Some(compared(comparison)),
-    };
-    if let Some(mut case) = overall {
-        case.set_classname("perfdsl");
-        let mut suite = TestSuite::new("perfdsl");
-        suite.add_test_case(case);
-        report.add_test_suite(suite);
+    let mut cases: Vec<_> = overall.comparisons.iter().map(compared).collect();
+    if !overall.gaps.is_empty() {
+        let mut status = TestCaseStatus::non_success(NonSuccessKind::Error);
+        status.set_message(clean(&overall.gaps.join("; ")));
+        cases.push(TestCase::new("all runs", status));
+    }
+    if !cases.is_empty() {
+        report.add_test_suite(suite_of("perfdsl", cases));
     }
     report.to_string().expect("writing to memory succeeds")
+}
+
+/// Cases of one name are numbered, since a reader that keeps only the last would lose a failure.
+fn suite_of(name: &str, cases: Vec<TestCase>) -> TestSuite {
+    let (mut suite, mut seen) = (TestSuite::new(name), HashMap::<String, usize>::new());
+    for mut case in cases {
+        let times = seen.entry(case.name.to_string()).or_default();
+        *times += 1;
+        if *times > 1 {
+            case.name = format!("{} #{times}", case.name.as_str()).into();
+        }
+        case.set_classname(name);
+        suite.add_test_case(case);
+    }
+    suite
 }
 
 fn compared(comparison: &Comparison) -> TestCase {
@@ -61,22 +63,18 @@ fn compared(comparison: &Comparison) -> TestCase {
 }
 
 fn suite(results: &Results, name: &str) -> TestSuite {
-    let mut suite = TestSuite::new(name);
+    let mut cases = vec![verdict(results)];
+    for phase in &results.phases {
+        cases.extend(phase.milestones.iter().map(|one| milestone(phase, one)));
+        cases.extend(phase.checks.iter().map(|one| check(phase, one)));
+    }
+    let mut suite = suite_of(name, cases);
     suite.time = time(results.seconds);
     suite.timestamp = results.started.0.to_string().parse().ok();
     suite.add_property(("run_id", clean(&results.run_id).as_str()));
     for (name, value) in &results.params {
         let name = format!("params.{}", clean(name));
         suite.add_property((name.as_str(), plain(value, "null").as_str()));
-    }
-    let mut cases = vec![verdict(results)];
-    for phase in &results.phases {
-        cases.extend(phase.milestones.iter().map(|one| milestone(phase, one)));
-        cases.extend(phase.checks.iter().map(|one| check(phase, one)));
-    }
-    for mut case in cases {
-        case.set_classname(name);
-        suite.add_test_case(case);
     }
     let blind = results.blind_intervals.iter().map(blind_interval);
     let caveats: Vec<_> = results.warnings.iter().cloned().chain(blind).collect();

@@ -3,6 +3,8 @@
 mod figures;
 mod html;
 mod junit;
+mod overall;
+mod pods;
 mod progress;
 mod side_by_side;
 mod step_summary;
@@ -12,9 +14,10 @@ mod tests;
 mod text;
 
 pub use html::{Page, SIGNATURE, comparison_html, html};
-pub use junit::{Ending, junit};
+pub use junit::junit;
+pub use overall::Overall;
 pub use progress::Progress;
 pub use side_by_side::{qualify, side_by_side};
 pub use step_summary::{fitted, step_summary};
 pub use summary::summary;
-pub use text::{clean, markdown, number, plural, seconds, table};
+pub use text::{clean, markdown, number, plural, seconds, spreadsheet_text, table};

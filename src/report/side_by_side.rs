@@ -40,8 +40,8 @@ pub fn side_by_side(runs: &[Results]) -> String {
         ..=MOST_COLUMNS => runs_as_columns(&labels, sections),
         _ => runs_as_rows(&labels, sections),
     };
-    if fold {
-        lines.push("\nA phase with * shows the median of its rounds.".into());
+    if fold || runs.iter().any(figures::has_repeats) {
+        lines.push(format!("\n{}", figures::ROUNDS_NOTE));
     }
     lines.join("\n") + "\n"
 }

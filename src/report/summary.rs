@@ -4,6 +4,7 @@ use console::{Style, style};
 use indexmap::IndexMap;
 
 use super::figures::{self, Figure};
+use super::pods::pods;
 use super::text::{
     MOST_LINES, capped, check_lines, clean, indented, number, seconds, table, verdict,
 };
@@ -34,10 +35,6 @@ pub fn summary(results: &Results) -> String {
     }
     let blind = results.blind_intervals.iter().map(blind_interval);
     sections.extend([
-        titled(
-            "series",
-            capped(table(&repeated_records(results), 2), MOST_FIGURES, 2),
-        ),
         titled("warnings", list(&results.warnings)),
         titled("blind intervals", list(&blind.collect::<Vec<_>>())),
         titled("left behind", list(&results.leftovers)),
@@ -79,9 +76,12 @@ fn group(results: &Results, title: &str, phases: &[&Phase]) -> Vec<String> {
     }];
     let mut rows = Vec::new();
     for (name, figure) in figures::milestones(phases) {
-        rows.push(vec![name, format!("at {}", figure.spread())]);
+        rows.push(vec![
+            name,
+            format!("at {}", figure.spread_over(phases.len())),
+        ]);
     }
-    for (state, pods) in figures::pods(phases) {
+    for (state, pods) in pods(phases) {
         let percentiles = pods
             .percentiles
             .map(|(name, figure)| format!("{name} {}", figure.typical()));
@@ -89,10 +89,13 @@ fn group(results: &Results, title: &str, phases: &[&Phase]) -> Vec<String> {
         if pods.unfinished > 0 {
             text += &format!(", {} unfinished", pods.unfinished);
         }
+        if phases.len() > 1 {
+            text += ", pooled";
+        }
         rows.push(vec![format!("pods {state}"), text]);
     }
     for (name, figure) in figures::records(results, phases) {
-        rows.push(vec![name, figure.spread()]);
+        rows.push(vec![name, figure.spread_over(phases.len())]);
     }
     lines.extend(capped(table(&rows, 2), MOST_FIGURES, 2));
     lines.extend(loads(phases));
@@ -100,38 +103,40 @@ fn group(results: &Results, title: &str, phases: &[&Phase]) -> Vec<String> {
     lines
 }
 
-/// One line a step. Of a step that ran many times, the time when it was latest.
+/// One line a step and rate, with the sums of all the times that it ran.
 pub fn loads(phases: &[&Phase]) -> Vec<String> {
-    let mut by_step = IndexMap::<&str, Vec<&Load>>::new();
+    let mut by_step = IndexMap::<_, Vec<&Load>>::new();
     for load in phases.iter().flat_map(|phase| &phase.loads) {
-        by_step.entry(&load.step).or_default().push(load);
+        let key = (&load.step, load.rate_asked.map(number));
+        by_step.entry(key).or_default().push(load);
     }
-    let line = |all: &Vec<&Load>| {
-        let load = all
-            .iter()
-            .max_by(|a, b| a.max_lateness.total_cmp(&b.max_lateness))?;
-        let mut line = format!(
-            "  {}: {} requests in {}",
-            clean(&load.step),
-            load.requests,
-            seconds(load.seconds)
-        );
-        if let Some(reached) = load.rate_reached {
-            line += &format!(", {}/s", number(reached));
+    let line = |((step, asked), all): ((&String, Option<String>), Vec<&Load>)| {
+        let sum = |of: fn(&Load) -> f64| all.iter().map(|load| of(load)).sum::<f64>();
+        let requests = sum(|load| load.requests as f64);
+        let took = seconds(sum(|load| load.seconds));
+        let mut line = format!("  {}: {requests} requests in {took}", clean(step));
+        let rated = || {
+            all.iter()
+                .filter_map(|load| Some((load.requests as f64, load.rate_reached?)))
+        };
+        let slowest = rated().map(|(_, rate)| rate).reduce(f64::min);
+        if slowest.is_some() {
+            let sent: f64 = rated().map(|(requests, _)| requests).sum();
+            let time: f64 = rated().map(|(requests, rate)| requests / rate).sum();
+            line += &format!(", {}/s", number(sent / time));
         }
-        if let Some(asked) = load.rate_asked {
-            let (mean, max) = (seconds(load.mean_lateness), seconds(load.max_lateness));
-            line += &format!(
-                " (asked {}/s), late by {mean} on average and {max} at most",
-                number(asked)
-            );
+        if let Some(asked) = asked {
+            let mean = seconds(sum(|load| load.mean_lateness * load.requests as f64) / requests);
+            let max = seconds(all.iter().map(|load| load.max_lateness).fold(0.0, f64::max));
+            line += &format!(" (asked {asked}/s), late by {mean} on average and {max} at most");
         }
         if all.len() > 1 {
-            line += &format!(" (worst of {})", all.len());
+            let slowest = slowest.map(|rate| format!(", the slowest at {}/s", number(rate)));
+            line += &format!(" ({} rounds{})", all.len(), slowest.unwrap_or_default());
         }
-        Some(line)
+        line
     };
-    capped(by_step.values().filter_map(line).collect(), MOST_LINES, 2)
+    capped(by_step.into_iter().map(line).collect(), MOST_LINES, 2)
 }
 
 /// One line a rule that always passed, and the first failures of each other rule.
@@ -165,32 +170,6 @@ fn checks(phases: &[&Phase]) -> Vec<String> {
         lines.push(format!("  … {hidden} more passed"));
     }
     lines
-}
-
-/// Records taken several times in one phase, of which the phase shows only the last.
-pub fn repeated_records(results: &Results) -> Vec<Vec<String>> {
-    let mut rows = Vec::new();
-    for (name, series) in &results.series {
-        let phases = results.phases.iter();
-        if series.values.len()
-            > phases
-                .clone()
-                .filter(|p| p.records.contains_key(name))
-                .count()
-        {
-            let figure = Figure {
-                values: series.values.clone(),
-                duration: series.duration,
-                above: phases
-                    .clone()
-                    .any(|phase| phase.lower_bounds.contains(name)),
-                approximate: false,
-            };
-            let remark = format!("median and range of {}", series.values.len());
-            rows.push(vec![clean(name), figure.spread(), remark]);
-        }
-    }
-    rows
 }
 
 pub fn blind_interval(blind: &BlindInterval) -> String {

@@ -3,6 +3,7 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::results::Results;
+use crate::stats::{Durations, Statistic};
 
 fn phase(name: &str, passed: bool) -> Value {
     json!({
@@ -79,6 +80,81 @@ fn a_soak_folds_its_rounds_and_keeps_the_failure() {
         text.contains("up-c*") && text.contains("in up-c217; 1 of 300 failed"),
         "{text}"
     );
+}
+
+/// Twenty rounds of five pods. Those of round 7 are slow, as is its load.
+fn soak(with_distribution: bool) -> (Results, Durations) {
+    let mut all = Durations::default();
+    let round = |round: u32| {
+        let mut own = Durations::default();
+        for pod in 1..=5 {
+            let seconds = if round == 7 { 0.718 } else { 0.1 } + f64::from(pod) / 100.0;
+            own.add(seconds);
+            all.add(seconds);
+        }
+        let of = |q| own.statistic(Statistic::Quantile(q), 0);
+        let bins = if with_distribution {
+            own.distribution()
+        } else {
+            vec![]
+        };
+        let (took, late) = if round == 7 { (21.0, 2.0) } else { (1.0, 0.0) };
+        json!({
+            "name": format!("up-c{round}"),
+            "pod_latency": {"ready": {"count": 5, "p50": of(0.5), "p90": of(0.9), "p99": of(0.99), "max": of(1.0), "distribution": bins}},
+            "loads": [{"step": "apply", "requests": 10, "seconds": took, "rate_asked": 10, "rate_reached": 10.0 / took, "mean_lateness": late / 2.0, "max_lateness": late}],
+        })
+    };
+    (run("a", (1..=20).map(round).collect()), all)
+}
+
+#[test]
+fn folded_phases_pool_their_pods_and_loads() {
+    let (results, all) = soak(true);
+    let pooled = &pods::pods(&Vec::from_iter(&results.phases))["ready"];
+    for ((_, figure), q) in pooled.percentiles.iter().zip([0.5, 0.9, 0.99, 1.0]) {
+        let exact = all.statistic(Statistic::Quantile(q), 0).unwrap();
+        assert!((figure.median().unwrap() / exact - 1.0).abs() < 0.06, "{q}");
+    }
+    let runs = [results];
+    let page = html(&runs, &Overall::default()).unwrap();
+    assert!(page.contains("<td>768ms</td>"));
+    for text in [summary(&runs[0]), step_summary(&runs)] {
+        assert!(text.contains("max 768ms  n=100, pooled"), "{text}");
+        let load = "200 requests in 40s, 5/s (asked 10/s), late by 50ms on average and 2s at most (20 rounds, the slowest at 0.4762/s)";
+        assert!(text.contains(load), "{text}");
+    }
+    let old = summary(&soak(false).0);
+    assert!(
+        old.contains("p50 at most 748ms") && old.contains("max 768ms"),
+        "{old}"
+    );
+}
+
+#[test]
+fn one_pod_that_never_got_there_is_the_maximum_of_all_rounds() {
+    let (mut results, _) = soak(true);
+    let latency = &mut results.phases[3].pod_latency["ready"];
+    (latency.count, latency.unfinished, latency.max) = (6, 1, None);
+    let text = summary(&results);
+    assert!(
+        text.contains("max unfinished  n=101, 1 unfinished"),
+        "{text}"
+    );
+}
+
+#[test]
+fn every_round_of_a_record_or_a_check_shows() {
+    let mut results = run("a", vec![phase("up", false)]);
+    for value in [900, 5, 1] {
+        results.record("depth", value.into(), false);
+    }
+    let checks = &mut results.phases[0].checks;
+    checks.push(checks[0].clone());
+    let text = summary(&results);
+    assert!(text.contains("5 (1 to 900)  n=3, last 1"), "{text}");
+    let xml = junit(&[results], &Overall::default());
+    assert!(xml.contains(r#"name="up: check a &lt; 2 #2""#), "{xml}");
 }
 
 #[test]

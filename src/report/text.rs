@@ -81,6 +81,16 @@ pub fn markdown(text: &str) -> String {
     escaped
 }
 
+/// `text` behind an apostrophe, if a spreadsheet would run it as a formula. A number stays one.
+pub fn spreadsheet_text(text: &str) -> String {
+    let is_formula =
+        text.starts_with(['\t', '\r']) || text.trim_start().starts_with(['=', '+', '-', '@']);
+    match is_formula && !text.parse().is_ok_and(f64::is_finite) {
+        true => format!("'{text}"),
+        false => text.to_owned(),
+    }
+}
+
 /// Each line of `text`, cleaned and indented.
 pub fn indented(text: &str, by: usize) -> impl Iterator<Item = String> {
     text.lines()

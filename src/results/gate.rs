@@ -54,6 +54,10 @@ impl Latency {
             ("p99", self.p99),
             ("max", self.max),
         ]
-        .map(|(name, value)| (format!("pods {state} {name}"), value))
+        .map(|(name, value)| (Latency::figure(state, name), value))
+    }
+
+    pub fn figure(state: &str, statistic: &str) -> String {
+        format!("pods {state} {statistic}")
     }
 }

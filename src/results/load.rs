@@ -26,20 +26,29 @@ pub enum Error {
     NoRuns(PathBuf),
 }
 
-/// The runs at `path`, each with its folder, in the order in which they started.
-///
-/// `path` is a `results.json`, a run's folder, or a folder with runs at any depth. Copies of one
-/// run count once.
-pub fn load(path: &Path) -> Result<Vec<(PathBuf, Results)>, Error> {
-    let mut files = Vec::new();
+/// Runs, each with its folder, in the order in which they started.
+type Runs = Vec<(PathBuf, Results)>;
+
+/// The runs at `path`, which is a `results.json`, a run's folder, or a folder with runs at any
+/// depth. Copies of one run count once.
+pub fn load(path: &Path) -> Result<Runs, Error> {
+    let (runs, unreadable) = load_readable(path)?;
+    unreadable.into_iter().next().map_or(Ok(runs), Err)
+}
+
+/// As [`load`], but if some run can be read, what cannot be is returned beside it.
+pub fn load_readable(path: &Path) -> Result<(Runs, Vec<Error>), Error> {
+    let (mut files, mut unreadable) = (Vec::new(), Vec::new());
     if path.is_dir() {
-        find(path, &mut HashSet::new(), &mut files)?;
+        find(path, &mut HashSet::new(), &mut files, &mut unreadable)?;
     } else {
         files.push(path.to_owned());
     }
     let mut runs = IndexMap::<String, (PathBuf, Results)>::new();
     for file in files {
-        let results = read(&file)?;
+        let Ok(results) = read(&file).map_err(|error| unreadable.push(error)) else {
+            continue;
+        };
         // A copy may have been taken while the run went on.
         let extent = |run: &Results| (run.status != Status::Running, run.phases.len());
         let known = runs.get(&results.run_id);
@@ -50,15 +59,21 @@ pub fn load(path: &Path) -> Result<Vec<(PathBuf, Results)>, Error> {
         }
     }
     if runs.is_empty() {
-        return Err(Error::NoRuns(path.to_owned()));
+        let first = unreadable.into_iter().next();
+        return Err(first.unwrap_or(Error::NoRuns(path.to_owned())));
     }
     let mut runs: Vec<_> = runs.into_values().collect();
     runs.sort_by_key(|(_, results)| results.started.0);
-    Ok(runs)
+    Ok((runs, unreadable))
 }
 
 /// `seen` keeps a link to a parent from leading in circles.
-fn find(folder: &Path, seen: &mut HashSet<PathBuf>, files: &mut Vec<PathBuf>) -> Result<(), Error> {
+fn find(
+    folder: &Path,
+    seen: &mut HashSet<PathBuf>,
+    files: &mut Vec<PathBuf>,
+    errors: &mut Vec<Error>,
+) -> Result<(), Error> {
     let unreadable = |error| Error::Unreadable(folder.to_owned(), error);
     if !seen.insert(folder.canonicalize().map_err(unreadable)?) {
         return Ok(());
@@ -75,8 +90,11 @@ fn find(folder: &Path, seen: &mut HashSet<PathBuf>, files: &mut Vec<PathBuf>) ->
         .map(fs::DirEntry::path)
         .collect();
     paths.sort();
-    let mut folders = paths.iter().filter(|path| path.is_dir());
-    folders.try_for_each(|folder| find(folder, seen, files))
+    for folder in paths.iter().filter(|path| path.is_dir()) {
+        let found = find(folder, seen, files, errors);
+        errors.extend(found.err());
+    }
+    Ok(())
 }
 
 fn read(path: &Path) -> Result<Results, Error> {
@@ -100,7 +118,9 @@ fn read(path: &Path) -> Result<Results, Error> {
     if head.format > FORMAT.into() {
         return Err(Error::Newer(path.to_owned(), head.format));
     }
-    serde_json::from_str(&text).map_err(malformed)
+    let mut results: Results = serde_json::from_str(&text).map_err(malformed)?;
+    results.find_rounds();
+    Ok(results)
 }
 
 #[cfg(test)]

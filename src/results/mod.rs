@@ -3,8 +3,10 @@
 mod gate;
 mod labels;
 mod load;
+mod rounds;
 mod save;
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
@@ -14,7 +16,7 @@ use serde_json::Value;
 
 pub use gate::{Better, Gate, PHASE_TIME, POD_STATES};
 pub use labels::Labels;
-pub use load::load;
+pub use load::{Error as LoadError, load, load_readable};
 pub use save::Saver;
 
 pub const FORMAT: u32 = 1;
@@ -91,6 +93,9 @@ pub struct Phase {
     pub milestones: Vec<Milestone>,
     /// The last value of each name recorded in this phase; null for no data.
     pub records: IndexMap<String, Value>,
+    /// For each name that was recorded more than once, where its values are in its series.
+    #[serde(skip_serializing_if = "IndexMap::is_empty")]
+    pub repeated: IndexMap<String, Range<usize>>,
     /// Records whose true value lies above the one saved.
     pub lower_bounds: Vec<String>,
     pub checks: Vec<Check>,
@@ -144,6 +149,9 @@ pub struct Series {
     /// The values are seconds.
     pub duration: bool,
     pub values: Vec<Value>,
+    /// The positions of the values that are only lower bounds.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub lower_bounds: Vec<usize>,
 }
 
 /// Times from each object's appearance to a state. A quantile that falls among the objects that

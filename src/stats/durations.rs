@@ -93,6 +93,26 @@ impl Durations {
         bound / 10f64.powf(1.0 / BINS_A_DECADE)
     }
 
+    /// A quantile of a [`Durations::distribution`] and `unfinished` more that count as infinite. The
+    /// values of a bin are taken to lie evenly in it, so it is off by at most a bin's width, 12%.
+    pub fn binned_quantile(bins: &[(f64, u64)], unfinished: u64, q: f64) -> f64 {
+        let count = bins.iter().map(|bin| bin.1).sum::<u64>() + unfinished;
+        quantile(q, count.max(1), |mut rank| {
+            for &(bound, held) in bins {
+                if rank < held {
+                    let start = if bound > SHORTEST {
+                        Self::bin_start(bound)
+                    } else {
+                        0.0
+                    };
+                    return start + (bound - start) * (rank as f64 + 0.5) / held as f64;
+                }
+                rank -= held;
+            }
+            f64::INFINITY
+        })
+    }
+
     fn middle(&self, bin: i32) -> f64 {
         GROWTH.powf(f64::from(bin) + 0.5).clamp(self.min, self.max)
     }

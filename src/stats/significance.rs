@@ -65,6 +65,26 @@ pub fn least_p(first: usize, second: usize) -> f64 {
     (2.0 / orders).min(1.0)
 }
 
+/// The most by which `second` lies above `first`, wrongly at most `alpha` of the time: the upper end
+/// of the Hodges-Lehmann interval. It is infinite if the samples are too small to say.
+pub fn largest_shift(first: &[f64], second: &[f64], alpha: f64) -> f64 {
+    let ranks = Vec::from_iter(0..first.len() + second.len());
+    let ways = rank_sums(&ranks, first.len().min(second.len()));
+    let (all, mut tail) = (ways.iter().sum::<f64>(), 0.0);
+    let unlikely = ways.iter().take_while(|ways| {
+        tail += **ways;
+        tail <= alpha * all
+    });
+    let shift = |a: f64, b: f64| if a == b { 0.0 } else { b - a };
+    let shifts = first
+        .iter()
+        .flat_map(|a| second.iter().map(|b| shift(*a, *b)));
+    let mut shifts: Vec<_> = shifts.collect();
+    shifts.sort_by(|a, b| b.total_cmp(a));
+    let beyond = unlikely.count().checked_sub(1);
+    beyond.map_or(f64::INFINITY, |beyond| shifts[beyond])
+}
+
 /// Holm's correction: rejecting those at or under a level errs, in any of them, at most that often.
 pub fn holm(p: &[f64]) -> Vec<f64> {
     let mut order: Vec<usize> = (0..p.len()).collect();
@@ -161,6 +181,16 @@ mod tests {
             let apart = mann_whitney(&vec![1.0; first], &vec![2.0; second]);
             assert_eq!(least_p(first, second), apart.p);
         }
+    }
+
+    #[test]
+    fn the_largest_shift_is_where_the_test_stops_ruling_it_out() {
+        let first = [1.1, 2.3, 0.7, 3.9, 2.8, 1.6];
+        let second = [2.51, 4.13, 3.37, 5.29, 1.92, 4.74, 3.05];
+        let bound = largest_shift(&first, &second, 0.05);
+        let one_sided = |shift| mann_whitney(&first, &second.map(|b| b - shift)).p / 2.0;
+        assert!(one_sided(bound + 1e-6) <= 0.05 && one_sided(bound - 1e-6) > 0.05);
+        assert_eq!(largest_shift(&first[..2], &second[..2], 0.05), NEVER);
     }
 
     #[test]

@@ -5,6 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use serde_json::{Value as Json, json};
 
+use crate::leaks::{ok, serve};
 use crate::support::{Case, Outcome};
 
 /// Its figures are parameters, so that no verdict depends on the machine's speed.
@@ -109,6 +110,71 @@ fn an_ab_alternates_finds_the_difference_and_is_stored_apart() {
 }
 
 #[test]
+fn an_ab_adds_runs_only_while_it_cannot_decide() {
+    // Side B's first three runs are as cheap as A's.
+    let scenario = r#"
+        name: Warm
+        params: {cost: 10, url: ""}
+        metrics: {app: {url: "{{ url }}"}}
+        gates: [{figure: spent}]
+        phases:
+          - phase: only
+            steps:
+              - exec: [sh, -c, "echo >> turns"]
+              - scrape: app
+              - record: {spent: "if(last(app.turn) <= 6, 10, cost)"}
+    "#;
+    let case = Case::new(scenario).on_cluster();
+    let turns = case.path("turns");
+    let url = serve(move |_| {
+        ok(format!(
+            "turn {}\n",
+            fs::read(&turns).unwrap_or_default().len()
+        ))
+    });
+    let case = case.set("url", url);
+    let case = case.args(["--namespace", "default", "--max-runs", "12", "--runs", "6"]);
+    let worse = case.clone().args(["--vs-set", "cost=50"]).run();
+    worse
+        .exits(1)
+        .says("6 runs a side cannot decide; going on to 12")
+        .says("12+12")
+        .says("(alpha 0.05 over 2 looks,");
+    let [a, b] = side_folders(&worse);
+    let again = compare(&case, &[a, b, "--looks", "2"]);
+    assert!(worse.stdout.ends_with(&again.exits(1).stdout));
+    let equal = case.args(["--vs-set", "cost=10"]).run();
+    equal.exits(0).says("6+6").lacks("going on");
+}
+
+#[test]
+fn a_record_counts_in_each_round_of_its_own_phase() {
+    let scenario = r#"
+        name: Rounds
+        params: {cost: 1}
+        gates: [{figure: spent, phase: first}]
+        phases:
+          - phase: first
+            steps:
+              - repeat: 5
+                as: round
+                steps: [{record: {spent: "if(round in [1, 5], 1, cost)"}}]
+          - phase: second
+            steps: [{record: {spent: 1}}]
+    "#;
+    let case = Case::new(scenario).on_cluster();
+    let case = case.args([
+        "--namespace",
+        "default",
+        "--runs",
+        "4",
+        "--vs-set",
+        "cost=11",
+    ]);
+    case.run().exits(1).says("+600.0%");
+}
+
+#[test]
 fn two_variants_of_one_folder_are_compared() {
     let scenario = format!("{SCENARIO}    variants: {{cheap: {{}}, dear: {{cost: 30}}}}");
     let case = Case::new(&scenario)
@@ -122,6 +188,9 @@ fn two_variants_of_one_folder_are_compared() {
         )
     };
     against("dear").exits(1).says("Costs / cheap against dear");
+    compare(&case, &["results", "results", "--scenario", "Cost"])
+        .exits(2)
+        .says("no run of scenario `Cost`");
     against("deer").exits(2).says("it has `cheap`, `dear`");
 }
 
@@ -133,6 +202,12 @@ fn both_sides_are_checked_before_anything_starts() {
         (&["--vs-addon", "etcd=./gone"], "no program at `./gone`"),
         (&["--vs-set", "cost=1", "--keep"], "what the other has left"),
         (&["--alpha", "0.1"], "--vs-set"),
+        (&["--max-runs", "9"], "--vs-set"),
+        (
+            &["--vs-set", "cost=1", "--runs", "6", "--max-runs", "5"],
+            "fewer than `--runs 6`",
+        ),
+        (&["--vs-set", "cost=1", "--max-runs", "201"], "limit of 200"),
     ] {
         let case = Case::new(SCENARIO).args(arguments);
         case.run().exits(2).says(error);

@@ -14,7 +14,7 @@ use std::rc::Rc;
 use super::loading::{Loaded, Values, pair};
 use super::report::{after_runs, write_junit};
 use super::{BROKEN, FAILED, INVALID, Kubeconfig, fail, say};
-use crate::report::{self, Ending};
+use crate::report::{self, Overall};
 use crate::results::Status;
 use crate::run::{Crew, Outcome, Place, Signals, Stop};
 
@@ -65,11 +65,13 @@ struct Side {
     loaded: Loaded,
     /// Where its runs' folders go.
     out: PathBuf,
+    /// In an A/B, how many gated figures its variants can yield.
+    most_gated: usize,
 }
 
 pub async fn run(args: Args) -> ExitCode {
     // However this process ends, the file must not go on showing an earlier pass.
-    if let Err(error) = write_junit(args.junit.as_deref(), &[], Ending::Incomplete) {
+    if let Err(error) = write_junit(args.junit.as_deref(), &[], &Overall::unfinished()) {
         return fail(INVALID, error);
     }
     let sides = match args.prepare().await {
@@ -81,7 +83,13 @@ pub async fn run(args: Args) -> ExitCode {
         Err(error) => return fail(BROKEN, error),
     };
     let (mut runs, mut code) = (Vec::new(), 0);
-    let variants = (0..args.runs).flat_map(|_| &sides[0].loaded.variants);
+    let trial = args.start_trial(&sides);
+    let goes_on = |done: &usize| match &trial {
+        Some(trial) => trial.goes_on(*done),
+        None => *done < args.runs as usize,
+    };
+    let rounds = (0..).take_while(goes_on);
+    let variants = rounds.flat_map(|_| &sides[0].loaded.variants);
     let turns = variants.flat_map(|variant| sides.iter().map(move |side| (side, variant)));
     let mut cannot_go_on = false;
     for (side, variant) in turns {
@@ -106,25 +114,25 @@ pub async fn run(args: Args) -> ExitCode {
             break;
         }
     }
-    let planned = args.runs as usize * sides[0].loaded.variants.len() * sides.len();
-    let mut comparison = None;
-    if let [a, b] = &sides[..]
-        && runs.len() > 1
-    {
-        comparison = args.versus.conclude(a, b).filter(|_| !cannot_go_on);
-        code = comparison.as_ref().map_or(BROKEN, super::compare::status);
-    } else {
-        if runs.len() > 1 {
-            say(&format!("\n{}", report::side_by_side(&runs)));
+    let overall = match trial {
+        Some(trial) if runs.len() > 1 => {
+            let comparison = trial.conclude(!cannot_go_on).filter(|_| !cannot_go_on);
+            code = comparison.as_ref().map_or(BROKEN, super::compare::status);
+            comparison.map_or_else(Overall::unfinished, Overall::compared)
         }
-        after_runs(&args.out, &runs);
-    }
-    let ending = match &comparison {
-        Some(comparison) => Ending::Compared(comparison),
-        None if runs.len() == planned && sides.len() == 1 => Ending::Complete,
-        None => Ending::Incomplete,
+        _ => {
+            if runs.len() > 1 {
+                say(&format!("\n{}", report::side_by_side(&runs)));
+            }
+            after_runs(&args.out, &runs);
+            let planned = args.runs as usize * sides[0].loaded.variants.len() * sides.len();
+            match runs.len() == planned {
+                true => Overall::default(),
+                false => Overall::unfinished(),
+            }
+        }
     };
-    if let Err(error) = write_junit(args.junit.as_deref(), &runs, ending) {
+    if let Err(error) = write_junit(args.junit.as_deref(), &runs, &overall) {
         return fail(BROKEN, error);
     }
     ExitCode::from(signals.received().map_or(code, |signal| 128 + signal as u8))

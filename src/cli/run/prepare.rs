@@ -31,6 +31,7 @@ impl Args {
             place,
             loaded,
             out: self.out.clone(),
+            most_gated: 0,
         }));
         if let [a] = &mut sides[..] {
             let plans = self.rehearse(a, &mut problems);

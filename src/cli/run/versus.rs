@@ -1,17 +1,22 @@
 //! A/B: the same scenario with two settings, in turns, and then their comparison.
 
+use std::path::Path;
+
 use super::once::{file_name, unique};
 use super::{Args, Side};
-use crate::cli::compare::{self, Thresholds};
+use crate::cli::compare::Thresholds;
 use crate::cli::loading::pair;
-use crate::cli::report::{add_to_step_summary, warn, write_page};
-use crate::cli::{BROKEN, fail, say};
-use crate::compare::{Comparison, SIDES, render};
+use crate::cli::report::{add_to_step_summary, unwritable, warn, write_page};
+use crate::cli::{BROKEN, fail, say, tell};
+use crate::compare::{Comparison, Experiment, SIDES, render};
 use crate::plan::Plan;
 use crate::report::{comparison_html, plural};
 use crate::run::Place;
 use crate::sandbox::Overrides;
+use crate::stats::significance::MOST_PAIRS;
 use crate::syntax::{Diagnostic, Diagnostics};
+
+const MOST_RUNS: usize = MOST_PAIRS.isqrt();
 
 /// The arguments that make a second side.
 #[derive(clap::Args)]
@@ -25,6 +30,9 @@ pub struct Versus {
     /// Also run a side B with this program or input, and compare the two
     #[arg(long, value_name = "NAME=VERSION_OR_PATH", value_parser = pair, group = "side_b")]
     vs_addon: Vec<(String, String)>,
+    /// While the comparison cannot decide, add runs, up to this many a side
+    #[arg(long, value_name = "N", requires = "side_b")]
+    max_runs: Option<usize>,
     #[command(flatten)]
     thresholds: Thresholds,
 }
@@ -33,12 +41,45 @@ impl Versus {
     pub fn is_asked(&self) -> bool {
         !self.vs_set.is_empty() || !self.vs_addon.is_empty()
     }
+}
 
-    /// Compares what the sides have stored, just as `perfdsl compare` will.
-    pub(super) fn conclude(&self, a: &Side, b: &Side) -> Option<Comparison> {
-        match compare::of_stored([(&a.out, None), (&b.out, None)], self.thresholds.rules()) {
+/// An A/B that is under way.
+pub(super) struct Trial<'a> {
+    folder: &'a Path,
+    experiment: Experiment,
+    /// The numbers of runs a side at which it may end.
+    looks: Vec<usize>,
+}
+
+impl Trial<'_> {
+    /// Whether to go on after so many runs a side.
+    pub fn goes_on(&self, runs: usize) -> bool {
+        let Some(look) = self.looks.iter().position(|look| *look == runs) else {
+            return true;
+        };
+        let Some(next) = self.looks.get(look + 1) else {
+            return false;
+        };
+        let so_far = Experiment {
+            finished: true,
+            ..self.experiment
+        };
+        let undecided = so_far.compare(self.folder).is_ok_and(|of| of.needs_runs);
+        if undecided {
+            tell(&format!(
+                "\n{runs} runs a side cannot decide; going on to {next}"
+            ));
+        }
+        undecided
+    }
+
+    /// Compares what the sides have stored, just as `perfdsl report` will.
+    pub fn conclude(mut self, finished: bool) -> Option<Comparison> {
+        self.experiment.finished = finished;
+        self.save();
+        match self.experiment.compare(self.folder) {
             Ok(comparison) => {
-                let page = a.out.with_file_name("comparison.html");
+                let page = self.folder.join(Experiment::PAGE);
                 warn(write_page(&page, comparison_html(&comparison)));
                 add_to_step_summary(&render::markdown(&comparison));
                 say(&format!("\n{}", render::table(&comparison)));
@@ -50,9 +91,41 @@ impl Versus {
             }
         }
     }
+
+    fn save(&self) {
+        let saved = self.experiment.save(self.folder);
+        warn(saved.map_err(|error| unwritable(self.folder, error)));
+    }
 }
 
 impl Args {
+    /// `None` unless there are two sides.
+    pub(super) fn start_trial<'a>(&self, sides: &'a [Side]) -> Option<Trial<'a>> {
+        let [a, b] = sides else { return None };
+        let Versus {
+            max_runs,
+            thresholds,
+            ..
+        } = &self.versus;
+        let (runs, gated) = (self.runs as usize, a.most_gated.max(b.most_gated));
+        let most = max_runs.filter(|_| gated > 0).unwrap_or(runs);
+        let looks = thresholds.rules(1).schedule(runs, most, gated);
+        if max_runs.is_some() {
+            let looks = Vec::from_iter(looks.iter().map(usize::to_string)).join(", then ");
+            tell(&format!("runs a side, until they decide: {looks}"));
+        }
+        let trial = Trial {
+            folder: a.out.parent()?,
+            experiment: Experiment {
+                rules: thresholds.rules(looks.len()),
+                finished: false,
+            },
+            looks,
+        };
+        trial.save();
+        Some(trial)
+    }
+
     /// Makes `a` the first side of an A/B, and gives the second. `plans` are those of `a`.
     pub(super) fn second_side(
         &self,
@@ -63,6 +136,7 @@ impl Args {
         let Versus {
             vs_set,
             vs_addon,
+            max_runs,
             thresholds,
         } = &self.versus;
         let mut loaded = a.loaded.clone();
@@ -87,16 +161,19 @@ impl Args {
         };
         // A folder of its own keeps it apart from every earlier A/B.
         let folder = self.out.join(format!(
-            "{}-ab-{}",
+            "{}{}{}",
             file_name(&loaded.scenario.name),
+            Experiment::INFIX,
             unique()
         ));
-        (a.name, a.out) = (Some(SIDES[0]), folder.join("a"));
-        let b = Side {
+        let [out_a, out_b] = Experiment::SIDES.map(|side| folder.join(side));
+        (a.name, a.out) = (Some(SIDES[0]), out_a);
+        let mut b = Side {
             name: Some(SIDES[1]),
             place,
             loaded,
-            out: folder.join("b"),
+            out: out_b,
+            most_gated: 0,
         };
         let mut of_b = Diagnostics::default();
         b.loaded.scenario.check_inputs(&b.loaded.inputs, &mut of_b);
@@ -104,18 +181,27 @@ impl Args {
         problems.merge(of_b, Some("on side B".into()));
 
         let gated = |plans: &[Plan]| plans.iter().map(Plan::most_gated).sum::<usize>();
-        let gated = gated(plans).max(gated(&plans_of_b));
-        let needed = thresholds.rules().runs_needed(gated);
+        (a.most_gated, b.most_gated) = (gated(plans), gated(&plans_of_b));
+        let gated = a.most_gated.max(b.most_gated);
+        let needed = thresholds.rules(1).runs_needed(gated);
+        let runs = self.runs as usize;
+        let (flag, most) = max_runs.map_or(("--runs", runs), |most| ("--max-runs", most));
+        if most < runs {
+            let message = format!("`--max-runs {most}` is fewer than `--runs {runs}`");
+            problems.add(Diagnostic::new(message));
+        } else if most > MOST_RUNS {
+            let message = format!("`{flag} {most}` is over an A/B's limit of {MOST_RUNS}");
+            problems.add(Diagnostic::new(message));
+        }
         let warning = match gated {
             _ if problems.errors() > 0 => return b,
             0 => Diagnostic::new("no figure is gated, so the comparison will be inconclusive")
                 .help("give a `wait` a name with `as`, or list figures under `gates`"),
-            _ if needed > self.runs as usize => Diagnostic::new(format!(
-                "`--runs {}` is too few to tell the sides apart",
-                self.runs
+            _ if needed > most => Diagnostic::new(format!(
+                "`{flag} {most}` is too few to tell the sides apart"
             ))
             .help(format!(
-                "with {}, pass `--runs {needed}` or more",
+                "with {}, pass `{flag} {needed}` or more",
                 plural(gated, "gated figure")
             )),
             _ => return b,

@@ -3,8 +3,9 @@
 use serde_json::{Value, json};
 
 use crate::compare::Comparison;
+use crate::report::spreadsheet_text;
 
-const HEADER: [&str; 20] = [
+const HEADER: [&str; 21] = [
     "scenario",
     "variant_a",
     "variant_b",
@@ -25,6 +26,7 @@ const HEADER: [&str; 20] = [
     "p_adjusted",
     "verdict",
     "outcome",
+    "hidden",
 ];
 
 pub fn csv(comparison: &Comparison) -> String {
@@ -55,6 +57,7 @@ pub fn csv(comparison: &Comparison) -> String {
             }
             row.extend([figure.change, figure.p, figure.p_adjusted].map(number));
             row.extend([json!(figure.verdict), json!(comparison.outcome)].map(text));
+            row.push(number(figure.hidden));
             write(row);
         }
     }
@@ -66,11 +69,6 @@ fn number(value: Option<f64>) -> String {
     value.map(|value| value.to_string()).unwrap_or_default()
 }
 
-/// An apostrophe keeps a spreadsheet from running the text as a formula.
 fn text(value: Value) -> String {
-    let text = value.as_str().unwrap_or_default();
-    match text.trim_start().starts_with(['=', '+', '-', '@']) {
-        true => format!("'{text}"),
-        false => text.to_owned(),
-    }
+    spreadsheet_text(value.as_str().unwrap_or_default())
 }

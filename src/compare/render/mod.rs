@@ -16,6 +16,14 @@ use crate::results::Better;
 pub const COLUMNS: [&str; 6] = ["A", "B", "change", "p", "n", "verdict"];
 pub const LEGEND: &str = "Medians, with 95% intervals from six runs on. Only figures with a verdict are gated, and p is not yet corrected for their number.";
 
+/// A share as a percentage, rounded up so that a bound stays one.
+pub fn percent(share: f64) -> String {
+    format!(
+        "{}%",
+        number((share * 1000.0 - 1e-6).ceil().max(0.0) / 10.0)
+    )
+}
+
 impl Comparison {
     /// The outcome in a word, and the rest of its sentence.
     pub fn headline(&self) -> (&'static str, String) {
@@ -24,13 +32,23 @@ impl Comparison {
             .filter(|figure| figure.verdict == Some(Verdict::Regressed))
             .count();
         let gated = plural(self.gated, "gated figure");
+        let looks = match self.rules.looks {
+            ..=1 => String::new(),
+            looks => format!(" over {looks} looks"),
+        };
         let rules = format!(
-            "(alpha {}, minimum effect {}%)",
+            "(alpha {}{looks}, minimum effect {}%)",
             self.rules.alpha,
             number(self.rules.min_effect * 100.0)
         );
         match self.outcome {
-            Outcome::Passed => ("passed", format!("no regression found in {gated} {rules}")),
+            Outcome::Passed => (
+                "passed",
+                format!(
+                    "no regression found in {gated} {rules}; these runs could hide a slowdown of up to {}",
+                    percent(self.hidden.unwrap_or_default())
+                ),
+            ),
             Outcome::Regressed => (
                 "regressed",
                 format!("B is worse in {regressed} of {gated} {rules}"),
@@ -85,6 +103,12 @@ impl Figure {
         } else {
             ""
         };
+        let hidden = match (self.verdict, self.hidden) {
+            (Some(Verdict::Small | Verdict::NotSignificant), Some(hidden)) => {
+                format!(", at most {} slower", percent(hidden))
+            }
+            _ => String::new(),
+        };
         [
             self.describe(a),
             self.describe(b),
@@ -92,7 +116,7 @@ impl Figure {
             p.unwrap_or("-".into()),
             format!("{}+{}", a.n, b.n),
             self.verdict
-                .map(|verdict| format!("{}{direction}", verdict.words()))
+                .map(|verdict| format!("{}{hidden}{direction}", verdict.words()))
                 .unwrap_or_default(),
         ]
     }
@@ -134,6 +158,8 @@ impl Verdict {
             Verdict::Improved => "improved",
             Verdict::Small => "small",
             Verdict::NotSignificant => "not significant",
+            Verdict::LooksWorse => "looks worse",
+            Verdict::TooNoisy => "too noisy",
             Verdict::TooFewRuns => "too few runs",
             Verdict::Uncertain => "uncertain",
         }

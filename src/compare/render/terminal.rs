@@ -56,8 +56,8 @@ fn figures(pair: &Pair) -> Vec<String> {
             let colour = match figure.verdict {
                 Some(Verdict::Regressed) => Style::new().red().bold(),
                 Some(Verdict::Improved) => Style::new().green(),
-                Some(Verdict::TooFewRuns | Verdict::Uncertain) => Style::new().yellow(),
-                _ => Style::new(),
+                Some(Verdict::Small | Verdict::NotSignificant) | None => Style::new(),
+                Some(_) => Style::new().yellow(),
             };
             let cells = [format!("  {}", clean(&figure.name))]
                 .into_iter()

@@ -2,6 +2,7 @@
 
 use super::axis::{Axis, Unit};
 use super::chart::Chart;
+use crate::report::pods::distribution;
 use crate::results::Phase;
 use crate::stats::Durations;
 
@@ -23,20 +24,16 @@ impl Curve {
                 .iter()
                 .filter_map(|phase| phase.pod_latency.get(state))
         };
-        let mut bins: Vec<_> = all().flat_map(|one| &one.distribution).copied().collect();
-        bins.sort_by(|a, b| a.0.total_cmp(&b.0));
-        let pooled = bins.chunk_by(|a, b| a.0 == b.0);
         let curve = Curve {
             label: label.into(),
             class: class.into(),
-            bins: pooled
-                .map(|same| (same[0].0, same.iter().map(|bin| bin.1).sum()))
-                .collect(),
+            bins: distribution(all()),
             count: all().map(|one| one.count).sum(),
             unfinished: all().map(|one| one.unfinished).sum(),
             approximate: all().map(|one| one.approximate).sum(),
         };
-        (curve.count > 0 && (!bins.is_empty() || curve.unfinished == curve.count)).then_some(curve)
+        (curve.count > 0 && (!curve.bins.is_empty() || curve.unfinished == curve.count))
+            .then_some(curve)
     }
 
     /// Unfinished pods count in the whole, so the line then ends below 100%.

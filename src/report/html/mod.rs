@@ -18,6 +18,7 @@ use minijinja::value::Serde;
 use minijinja::{Environment, UndefinedBehavior, escape_formatter};
 use serde_json::{Value, json};
 
+use super::Overall;
 use super::text::clean;
 use crate::compare::Comparison;
 use crate::results::Results;
@@ -27,26 +28,30 @@ pub const SIGNATURE: &str = r#"<meta name="generator" content="perfdsl">"#;
 
 pub type Page = Result<String, minijinja::Error>;
 
-const TEMPLATES: [(&str, &str); 7] = [
+const TEMPLATES: [(&str, &str); 8] = [
     ("page.html", include_str!("templates/page.html")),
     ("style.css", include_str!("templates/style.css")),
     ("charts.html", include_str!("templates/charts.html")),
     ("sections.html", include_str!("templates/sections.html")),
+    ("compared.html", include_str!("templates/compared.html")),
     ("run.html", include_str!("templates/run.html")),
     ("runs.html", include_str!("templates/runs.html")),
     ("comparison.html", include_str!("templates/comparison.html")),
 ];
 
 /// The report of one run, or of several side by side.
-pub fn html(runs: &[Results]) -> Page {
+pub fn html(runs: &[Results], overall: &Overall) -> Page {
     match runs {
-        [only] => render("run.html", &json!({"run": run::view(only)})),
-        _ => render("runs.html", &runs::view(runs)),
+        [only] if overall.is_empty() => render("run.html", &json!({"run": run::view(only)})),
+        _ => render("runs.html", &runs::view(runs, overall)),
     }
 }
 
 pub fn comparison_html(comparison: &Comparison) -> Page {
-    render("comparison.html", &comparison::view(comparison))
+    render(
+        "comparison.html",
+        &json!({"comparison": comparison::view(comparison)}),
+    )
 }
 
 fn render(template: &str, view: &Value) -> Page {

@@ -9,6 +9,7 @@ use super::latency::{self, Curve};
 use super::over_time::state_class;
 use super::timeline::went_wrong;
 use crate::report::figures::{self, Figure};
+use crate::report::pods;
 use crate::report::summary::loads;
 use crate::results::{Check, Phase, Results};
 
@@ -44,10 +45,10 @@ pub fn card(results: &Results, title: &str, phases: &[&Phase]) -> Option<Value> 
     let figures: Vec<_> = milestones
         .map(|(name, figure)| (format!("{name} at"), figure))
         .chain(figures::records(results, phases))
-        .map(|(name, figure)| (name, figure.spread()))
+        .map(|(name, figure)| (name, figure.spread_over(phases.len())))
         .collect();
     let (mut pods, mut curves) = (Vec::new(), Vec::new());
-    for (state, of) in figures::pods(phases) {
+    for (state, of) in pods::pods(phases) {
         curves.extend(Curve::new(phases, &state, &state, state_class(&state)));
         pods.push(json!({
             "state": state,
@@ -165,5 +166,8 @@ fn by_round(
         );
     }
     chart.note = whole.spread();
+    if whole.values.len() < points.len() {
+        chart.note += " over all rounds";
+    }
     chart
 }

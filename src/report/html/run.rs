@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::timeline::{Clock, timeline};
 use super::{over_time, phases};
 use crate::report::figures::{self, plain};
-use crate::report::summary::{blind_interval, name, repeated_records, tally};
+use crate::report::summary::{blind_interval, name, tally};
 use crate::report::text::{seconds, status_word};
 use crate::results::Results;
 
@@ -60,7 +60,6 @@ pub fn view(results: &Results) -> Value {
         "more_sampled": more_sampled,
         "phases": cards,
         "more_phases": more_phases,
-        "series": repeated_records(results),
         "cycles": phases::cycles(results),
         "params": Vec::from_iter(params.map(|(name, value)| (name, plain(value, "null")))),
         "versions": Vec::from_iter(&results.versions),

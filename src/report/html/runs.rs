@@ -8,7 +8,8 @@ use super::chart::{COLOURS, Chart, colour};
 use super::latency::{self, Curve};
 use super::over_time::as_points;
 use super::phases::MOST_GROUPS;
-use super::run;
+use super::{comparison, run};
+use crate::report::Overall;
 use crate::report::figures::{self, Figure};
 use crate::report::side_by_side::{kind, labels};
 use crate::report::text::status_word;
@@ -28,7 +29,7 @@ struct Entry<'a> {
     class: Option<String>,
 }
 
-pub fn view(runs: &[Results]) -> Value {
+pub fn view(runs: &[Results], overall: &Overall) -> Value {
     let labels = labels(runs);
     let mut by_scenario = IndexMap::<&str, Vec<_>>::new();
     for (results, label) in runs.iter().zip(&labels) {
@@ -54,7 +55,9 @@ pub fn view(runs: &[Results]) -> Value {
     let scenarios = by_scenario.iter().filter(|(_, runs)| runs.len() > 1);
     json!({
         "name": name,
-        "status": status_word(figures::worst(runs)),
+        "status": overall.status(runs),
+        "comparisons": Vec::from_iter(overall.comparisons.iter().map(comparison::view)),
+        "gaps": overall.gaps,
         "passed": runs.iter().filter(|run| run.status == Status::Passed).count(),
         "runs": Vec::from_iter(listed),
         "scenarios": Vec::from_iter(scenarios.map(|(name, runs)| scenario(name, runs))),
@@ -87,7 +90,7 @@ fn scenario(name: &str, runs: &[(&Results, &str)]) -> Value {
     let counts = ["pods", "nodes"].map(|selection| ready(selection, &entries));
     json!({
         "name": name,
-        "folded": fold,
+        "note": (fold || runs.iter().any(|run| figures::has_repeats(run.0))).then_some(figures::ROUNDS_NOTE),
         "undrawn": entries.iter().filter(|entry| entry.class.is_none()).count(),
         "counts": Vec::from_iter(counts.into_iter().flatten()),
         "phases": shown,

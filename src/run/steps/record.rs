@@ -35,17 +35,10 @@ impl Run<'_> {
             }
             self.job.plan.secrets.hide_in(&mut stored);
             let is_lower_bound = matches!(&outcome, Ok(Value::Number(number)) if number.above);
-            recorder.in_phase(|phase| {
-                phase.records.insert(name.clone(), stored.clone());
-                phase.lower_bounds.retain(|known| known != name);
-                phase
-                    .lower_bounds
-                    .extend(is_lower_bound.then(|| name.clone()));
-            });
             recorder.edit(|results| {
                 let series = results.series.entry(name.clone()).or_default();
                 series.duration |= outcome.as_ref().map_or(term.ty, Value::ty) == Type::Duration;
-                series.values.push(stored);
+                results.record(name, stored, is_lower_bound);
             });
             self.observer
                 .change(|world| world.record(name, term, outcome));
