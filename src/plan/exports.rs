@@ -5,8 +5,8 @@ use std::rc::Rc;
 use super::fields::Fields;
 use super::planner::Planner;
 use super::scenario::unreadable;
-use super::scope::Scope;
-use super::{Export, Op, Probe, Term, Type};
+use super::scope::{Binding, Scope};
+use super::{Export, Op, Probe, Term, Type, Value};
 use crate::syntax::document::Document;
 use crate::syntax::template::Template;
 use crate::syntax::yaml::Node;
@@ -35,13 +35,14 @@ impl Planner {
         if per_phase {
             scope = scope.with_term("phase", given("phase"));
         }
+        let path_scope = self.path_scope(&fields, &scope);
         let scope = scope.with(self.arguments(&fields, &scope));
         let when = fields
             .get("when")
             .map(|node| self.expression(node, Type::Bool, &scope));
         let to = fields
             .need("to", &mut self.problems)
-            .and_then(|node| self.text(node, &scope));
+            .and_then(|node| self.text(node, &path_scope));
         let written = fields.need("template", &mut self.problems)?;
         let name = self.static_text(written, &scope)?;
         let path = self.files.need(&node.span.file, &name);
@@ -83,6 +84,30 @@ impl Planner {
             return self.fail(error.help("`record` it, and read it from `results` or `phase`"));
         }
         Some(export)
+    }
+
+    /// What `to` sees. The variant's name is a constant like a parameter, but may name no folder.
+    fn path_scope(&mut self, fields: &Fields, scope: &Scope) -> Scope {
+        let mut scope = scope.clone();
+        if let Some((Binding::Term(term), _)) = scope.find("variant")
+            && let Op::Const(Value::Text(name)) = &*term.op
+        {
+            let segment = Value::text(Export::path_segment(name));
+            scope = scope.with_term("variant", Term::constant(segment, "variant"));
+        }
+        scope.with(self.arguments(fields, &scope))
+    }
+}
+
+impl Export {
+    /// `text` with whatever could lead to another folder percent-encoded.
+    pub fn path_segment(text: &str) -> String {
+        let encoded = text.replace('/', "%2F").replace('\0', "%00");
+        // A filter such as `trim` could leave just the dots.
+        match text.contains("..") || !text.contains(char::is_alphanumeric) {
+            true => encoded.replace('.', "%2E"),
+            false => encoded,
+        }
     }
 }
 

@@ -1,7 +1,9 @@
 //! HTML, JUnit XML and step summaries.
 
 mod browser;
+mod output;
 mod stored;
+mod verdicts;
 
 use std::fs;
 
@@ -231,6 +233,7 @@ fn an_ab_writes_its_comparison_and_a_regression_fails_in_junit() {
     case.perfdsl(&["report", written.parent().unwrap().to_str().unwrap()])
         .exits(0);
     let all = fs::read_to_string(written.with_file_name("report.html")).unwrap();
+    assert!(all.contains("<title>regressed: "));
     assert!(all.contains("<b>a #4</b>") && all.contains("<b>b #1</b>"));
 }
 

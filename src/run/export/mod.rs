@@ -1,6 +1,9 @@
 //! Writing results in other tools' formats.
 
-use std::path::{Component, Path, PathBuf};
+mod csv;
+mod path;
+
+use std::path::{Component, Path};
 
 use super::Stop;
 use crate::plan::eval::{At, Outcome, Probes};
@@ -48,10 +51,10 @@ pub fn write_all(
         }) {
             let written = write(
                 export,
-                At::new(&Given {
+                &Given {
                     results: results.clone(),
                     phase,
-                }),
+                },
                 within,
                 progress,
             );
@@ -63,13 +66,19 @@ pub fn write_all(
     outcome
 }
 
-fn write(export: &Export, at: At, within: Option<&Path>, progress: &Progress) -> Result<(), Stop> {
+fn write(
+    export: &Export,
+    given: &Given,
+    within: Option<&Path>,
+    progress: &Progress,
+) -> Result<(), Stop> {
+    let at = At::new(given);
     match export.when.as_ref().map(|when| at.test(when)) {
         None | Some(Ok(true)) => {}
         Some(Ok(false) | Err(Fault::NoData(_))) => return Ok(()),
         Some(Err(fault)) => return Err(fault.into()),
     }
-    let to = PathBuf::from(at.eval(&export.to)?.to_text());
+    let to = path::destination(&export.to, given)?;
     let names = to
         .components()
         .filter(|part| matches!(part, Component::Normal(_)));
@@ -94,39 +103,31 @@ fn render(export: &Export, path: &Path, at: At) -> Result<String, Stop> {
         .unwrap_or_default()
         .to_string_lossy()
         .to_lowercase();
-    let escape = match format.as_str() {
-        "json" | "yaml" | "yml" => {
-            let documents = export.template.render(at)?;
-            let texts =
-                documents
-                    .as_array()
-                    .into_iter()
-                    .flatten()
-                    .map(|document| match format.as_str() {
-                        "json" => Ok(format!("{document:#}\n")),
-                        _ => serde_saphyr::to_string(document)
-                            .map(|text| format!("---\n{text}"))
-                            .map_err(Stop::broken),
+    let fill: fn(&str) -> String =
+        match format.as_str() {
+            "json" | "yaml" | "yml" => {
+                let documents = export.template.render(at)?;
+                let texts =
+                    documents.as_array().into_iter().flatten().map(|document| {
+                        match format.as_str() {
+                            "json" => Ok(format!("{document:#}\n")),
+                            _ => serde_saphyr::to_string(document)
+                                .map(|text| format!("---\n{text}"))
+                                .map_err(Stop::broken),
+                        }
                     });
-            return texts.collect();
-        }
-        "html" | "htm" | "xml" | "svg" => |text: String| minijinja::HtmlEscape(&text).to_string(),
-        "csv" => csv_field,
-        _ => std::convert::identity,
-    };
+                return texts.collect();
+            }
+            "html" | "htm" | "xml" | "svg" => {
+                |text| template::fill(text, |value| minijinja::HtmlEscape(&value).to_string())
+            }
+            // Where the comma is the decimal mark, spreadsheets split at semicolons.
+            "csv" => |text| csv::fill_cells(text, ",;\t"),
+            "tsv" => |text| csv::fill_cells(text, "\t"),
+            _ => |text| template::fill(text, std::convert::identity),
+        };
     let Document::File(source) = &*export.template.document else {
         return Err(Stop::broken("the template is not a file"));
     };
-    Ok(template::fill(
-        &source.render(&export.template.context(at)?)?.text,
-        escape,
-    ))
-}
-
-fn csv_field(text: String) -> String {
-    if text.contains([',', '"', '\n', '\r']) {
-        format!("\"{}\"", text.replace('"', "\"\""))
-    } else {
-        text
-    }
+    Ok(fill(&source.render(&export.template.context(at)?)?.text))
 }
