@@ -56,6 +56,9 @@ impl Needs {
         }
         self.tell_whose(Some(&namespace));
         self.await_account(Some(&namespace));
+        // A failed run shows why its pods are stuck.
+        self.grant(&["list"], &built_in("events"), Some(&namespace), None);
+        self.grant(&["get"], &below_pods("log"), Some(&namespace), None);
     }
 
     async fn plan(&mut self, plan: &Plan, cluster: Option<&Client>) -> Result<(), String> {
@@ -234,10 +237,6 @@ impl Needs {
             self.grant(&["get"], &built_in("leases"), Some(namespace), Some(name));
         }
         self.grant(&["list"], &pods, place, None);
-        let below_pods = |name: &str| Kind {
-            plural: format!("pods/{name}"),
-            ..pods.clone()
-        };
         if target.auth == Auth::None {
             self.grant(&["get", verb_of(method)], &below_pods("proxy"), place, None);
         }
@@ -322,4 +321,12 @@ fn distinct_objects(plan: &Plan) -> Vec<(&Step, Json)> {
         }
     }
     objects
+}
+
+/// A subresource of pods.
+fn below_pods(name: &str) -> Kind {
+    Kind {
+        plural: format!("pods/{name}"),
+        ..built_in("pods")
+    }
 }

@@ -55,7 +55,9 @@ fn quickstart_gets_a_role_for_what_it_does_and_nothing_cluster_wide() {
             "create,delete,get,list,patch,watch deployments",
             "create,delete,list,patch leases",
             "get namespaces perfdsl-quickstart-default-load",
+            "get pods/log",
             "get serviceaccounts default",
+            "list events",
             "list,watch pods",
             "patch deployments/scale",
         ]
