@@ -41,3 +41,19 @@ jobs:
         with:
           init-shell: none
       - run: .ci/run
+
+  real-kubelet:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - run: rustup toolchain install 1.95 --profile minimal
+      - run: docker build --tag perfdsl:test .
+      - run: docker build --tag stand-in:test tests/stand_in
+      - uses: helm/kind-action@v1
+        with:
+          cluster_name: kind
+      - run: kind load docker-image perfdsl:test stand-in:test
+      - run: KUBELET_KUBECONFIG="$HOME/.kube/config" cargo +1.95 test --locked --test suite real_kubelet -- --ignored

@@ -14,6 +14,7 @@ mod limits;
 mod live;
 mod params;
 mod proxy;
+mod real_kubelet;
 mod reliability;
 mod replicas;
 mod reports;
