@@ -61,7 +61,12 @@ impl Planner {
             Some(term) => Some(term?),
             None => None,
         };
+        let texts = template.terms().chain(&when).map(|term| &*term.text);
+        let names_metrics = texts
+            .chain([&*file.text])
+            .any(|text| text.contains("metrics"));
         let export = Export {
+            names_metrics,
             template,
             to: to?,
             base,

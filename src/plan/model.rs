@@ -81,6 +81,8 @@ pub struct Export {
     pub base: PathBuf,
     pub when: Option<Term>,
     pub per_phase: bool,
+    /// Its template or its arguments have the word `metrics`.
+    pub names_metrics: bool,
 }
 
 pub struct Step {

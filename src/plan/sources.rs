@@ -160,10 +160,7 @@ impl Planner {
     pub fn address(&mut self, node: &Node, scope: &Scope) -> Option<String> {
         let address = self.static_text(node, scope)?;
         for credential in urls::credentials(&address) {
-            // A run's id looks as random as a token, and is a part of its namespace's name.
-            if !self.namespace.contains(&credential) {
-                self.secrets.add(&credential.into());
-            }
+            self.secrets.add(&credential.into());
         }
         Some(address)
     }

@@ -52,7 +52,11 @@ pub fn credentials(address: &str) -> Vec<String> {
         .map(|pair| pair.split_once('=').unwrap_or(("", pair)));
     let is_random = |value: &str| {
         let has = |class: fn(&u8) -> bool| value.as_bytes().iter().any(class);
-        value.len() >= SHORTEST_RANDOM && has(u8::is_ascii_digit) && has(u8::is_ascii_alphabetic)
+        // A run's id looks as random as a token, and the user needs it to clean up.
+        !value.contains("run-")
+            && value.len() >= SHORTEST_RANDOM
+            && has(u8::is_ascii_digit)
+            && has(u8::is_ascii_alphabetic)
     };
     let values = pairs.filter(|(key, value)| SECRET_KEY.is_match(key) || is_random(value));
     let found = password.into_iter().chain(values.map(|pair| pair.1));

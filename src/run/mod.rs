@@ -126,14 +126,13 @@ pub async fn execute(plan: &Plan, options: &Options<'_>, signals: &Signals) -> O
     if signals.received().is_some() {
         recorder.stop(Stop::Interrupted);
     }
-    // Only an export reads the earlier phases' metrics, which may not fit in memory together.
-    if !plan.exports.is_empty() {
-        recorder.make_whole();
-    }
     recorder.conclude();
     // Only the run's folder outlives a pod.
     let within = options.crew.map(|_| options.folder.join("exports"));
-    let exported = export::write_all(plan, &recorder.results(), within.as_deref(), &progress);
+    let exported = recorder.lend_to(&plan.exports, |results| {
+        export::write_all(plan, results, within.as_deref(), &progress)
+    });
+    recorder.conclude();
     if let Err(stop) = exported.and(recorder.save()) {
         recorder.stop(stop);
         recorder.conclude();

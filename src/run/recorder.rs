@@ -8,11 +8,13 @@ use tokio::time::Instant;
 
 use super::{Outcome, Stop};
 use crate::cluster::{Client, Target};
-use crate::plan::{Plan, RunInfo, Secrets};
+use crate::plan::{Export, Plan, RunInfo, Secrets};
 use crate::results::{self, FORMAT, Moment, Results, Saver, Status};
 use crate::sandbox::Sandbox;
 
 const MAX_WARNINGS: usize = 200;
+/// As a template's values, a series takes several times the memory that it takes in a scrape.
+const MAX_EXPORTED_SERIES: usize = 200_000;
 
 pub struct Recorder {
     results: RefCell<Results>,
@@ -23,6 +25,8 @@ pub struct Recorder {
     /// system's clock moves no figure.
     origin: (Instant, Timestamp),
     started: Cell<Instant>,
+    /// In the `metrics` of all phases.
+    series: Cell<usize>,
 }
 
 impl Recorder {
@@ -51,6 +55,7 @@ impl Recorder {
             secrets: plan.secrets.clone(),
             origin,
             started: origin.0.into(),
+            series: Cell::new(0),
         }
     }
 
@@ -103,6 +108,17 @@ impl Recorder {
     /// Edits the phase that is under way.
     pub fn in_phase(&self, edit: impl FnOnce(&mut results::Phase)) {
         self.edit(|results| results.phases.last_mut().map_or((), edit));
+    }
+
+    /// Keeps a window that a source has closed in the phase under way.
+    pub fn window(&self, source: &str, moved: Vec<results::Reduced>, window: results::Window) {
+        self.series.update(|count| count + moved.len());
+        self.in_phase(|phase| {
+            let replaced = phase.metrics.insert(source.into(), moved);
+            self.series
+                .update(|count| count - replaced.map_or(0, |moved| moved.len()));
+            phase.windows.insert(source.into(), window);
+        });
     }
 
     pub fn warn(&self, warning: impl AsRef<str>) {
@@ -164,8 +180,41 @@ impl Recorder {
         saved.map_err(Stop::broken)
     }
 
+    /// Gives `write` the results for these exports. The phases' `metrics` may not fit in memory
+    /// together, so very many are left out unless an export asks for them.
+    pub fn lend_to(
+        &self,
+        exports: &[Export],
+        write: impl FnOnce(&Results) -> Result<(), Stop>,
+    ) -> Result<(), Stop> {
+        if exports.is_empty() {
+            return Ok(());
+        }
+        if self.series.get() > MAX_EXPORTED_SERIES {
+            if !exports.iter().any(|export| export.names_metrics) {
+                self.warn(format!(
+                    "the exports do not see the phases' `metrics`, which hold over {MAX_EXPORTED_SERIES} series"
+                ));
+                let mut results = self.results.borrow_mut();
+                let phases = results.phases.iter_mut();
+                let held: Vec<_> = phases
+                    .map(|phase| std::mem::take(&mut phase.metrics))
+                    .collect();
+                let written = write(&results);
+                for (phase, metrics) in results.phases.iter_mut().zip(held) {
+                    phase.metrics = metrics;
+                }
+                return written;
+            }
+            // The verdict is on disk, should memory run out.
+            self.save()?;
+        }
+        self.make_whole();
+        write(&self.results())
+    }
+
     /// Brings back what saving has moved out of memory.
-    pub fn make_whole(&self) {
+    fn make_whole(&self) {
         let outcome = self
             .saver
             .borrow_mut()

@@ -45,8 +45,7 @@ pub async fn check(plan: &Plan, client: &Client, namespace: &str) -> Result<Vec<
             continue;
         }
         for wanted in Wanted::by(target) {
-            let here = wanted.find(client, Some(wanted.namespace)).await;
-            if here.is_none_or(|found| !found.is_empty()) {
+            if !wanted.is_missing(client).await {
                 continue;
             }
             let made = wanted.is_made(plan, namespace);
@@ -108,6 +107,20 @@ impl<'a> Wanted<'a> {
             "Pod" => format!("namespace `{namespace}` has no pod with `{key}`"),
             _ => format!("namespace `{namespace}` has no {kind} `{key}`"),
         }
+    }
+
+    /// It asks only what a scrape would, since the credentials may allow no more.
+    async fn is_missing(&self, client: &Client) -> bool {
+        if self.kind == "Pod" {
+            let found = self.find(client, Some(self.namespace)).await;
+            return found.is_some_and(|places| places.is_empty());
+        }
+        let Ok(kind) = client.resolve(self.kind).await else {
+            return false;
+        };
+        let path = kind.path(Some(self.namespace), Some(self.key));
+        let reply = client.get("get", &path, "application/json").await;
+        reply.is_err_and(|error| error.status() == Some(404))
     }
 
     /// The namespaces that have it, of one or of all. `None` if the cluster does not tell.

@@ -45,7 +45,7 @@ fn on_cluster(scenario: &str) -> Case {
         .args(["--namespace", &cluster().namespace()])
 }
 
-/// Two windows over `count` counters that all move, under a limit on memory. Returns by how many
+/// A window over `count` counters that all move, under a limit on memory. Returns by how many
 /// bytes a series the peak of resident memory grew.
 fn bytes_a_series(count: u64) -> u64 {
     let scrapes = AtomicU32::new(0);
@@ -61,6 +61,7 @@ fn bytes_a_series(count: u64) -> u64 {
     let scenario = r#"
         name: Huge
         metrics: {app: {url: "http://ADDRESS/"}}
+        exports: [{template: name.txt, to: out.txt}]
         phases:
           - phase: before
             steps: [{exec: [sh, -c, "grep VmHWM /proc/$PPID/status > before"]}]
@@ -70,6 +71,7 @@ fn bytes_a_series(count: u64) -> u64 {
             steps: [{exec: [sh, -c, "grep VmHWM /proc/$PPID/status > after"]}]
     "#;
     let case = Case::new(&scenario.replace("ADDRESS", &address)).on_cluster();
+    let case = case.file("name.txt", "{{ results.scenario }}");
     let mut command = case.command("sh");
     let script = r#"ulimit -v 2000000 && exec "$0" run scenario.yaml --namespace "$1""#;
     command
@@ -85,6 +87,10 @@ fn bytes_a_series(count: u64) -> u64 {
     assert_eq!(
         phase["metrics"]["app"].as_array().unwrap().len() as u64,
         count
+    );
+    assert_eq!(
+        fs::read_to_string(case.path("out.txt")).unwrap().trim(),
+        "Huge"
     );
     let peak = |file| {
         let line = fs::read_to_string(case.path(file)).unwrap();

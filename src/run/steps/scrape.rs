@@ -12,10 +12,7 @@ impl Run<'_> {
         let title = format!("scrape {name}");
         let closed = self.showing(&title, String::new, source.close(since)).await;
         let (reduced, window) = closed.map_err(Stop::broken)?;
-        self.job.recorder.in_phase(|phase| {
-            phase.metrics.insert(name.clone(), reduced);
-            phase.windows.insert(name.clone(), window);
-        });
+        self.job.recorder.window(name, reduced, window);
         self.observer.change(|_| ());
         Ok(())
     }
