@@ -137,7 +137,9 @@ impl Session {
             after: json!({"spec": {"replicas": replicas}}),
         };
         // A `Scale` leaves out a zero, so only an apply makes the run the manager of one.
-        let edit = match replicas == 0 && change.before != change.after {
+        // The server fails on an apply to a custom resource's `scale`.
+        let is_to_zero = replicas == 0 && change.before != change.after;
+        let edit = match is_to_zero && target.kind.group == "apps" {
             true => Edit::new(
                 APPLY_PATCH,
                 json!({

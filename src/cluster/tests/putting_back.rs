@@ -206,3 +206,45 @@ async fn two_runs_may_change_different_fields_and_an_ended_run_holds_none() {
         (&json!(0), &Json::Null)
     );
 }
+
+#[tokio::test]
+async fn every_scalable_kind_goes_to_zero_and_back() {
+    let stage = Stage::shared().await;
+    let (first, second) = (stage.run().await, stage.run().await);
+    let group = unique("test") + ".example.com";
+    let mut scalable = definition(&group);
+    let version = &mut scalable["spec"]["versions"][0];
+    version["schema"]["openAPIV3Schema"]["x-kubernetes-preserve-unknown-fields"] = true.into();
+    let paths =
+        json!({"specReplicasPath": ".spec.replicas", "statusReplicasPath": ".status.replicas"});
+    version["subresources"] = json!({"scale": paths});
+    let scalable = stage.plant(scalable).await;
+    let mut custom = widget(&group, &[]);
+    stage.other.await_custom_kind(&custom).await;
+    custom["spec"] = json!({"replicas": 1});
+    let custom = stage.plant(custom).await;
+    let mut theirs = vec![custom.clone()];
+    for kind in ["StatefulSet", "ReplicaSet", "Deployment"] {
+        let mut manifest = deployment(&kind.to_lowercase(), 1);
+        manifest["kind"] = kind.into();
+        theirs.push(stage.plant(manifest).await);
+    }
+    stage
+        .change(&theirs[3], json!({"metadata": {"managedFields": [{}]}}))
+        .await;
+
+    first.scale(&custom, 2, &()).await.unwrap();
+    assert_mentions(
+        second.scale(&custom, 3, &()).await.unwrap_err(),
+        &["the same field"],
+    );
+    for target in &theirs {
+        let scaled = first.scale(target, 0, &()).await.unwrap();
+        assert_eq!(scaled.object["spec"]["replicas"], 0, "{target}");
+    }
+    clean(&first).await;
+    for target in &theirs {
+        assert_eq!(stage.read(target).await["spec"]["replicas"], 1, "{target}");
+    }
+    stage.remove(&scalable).await;
+}
