@@ -16,7 +16,7 @@ describe() {
   go) conda=go-nocgo advice='install Go 1.21 or later' ;;
   # Debian's package would also start a server that listens on every interface.
   prometheus) conda=prometheus advice='install a Prometheus server (apt-get install prometheus)' ;;
-  kubectl) conda=kubernetes-client=1.34 advice='install kubectl' ;;
+  kubectl) conda=kubernetes-client=1.34 advice='install kubectl 1.34 or later' ;;
   helm) conda=kubernetes-helm advice='install Helm' ;;
   *) conda=$1 advice="install $1" ;;
   esac
@@ -30,6 +30,8 @@ has() {
     command -v "$CHROMIUM" >/dev/null
     ;;
   go) [[ $(go env GOVERSION 2>/dev/null) =~ go1\.([0-9]+) ]] && ((BASH_REMATCH[1] >= 21)) ;;
+  # As new as the sandbox: the tests compare perfdsl with it, and an older one reads nulls differently.
+  kubectl) [[ $(kubectl version --client 2>/dev/null) =~ v1\.([0-9]+) ]] && ((BASH_REMATCH[1] >= 34)) ;;
   *) command -v "$1" >/dev/null ;;
   esac
 }

@@ -9,7 +9,7 @@ const MICROMAMBA: &str = r#"
     until [ "$1" = --prefix ]; do shift; done
     mkdir -p "$2/bin"
     [ "$3" != kubernetes-helm ] || exit 1
-    printf '#!/bin/sh\necho go1.26.0\n' >"$2/bin/${2##*/}"
+    printf '#!/bin/sh\necho go1.26.0 v1.34.3\n' >"$2/bin/${2##*/}"
     chmod +x "$2/bin/${2##*/}"
 "#;
 
@@ -45,7 +45,8 @@ fn missing(outcome: &Outcome) -> String {
 
 #[test]
 fn without_a_package_manager_all_that_is_missing_is_named_at_once() {
-    let outcome = test(&with_program(machine(), "go", "echo go1.19.8"));
+    let case = with_program(machine(), "go", "echo go1.19.8");
+    let outcome = test(&with_program(case, "kubectl", "echo v1.32.4"));
     assert_eq!(
         missing(outcome.says("  go: install Go 1.21 or later")),
         "cargo cc ps go chromium prometheus kubectl helm kustomize"
