@@ -21,6 +21,11 @@ impl Labels {
         std::iter::from_fn(move || texts.next().zip(texts.next()))
     }
 
+    /// About how many bytes its names and values hold.
+    pub fn size(&self) -> usize {
+        self.0.len()
+    }
+
     pub fn get(&self, name: &str) -> Option<&str> {
         self.iter().find(|pair| pair.0 == name).map(|pair| pair.1)
     }

@@ -15,6 +15,8 @@ use crate::sandbox::Sandbox;
 const MAX_WARNINGS: usize = 200;
 /// As a template's values, a series takes several times the memory that it takes in a scrape.
 const MAX_EXPORTED_SERIES: usize = 200_000;
+/// Long labels count as further series.
+const LABEL_BYTES_A_SERIES: usize = 200;
 
 pub struct Recorder {
     results: RefCell<Results>,
@@ -112,11 +114,17 @@ impl Recorder {
 
     /// Keeps a window that a source has closed in the phase under way.
     pub fn window(&self, source: &str, moved: Vec<results::Reduced>, window: results::Window) {
-        self.series.update(|count| count + moved.len());
+        let weigh = |moved: &[results::Reduced]| -> usize {
+            let weights = moved
+                .iter()
+                .map(|series| 1 + series.labels.size() / LABEL_BYTES_A_SERIES);
+            weights.sum()
+        };
+        self.series.update(|count| count + weigh(&moved));
         self.in_phase(|phase| {
             let replaced = phase.metrics.insert(source.into(), moved);
             self.series
-                .update(|count| count - replaced.map_or(0, |moved| moved.len()));
+                .update(|count| count - weigh(&replaced.unwrap_or_default()));
             phase.windows.insert(source.into(), window);
         });
     }
@@ -193,7 +201,7 @@ impl Recorder {
         if self.series.get() > MAX_EXPORTED_SERIES {
             if !exports.iter().any(|export| export.names_metrics) {
                 self.warn(format!(
-                    "the exports do not see the phases' `metrics`, which hold over {MAX_EXPORTED_SERIES} series"
+                    "the exports do not see the phases' `metrics`, which are past the limit of {MAX_EXPORTED_SERIES} series"
                 ));
                 let mut results = self.results.borrow_mut();
                 let phases = results.phases.iter_mut();
