@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use super::loading::{self, Values};
 use crate::syntax::Diagnostics;
 
-/// Print a scenario's parameters, unrolled phases and rendered manifests
+/// Print a scenario's parameters, phases and rendered manifests
 #[derive(clap::Args)]
 pub struct Args {
     /// The scenario: a file, or a name from `perfdsl list`. With it, --help lists its parameters

@@ -172,8 +172,8 @@ impl Session {
         Prepared::new(&self.client, manifest, &self.options.namespace).await
     }
 
-    /// Puts back what the run changed and removes what it made.
-    pub async fn cleanup(&self) -> Cleaned {
+    /// A sweep of every place that the run has created in, once its last creates have arrived.
+    pub(super) async fn sweep(&self) -> Sweep<'_> {
         let (scopes, unanswered) = {
             let creates = lock(&self.creates);
             let used = creates.iter().filter(|(_, c)| c.done || c.unanswered > 0);
@@ -185,6 +185,12 @@ impl Session {
         }
         let mut sweep = Sweep::new(&self.client, &self.options.id, scopes, self.patience);
         sweep.departed = lock(&self.departed).clone();
+        sweep
+    }
+
+    /// Puts back what the run changed and removes what it made.
+    pub async fn cleanup(&self) -> Cleaned {
+        let sweep = self.sweep().await;
         let cleaned = sweep.run(Some(&self.journal)).await;
         if cleaned.left.is_empty() {
             lock(&self.heartbeat).take();

@@ -146,7 +146,8 @@ fn cycles<'a>(runs: &[&'a Results]) -> IndexMap<&'a str, Cycle<'a>> {
     let mut cycles = IndexMap::<&str, Cycle>::new();
     for run in runs {
         let stopped = stopped_in(run);
-        for phase in &run.phases {
+        // A search tries other values in each run. Its answer is a record.
+        for phase in run.phases.iter().filter(|phase| !phase.trial) {
             let first = firsts.get(&phase.name).copied().unwrap_or(&phase.name);
             let cycle = cycles.entry(first).or_default();
             cycle.names.insert(&phase.name);

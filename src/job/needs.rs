@@ -13,7 +13,7 @@ use crate::metrics::{
     Auth, PodSelector, SLIS, Target, is_own_metrics, joined, rooted, verb_of, without_query,
 };
 use crate::plan::eval::{At, Rehearsal};
-use crate::plan::{Action, Endpoint, Plan, RunInfo, Step, manifest};
+use crate::plan::{Effect, Endpoint, Plan, RunInfo, Step, manifest};
 use crate::run::rights::{Access, Origin, Request, Use, protected_paths, requests, uses};
 use crate::watch::builtin_kinds;
 
@@ -206,9 +206,8 @@ impl Needs {
             self.rights.grant_path("get", SLIS);
         }
         if plan
-            .steps()
-            .iter()
-            .any(|step| matches!(step.action, Action::Exec(_)))
+            .effects()
+            .any(|(_, effect)| matches!(effect, Effect::RunsProgram))
         {
             self.note(
                 "the programs of `exec` steps must be in the image, and get no rights of their own",
@@ -281,8 +280,8 @@ fn workloads() -> impl Iterator<Item = Kind> {
 /// definition.
 fn distinct_objects(plan: &Plan) -> Vec<(&Step, Json)> {
     let (mut objects, mut seen, mut rendered) = (Vec::new(), HashSet::new(), HashSet::new());
-    for step in plan.steps() {
-        let Action::Apply(apply) = &step.action else {
+    for (step, effect) in plan.effects() {
+        let Effect::Applies(apply) = effect else {
             continue;
         };
         let count = apply.count.as_ref().map_or(1, |count| {

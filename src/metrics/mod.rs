@@ -58,6 +58,8 @@ pub enum Read {
 pub struct Reading {
     pub value: Estimate,
     pub note: Option<String>,
+    /// The note tells of something that makes the value less certain.
+    pub is_weakened: bool,
 }
 
 impl Reading {
@@ -65,10 +67,12 @@ impl Reading {
         Reading {
             value: Estimate::Exact(value),
             note: None,
+            is_weakened: false,
         }
     }
 
     fn noting(mut self, note: &str) -> Reading {
+        self.is_weakened = true;
         self.note = Some(
             self.note
                 .map_or(note.into(), |first| format!("{first}; {note}")),

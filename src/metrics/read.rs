@@ -248,13 +248,12 @@ fn from_buckets(buckets: &Buckets, statistic: Statistic) -> Option<Reading> {
         Statistic::Min => buckets.min(),
         _ => buckets.max(),
     }?;
+    let bucket = || format!("bucket {} to {}", located.lower, located.upper);
     let mut reading = Reading {
         value: located.value,
-        note: None,
+        note: located.upper.is_finite().then(bucket),
+        is_weakened: false,
     };
-    if located.upper.is_finite() {
-        reading = reading.noting(&format!("bucket {} to {}", located.lower, located.upper));
-    }
     let truncated = buckets.truncated()?;
     if truncated > 0.0 {
         reading = reading.noting(&format!(

@@ -92,7 +92,10 @@ impl Planner {
 
     fn requirement(&mut self, node: &Node, scope: &Scope) -> Option<()> {
         let term = self.expression(node, Type::Bool, scope)?;
-        if self.known(&term, &node.span, Value::as_bool)? {
+        // One that reads a loop's variable is tested in each round.
+        if term.reads.variable && !term.reads.run
+            || self.known(&term, &node.span, Value::as_bool)?
+        {
             return Some(());
         }
         let words = term.text.split(|c: char| !c.is_alphanumeric() && c != '_');
@@ -124,7 +127,7 @@ impl Planner {
                 .and_then(|node| self.static_text(node, scope)),
             labels: self.selector(fields.get("labels"), watch::check_label_selector, scope),
             fields: self.selector(fields.get("fields"), watch::check_field_selector, scope),
-            namespace: Some(namespace.unwrap_or_else(|| self.namespace.clone()))
+            namespace: Some(namespace.unwrap_or_else(|| self.run.namespace.clone()))
                 .filter(|n| n != "*"),
             owned: self.flag(fields.get("owned"), scope),
             kind: fields

@@ -1,5 +1,7 @@
 //! Evaluating terms.
 
+use std::rc::Rc;
+
 use super::functions::Function;
 use super::size::within_limit;
 use super::{Fault, Flag, Number, Op, Probe, Term, Type, Value, operators};
@@ -104,6 +106,13 @@ impl<'a> At<'a> {
         Ok(match &*term.op {
             Op::Const(value) => value.clone(),
             Op::List(items) => within_limit(Value::List(all(items)?.into()))?,
+            Op::Map(entries) => {
+                let entry = |(key, term): &(String, Term)| Ok((key.clone(), self.eval(term)?));
+                Value::Map(Rc::new(
+                    entries.iter().map(entry).collect::<Result<_, _>>()?,
+                ))
+            }
+            Op::Variable => term.ty.sample(),
             Op::Not(operand) => Value::Bool(!self.test(operand)?),
             Op::Negate(operand) => {
                 let number = operators::exact(&self.eval(operand)?)?;

@@ -48,6 +48,10 @@ impl Files {
         path
     }
 
+    pub(super) fn count(&self) -> usize {
+        self.read.len()
+    }
+
     pub fn extend(&mut self, other: Files) {
         self.read.extend(other.read);
         self.passed.extend(other.passed);

@@ -3,10 +3,10 @@
 use indexmap::{IndexMap, IndexSet};
 use regex::Regex;
 
+use super::Type;
 use super::fields::Fields;
 use super::planner::Planner;
 use super::scope::Scope;
-use super::{Action, Phase, Plan, Step, Type, flatten};
 use crate::results::{Better, Gate, Latency, PHASE_TIME, POD_STATES};
 use crate::syntax::Diagnostic;
 use crate::syntax::yaml::Node;
@@ -17,81 +17,55 @@ const DIRECTIONS: [(&str, Better); 3] = [
     ("neither", Better::Neither),
 ];
 
+/// Each figure that a phase may yield, and whether that is a milestone.
+pub type Figures = IndexSet<(String, bool)>;
+
 /// A phase, with the later rounds that repeat it.
 #[derive(Default)]
-struct Cycle<'a> {
-    names: Vec<&'a str>,
-    /// Each that it may yield, and whether that is a milestone.
-    figures: IndexSet<(String, bool)>,
+pub struct Cycle {
+    names: Vec<String>,
+    figures: Figures,
 }
 
-impl Cycle<'_> {
+impl Cycle {
     fn has(&self, figure: &str) -> bool {
         self.figures.iter().any(|(name, _)| name == figure)
     }
 }
 
 /// By the name of its first round.
-type Cycles<'a> = IndexMap<&'a str, Cycle<'a>>;
+pub type Cycles = IndexMap<String, Cycle>;
 
-fn cycles<'a>(steps: &'a [Step], finally: Option<&'a Phase>) -> Cycles<'a> {
-    let phases = flatten(steps)
-        .into_iter()
-        .filter_map(|step| match &step.action {
-            Action::Phase(phase) => Some(phase),
-            _ => None,
-        });
-    let mut cycles = Cycles::new();
-    for phase in phases.chain(finally) {
-        let cycle = cycles
-            .entry(phase.round_of.as_ref().unwrap_or(&phase.name))
-            .or_default();
-        cycle.names.push(&phase.name);
-        let figures = &mut cycle.figures;
-        for step in flatten(&phase.steps) {
-            match &step.action {
-                Action::Wait(wait) => {
-                    figures.extend(wait.milestone.clone().map(|name| (name, true)))
-                }
-                Action::Record(records) => {
-                    figures.extend(records.iter().map(|(name, _)| (name.clone(), false)))
-                }
-                _ => {}
-            }
-        }
-        let pods = POD_STATES
-            .iter()
-            .flat_map(|state| Latency::default().figures(state));
-        figures.extend(pods.map(|(name, _)| (name, false)));
-        figures.insert((PHASE_TIME.into(), false));
-    }
-    cycles
-}
-
-impl Plan {
-    /// How many gated figures a run can yield. It has fewer if some phase makes no pods or is skipped.
-    pub fn most_gated(&self) -> usize {
-        let gated = |(phase, cycle): (&str, Cycle)| {
-            let figures = cycle.figures.iter();
-            let directions = figures
-                .map(|(name, is_milestone)| Better::of(&self.gates, phase, name, *is_milestone));
-            directions
-                .filter(|better| *better != Better::Neither)
-                .count()
-        };
-        cycles(&self.phases, self.finally.as_ref())
-            .into_iter()
-            .map(gated)
-            .sum()
-    }
+pub fn most_gated(cycles: &Cycles, gates: &[Gate]) -> usize {
+    let gated = |(phase, cycle): (&String, &Cycle)| {
+        let figures = cycle.figures.iter();
+        let directions =
+            figures.map(|(name, is_milestone)| Better::of(gates, phase, name, *is_milestone));
+        directions
+            .filter(|better| *better != Better::Neither)
+            .count()
+    };
+    cycles.iter().map(gated).sum()
 }
 
 impl Planner {
+    pub(super) fn note_figures(&mut self, first_round: &str, phase: &str, figures: Figures) {
+        let cycle = self.cycles.entry(first_round.to_owned()).or_default();
+        cycle.figures.extend(figures);
+        if cycle.names.is_empty() {
+            let pods = POD_STATES
+                .iter()
+                .flat_map(|state| Latency::default().figures(state));
+            cycle.figures.extend(pods.map(|(name, _)| (name, false)));
+            cycle.figures.insert((PHASE_TIME.into(), false));
+        }
+        cycle.names.push(phase.to_owned());
+    }
+
     pub(super) fn gates(
         &mut self,
         list: Option<&Node>,
-        steps: &[Step],
-        finally: Option<&Phase>,
+        cycles: &Cycles,
         scope: &Scope,
     ) -> Vec<Gate> {
         // A step with a mistake is not in the plan, so its figures would seem unknown.
@@ -102,10 +76,9 @@ impl Planner {
         else {
             return Vec::new();
         };
-        let cycles = cycles(steps, finally);
         let gates = items
             .iter()
-            .filter_map(|node| self.gate(node, &cycles, scope));
+            .filter_map(|node| self.gate(node, cycles, scope));
         gates.flatten().collect()
     }
 
@@ -185,7 +158,7 @@ impl Planner {
     ) -> Option<Vec<String>> {
         let typed = self.static_text(node, scope)?;
         let pattern = Regex::new(&format!("^{}$", regex::escape(&typed).replace(r"\*", ".*")));
-        let matches = |name: &&str| pattern.as_ref().is_ok_and(|pattern| pattern.is_match(name));
+        let matches = |name: &String| pattern.as_ref().is_ok_and(|pattern| pattern.is_match(name));
         let having = || cycles.iter().filter(|(_, cycle)| cycle.has(figure));
         let chosen = having().filter(|(_, cycle)| cycle.names.iter().any(matches));
         let chosen: Vec<_> = chosen.map(|(first, _)| first.to_string()).collect();

@@ -1,5 +1,6 @@
 //! One expression or source, planned outside any run.
 
+use super::context::Evaluation;
 use super::planner::{PhaseState, Planner};
 use super::scope::{Binding, Names, Scope};
 use super::*;
@@ -20,11 +21,10 @@ impl Inquiry {
         processes: &[String],
     ) -> Inquiry {
         let mut planner = Planner {
-            namespace: run.namespace.clone(),
-            in_sandbox: run.sandbox,
-            may_query: true,
+            run: run.clone(),
             ..Planner::default()
         };
+        planner.context.mode.evaluation = Evaluation::Once;
         let plain = Variant::default();
         let mut scope = planner.built_in(scenario.map_or(&plain, |(_, variant, _)| variant), run);
         let mut sources = Names::new();
@@ -69,7 +69,7 @@ impl Inquiry {
     pub fn add_kind(&mut self, kind: &str) {
         let filter = Filter {
             kind: kind.into(),
-            namespace: Some(self.planner.namespace.clone()),
+            namespace: Some(self.planner.run.namespace.clone()),
             ..Filter::default()
         };
         let selection = self.planner.selection(kind, None, filter);

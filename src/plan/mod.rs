@@ -1,11 +1,14 @@
-//! Trees to a checked plan: parameters resolved, loops and fragments unrolled, and every name,
-//! type and unit checked. Nothing here opens a socket.
+//! Trees to a checked plan: parameters resolved, fragments written out, and every name, type and
+//! unit checked. Nothing here opens a socket.
 
 mod bound;
 mod cache;
 mod compile;
+mod context;
 mod declarations;
+mod effects;
 pub mod eval;
+mod expand;
 mod exports;
 mod fields;
 mod files;
@@ -39,6 +42,8 @@ mod value;
 mod variants;
 
 pub use bound::Bound;
+pub use effects::Effect;
+pub use expand::{Body, Expansion, Item, Member, Origin, Round};
 pub use files::{Files, Tree};
 pub use inquiry::Inquiry;
 pub use model::*;
@@ -47,8 +52,10 @@ pub use planner::{RunInfo, plan};
 pub use scenario::{Scenario, is_part};
 pub use secrets::{HIDDEN, LAST_APPLIED, Secrets};
 pub use shape::Shape;
-pub use steps::MAX_COUNT;
-pub use term::{Flag, Metric, Op, Probe, Query, Series, Set, Term, Timeline, Timer, Utilization};
+pub use steps::{Length, MAX_COUNT};
+pub use term::{
+    Flag, Metric, Op, Probe, Query, Series, Set, Term, Timeline, Timer, TimerKey, Utilization,
+};
 pub use urls::without_credentials;
 pub use value::{Fault, Number, Type, Value};
 pub use variants::Variant;

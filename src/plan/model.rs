@@ -1,11 +1,15 @@
 //! The plan: one variant of a scenario, ready to run.
 
+use std::cell::RefCell;
+use std::collections::HashSet;
 use std::path::PathBuf;
+use std::rc::Rc;
 use std::time::Duration;
 
 use indexmap::IndexMap;
 
-use super::{Bound, Files, Secrets, Set, Shape, Term, Timer, Value};
+use super::planner::{Made, Planner};
+use super::{Body, Bound, Files, Origin, Secrets, Set, Shape, Term, Timer, TimerKey, Value};
 use crate::syntax::{Span, Text};
 use crate::{metrics, results, sandbox, watch};
 
@@ -29,6 +33,12 @@ pub struct Plan {
     pub gates: Vec<results::Gate>,
     /// All that was read for it, also for steps that will not run.
     pub files: Files,
+    /// An example of each step that needs rights, from within loops too.
+    pub(super) outward_steps: Vec<Step>,
+    /// How many gated figures a run can yield. It has fewer if some phase makes no pods or is skipped.
+    pub most_gated: usize,
+    /// What plans the rounds of its loops.
+    pub(super) planner: RefCell<Planner>,
 }
 
 /// Which objects a selection holds.
@@ -43,6 +53,7 @@ pub struct Filter {
     pub owned: bool,
 }
 
+#[derive(Clone)]
 pub struct Selection {
     pub name: String,
     pub span: Option<Span>,
@@ -50,8 +61,11 @@ pub struct Selection {
     /// Everything that the scenario reads of each object, and where it first does.
     pub fields: IndexMap<watch::Field, Span>,
     pub used: bool,
+    /// A `record` reads it.
+    pub recorded: bool,
 }
 
+#[derive(Clone)]
 pub struct Source {
     pub name: String,
     pub endpoint: Endpoint,
@@ -85,7 +99,13 @@ pub struct Export {
     pub names_metrics: bool,
 }
 
+#[derive(Clone)]
 pub struct Step {
+    /// The same in every process, among the steps of one `origin`.
+    pub id: u32,
+    pub origin: Rc<Origin>,
+    /// It, or a step within it, may change objects.
+    pub writes: bool,
     pub span: Span,
     /// The verb and its argument, as written.
     pub title: String,
@@ -94,22 +114,19 @@ pub struct Step {
     pub action: Action,
 }
 
+#[derive(Clone)]
 pub enum Action {
     Phase(Phase),
-    Group(Vec<Step>),
-    Parallel(Vec<Step>),
-    Rounds {
-        until: Vec<Option<Term>>,
-        rounds: Vec<Vec<Step>>,
-    },
+    Group(Rc<[Step]>),
+    Parallel(Rc<[Step]>),
+    Background(Rc<[Step]>),
+    Loop(Rc<Loop>),
+    Deferred(Rc<Deferred>),
     Apply(Apply),
     Change(Change),
     Wait(Wait),
     Hold(Hold),
-    Scrape {
-        source: usize,
-        since: String,
-    },
+    Scrape { source: usize, since: String },
     Record(Vec<(String, Term)>),
     Check(Check),
     Exec(Exec),
@@ -117,31 +134,94 @@ pub enum Action {
     Profile(Profile),
 }
 
+#[derive(Clone)]
 pub struct Phase {
     pub name: String,
     /// In a `repeat`, the name of this phase in the first round that has it.
     pub round_of: Option<String>,
-    pub steps: Vec<Step>,
-    /// These follow the whole phase, whichever step reads them.
-    pub timers: Vec<Timer>,
-    pub episodes: Vec<Term>,
+    pub steps: Rc<[Step]>,
+    pub follows: Follows,
 }
 
+/// What must be under way from a phase's start, whichever step reads it.
+#[derive(Clone, Default)]
+pub struct Follows {
+    pub timers: IndexMap<TimerKey, Timer>,
+    /// The conditions of its `episodes`, each before those within it, by their keys.
+    pub episodes: IndexMap<u64, Term>,
+    /// The conditions of its milestones, by their keys.
+    pub milestones: IndexMap<u64, Term>,
+    /// The sources whose windows open with it.
+    pub windows: HashSet<usize>,
+    /// The most requests that one of its steps has in flight.
+    pub connections: usize,
+}
+
+/// `repeat`, `each` or `search`. [`Plan::round`] gives the steps of a round.
+pub struct Loop {
+    pub rounds: Rounds,
+    pub concurrency: usize,
+    /// Its rounds are known before the run, and few enough to write out.
+    pub tried_all: bool,
+    pub least_time: Duration,
+    pub(super) body: Body,
+    /// The names that rounds after the first can read.
+    pub(super) made_after: Rc<Made>,
+}
+
+pub enum Rounds {
+    /// A number of rounds, or a duration.
+    Repeat(Term),
+    List(Term),
+    Objects(Set),
+    Search(Search),
+}
+
+pub struct Search {
+    pub from: f64,
+    pub to: f64,
+    /// The bounds are seconds.
+    pub duration: bool,
+    pub within: Tolerance,
+    /// The record that takes the answer.
+    pub save: Option<String>,
+}
+
+/// How near a passing and a failing value must be for a search to end.
+#[derive(Clone, Copy)]
+pub enum Tolerance {
+    Share(f64),
+    Amount(f64),
+}
+
+/// A step whose rate or names read the run. [`Plan::resolve`] gives it once the terms have values.
+pub struct Deferred {
+    pub terms: Vec<Term>,
+    /// The step with stand-ins for those values.
+    pub example: Step,
+    pub(super) body: Body,
+}
+
+#[derive(Clone)]
 pub struct Apply {
     /// Each renders to a list of documents.
     pub manifests: Vec<Bound>,
+    /// A hash of the kinds and namespaces that it writes to.
+    pub footprint: u64,
     pub count: Option<Term>,
     pub pace: Pace,
     pub foreign: bool,
 }
 
 /// `scale`, `patch` or `delete`.
+#[derive(Clone)]
 pub struct Change {
     pub target: Target,
     pub edit: Edit,
     pub pace: Pace,
 }
 
+#[derive(Clone)]
 pub enum Edit {
     Scale(Term),
     Patch(PatchType, Bound),
@@ -155,6 +235,7 @@ pub enum PatchType {
     Json,
 }
 
+#[derive(Clone)]
 pub enum Target {
     Selected(Set),
     Named { kind: Text, name: String },
@@ -167,6 +248,7 @@ pub struct Pace {
     pub concurrency: usize,
 }
 
+#[derive(Clone)]
 pub struct Wait {
     pub condition: Term,
     pub milestone: Option<String>,
@@ -175,17 +257,20 @@ pub struct Wait {
     pub not_before: Option<Term>,
 }
 
+#[derive(Clone)]
 pub struct Hold {
     pub duration: Term,
     pub condition: Option<Term>,
 }
 
+#[derive(Clone)]
 pub struct Check {
     pub condition: Term,
     pub name: Option<String>,
     pub warn: bool,
 }
 
+#[derive(Clone)]
 pub struct Exec {
     pub arguments: Vec<Term>,
     pub env: Vec<(String, Term)>,
@@ -193,6 +278,7 @@ pub struct Exec {
     pub timeout: Option<Term>,
 }
 
+#[derive(Clone)]
 pub struct Http {
     pub endpoint: Endpoint,
     pub method: String,
@@ -202,33 +288,9 @@ pub struct Http {
     pub statuses: Vec<u16>,
 }
 
+#[derive(Clone)]
 pub struct Profile {
     pub source: usize,
     pub kinds: Vec<&'static str>,
     pub cpu_length: Duration,
-}
-
-impl Plan {
-    /// Every step, nested ones too, in the order written.
-    pub fn steps(&self) -> Vec<&Step> {
-        let mut all = flatten(&self.phases);
-        all.extend(self.finally.iter().flat_map(|phase| flatten(&phase.steps)));
-        all
-    }
-}
-
-/// These steps and those nested in them, in the order written.
-pub fn flatten(steps: &[Step]) -> Vec<&Step> {
-    let mut all = Vec::new();
-    for step in steps {
-        all.push(step);
-        match &step.action {
-            Action::Phase(Phase { steps, .. }) | Action::Group(steps) | Action::Parallel(steps) => {
-                all.extend(flatten(steps));
-            }
-            Action::Rounds { rounds, .. } => all.extend(rounds.iter().flat_map(|r| flatten(r))),
-            _ => {}
-        }
-    }
-    all
 }

@@ -8,9 +8,12 @@ use std::time::Duration;
 use indexmap::IndexMap;
 
 use super::cache::Cache;
+use super::context::Context;
+use super::effects::Effects;
+use super::gates::{Cycles, Figures};
 use super::scope::{Binding, Names, Scope};
 use super::secrets::HIDDEN;
-use super::steps::{Fragment, Identity, Level, Rendering, least_time};
+use super::steps::{Budget, Fragment, Identity, Level, Rendering, least_time};
 use super::*;
 use crate::syntax::units::format_duration;
 use crate::syntax::{Diagnostic, Diagnostics, Span};
@@ -39,52 +42,62 @@ pub(super) struct Made {
 
 #[derive(Default)]
 pub(super) struct Planner {
+    pub run: RunInfo,
     pub problems: Diagnostics,
-    pub namespace: String,
+    pub cache: Rc<Cache>,
+    pub budget: Budget,
+
+    // What the scenario declares and does.
     pub selections: Vec<Selection>,
     pub sources: Vec<Source>,
     /// The sandbox's processes, whether or not this run has a sandbox.
     pub processes: Vec<String>,
-    /// Those of them that a step profiles.
-    pub profiled: HashSet<String>,
-    pub in_sandbox: bool,
     pub hyphenated: Vec<String>,
-    pub made: Made,
-    /// All that the scenario makes, if an earlier pass has found that out.
-    pub made_later: Made,
+    pub secrets: Secrets,
+    pub files: Files,
+    pub effects: Effects,
+    pub cycles: Cycles,
     pub phase_names: HashSet<String>,
+    /// For each place in a `repeat`, the name of the first phase that it gave.
+    pub first_rounds: HashMap<Vec<usize>, String>,
+    /// All that the scenario makes, if an earlier pass has found that out.
+    pub made_later: Rc<Made>,
+    /// All that the scenario makes. It is set once the plan is whole, and rounds are planned to be run.
+    pub made_in_all: Option<Rc<Made>>,
+    /// Some rounds were not tried, so not every phase, milestone and record is known.
+    pub has_skipped_rounds: bool,
+
+    // The place that is being planned.
+    pub context: Context,
+    pub made: Rc<Made>,
     pub phase: Option<PhaseState>,
-    /// These steps will not run, so they are checked but their values do not matter.
-    pub dead: bool,
-    /// Some values are stand-ins, so what goes wrong with them proves nothing.
-    pub guessing: bool,
-    /// A name may be read here before the step that makes it.
-    pub may_look_ahead: bool,
-    /// `until` is tested before the steps of its round have scraped anything.
-    pub in_until: bool,
-    /// This step asks Prometheus before it evaluates.
-    pub may_query: bool,
-    pub variants: usize,
-    pub steps_made: usize,
-    pub over_limit: bool,
-    pub expanding: Vec<String>,
-    pub expansions: usize,
-    /// How far into an expression, with its definitions written out, compiling has gone.
-    pub depth: usize,
-    pub fragments_open: Vec<PathBuf>,
+    pub next_id: u32,
+    /// The terms that the step needs before it can be planned in earnest.
+    pub deferred: Vec<Term>,
+    pub expansion: compile::Depth,
+
     pub fragments: HashMap<PathBuf, Rc<Fragment>>,
     /// The objects of the manifest files that have rendered well.
     pub rehearsed: HashMap<Rendering, Vec<Identity>>,
-    pub cache: Rc<Cache>,
-    pub secrets: Secrets,
-    pub files: Files,
 }
 
 #[derive(Default)]
 pub(super) struct PhaseState {
     pub name: String,
-    pub terms: Vec<Term>,
+    pub follows: Follows,
     pub scraped: HashSet<usize>,
+    pub figures: Figures,
+    /// How many of its steps so far last to its end, or read from its start.
+    pub spanning_steps: u64,
+}
+
+impl PhaseState {
+    pub fn named(name: String) -> PhaseState {
+        PhaseState {
+            name,
+            ..PhaseState::default()
+        }
+    }
 }
 
 /// Plans one variant, and adds its mistakes to `problems`. `None` if it has any.
@@ -109,13 +122,18 @@ pub fn plan(
     let sound = planner.problems.errors() == 0;
     planner.problems.hide(|text| planner.secrets.hide(text));
     problems.merge(
-        planner.problems,
+        std::mem::take(&mut planner.problems),
         variant
             .name
             .as_ref()
             .map(|name| format!("in variant `{name}`")),
     );
-    plan.filter(|_| sound)
+    planner.made_in_all = Some(planner.made.clone());
+    (planner.phase_names, planner.rehearsed) = Default::default();
+    plan.filter(|_| sound).map(|plan| Plan {
+        planner: planner.into(),
+        ..plan
+    })
 }
 
 impl Planner {
@@ -126,8 +144,8 @@ impl Planner {
         inputs: &Inputs,
         run: &RunInfo,
     ) -> Option<Plan> {
-        (self.namespace, self.in_sandbox) = (run.namespace.clone(), run.sandbox);
-        self.variants = scenario.variants.all.len();
+        self.run = run.clone();
+        self.budget = Budget::shared_by(scenario.variants.all.len());
         self.cache = scenario.cache.clone();
         self.files = scenario.shared.files.clone();
         let root = &scenario.root;
@@ -157,7 +175,7 @@ impl Planner {
         }
         let timeout = timeout.unwrap_or(Duration::from_secs(3600));
         let least = phases.as_deref().map_or(Duration::ZERO, least_time);
-        if least > timeout && self.problems.errors() == 0 && !self.guessing {
+        if least > timeout && self.problems.errors() == 0 && self.has_real_values() {
             let [least, timeout] = [least, timeout].map(|time| format_duration(time.as_secs_f64()));
             let message =
                 format!("the steps take at least {least}, and the run times out after {timeout}");
@@ -165,20 +183,21 @@ impl Planner {
             self.problems
                 .add(warning.help("raise the scenario's `timeout`").warning());
         }
-        self.may_look_ahead = true;
+        self.context.mode.looks_ahead = true;
         let finally = root
             .get("finally")
-            .map(|node| self.phase("finally", &node.span, node, &scope));
+            .map(|node| self.phase("finally", node, node, &scope));
         let exports = scenario
             .shared
             .exports
             .iter()
             .filter_map(|node| self.export(node, &scope))
             .collect();
-        let steps = phases.as_deref().unwrap_or_default();
-        let gates = self.gates(root.get("gates"), steps, finally.as_ref(), &scope);
+        let cycles = std::mem::take(&mut self.cycles);
+        let gates = self.gates(root.get("gates"), &cycles, &scope);
         self.check_unused(&scenario.shared, &root.span.file, &scope);
-        sandbox.profiled = std::mem::take(&mut self.profiled);
+        let outward_steps = std::mem::take(&mut self.effects.steps);
+        sandbox.profiled = self.profiled_processes(&outward_steps);
         Some(Plan {
             name: scenario.name.clone(),
             variant: variant.name.clone(),
@@ -193,15 +212,18 @@ impl Planner {
             secrets: self.secrets.clone(),
             timeout,
             sandbox,
-            selections: std::mem::take(&mut self.selections),
+            selections: self.selections.clone(),
             pods,
             nodes,
-            sources: std::mem::take(&mut self.sources),
+            sources: self.sources.clone(),
             phases: phases?,
             finally: finally.filter(|phase| !phase.steps.is_empty()),
             exports,
+            most_gated: gates::most_gated(&cycles, &gates),
             gates,
-            files: std::mem::take(&mut self.files),
+            files: self.files.clone(),
+            outward_steps,
+            planner: Default::default(),
         })
     }
 
@@ -228,7 +250,7 @@ impl Planner {
                         self.problems
                             .add(error.help(format!("give it with `--set {name}=VALUE`")));
                     }
-                    self.guessing = true;
+                    self.start_guessing();
                     let stand_in = Term {
                         ty: param.ty(),
                         ..Term::constant(param.stand_in(), &name)
@@ -297,22 +319,26 @@ impl Planner {
                     filter,
                     fields: IndexMap::new(),
                     used: false,
+                    recorded: false,
                 });
                 self.selections.len() - 1
             })
     }
 
-    /// Notes that the run will evaluate `term`.
-    pub fn uses(&mut self, term: &Term) {
-        if self.dead || !term.reads.run {
-            return;
-        }
-        for selection in term.selections() {
-            self.selections[selection].used = true;
-        }
-        if let Some(phase) = &mut self.phase {
-            phase.terms.push(term.clone());
-        }
+    /// A number that grows with every selection, and every field that is read of one.
+    pub fn watched_fields(&self) -> usize {
+        let selections = self.selections.iter();
+        selections.map(|selection| 1 + selection.fields.len()).sum()
+    }
+
+    /// Whether the plan is whole, so that what is planned now is about to run.
+    pub fn is_running(&self) -> bool {
+        self.made_in_all.is_some()
+    }
+
+    /// Whether a phase, a milestone or a scrape may have come before without the planner knowing.
+    pub fn misses_earlier_steps(&self) -> bool {
+        self.is_running() || self.has_skipped_rounds
     }
 
     pub fn error(&mut self, span: &Span, message: impl Into<String>) {
@@ -326,32 +352,17 @@ impl Planner {
 
     /// Reports what is wrong with a value, unless that value will never be used.
     pub fn bad_value<T>(&mut self, diagnostic: Diagnostic) -> Option<T> {
-        if self.dead || self.guessing {
-            None
-        } else {
-            self.fail(diagnostic)
+        match self.has_real_values() {
+            true => self.fail(diagnostic),
+            false => None,
         }
-    }
-
-    /// Checks steps that will not run.
-    pub fn unreachable<T>(&mut self, check: impl FnOnce(&mut Self) -> T) -> T {
-        let before = std::mem::replace(&mut self.dead, true);
-        let result = check(self);
-        self.dead = before;
-        result
-    }
-
-    pub fn looking_ahead<T>(&mut self, plan: impl FnOnce(&mut Self) -> T) -> T {
-        let before = std::mem::replace(&mut self.may_look_ahead, true);
-        let result = plan(self);
-        self.may_look_ahead = before;
-        result
     }
 
     /// What steps have made by this point, or may have.
     pub fn made(&self) -> impl Iterator<Item = &Made> {
-        [&self.made]
+        let looks_ahead = self.is_dead() || self.context.mode.looks_ahead;
+        [&*self.made]
             .into_iter()
-            .chain((self.dead || self.may_look_ahead).then_some(&self.made_later))
+            .chain(looks_ahead.then_some(&*self.made_later))
     }
 }

@@ -6,6 +6,7 @@ use serde_json::Value as Json;
 
 use super::eval::{At, Rehearsal};
 use super::secrets::HIDDEN;
+use super::steps::SAMPLED_ROUNDS;
 use super::*;
 use crate::syntax::units::format_duration;
 
@@ -57,23 +58,64 @@ impl Printer<'_> {
                 .as_ref()
                 .map(|when| format!(" (when {})", when.text))
                 .unwrap_or_default();
-            self.line(
-                depth,
-                &format!("{}{}{when}", step.title, options(&step.action)),
-            );
+            let options = match &step.action {
+                Action::Loop(of) => self.loop_options(of),
+                action => options(action),
+            };
+            self.line(depth, &format!("{}{options}{when}", step.title));
             self.contents(step, depth + 1);
+        }
+    }
+
+    /// A round that stands for the loop's others, or is the one of that number.
+    fn round(&self, of: &Loop, number: u64) -> Round {
+        let item = of.rounds.example(number);
+        let item = item.unwrap_or_else(|| of.rounds.stand_in());
+        self.plan.round(of, number, item).unwrap_or_default()
+    }
+
+    fn loop_options(&self, of: &Loop) -> String {
+        let mut options = String::new();
+        if let Rounds::Search(search) = &of.rounds {
+            let (from, to) = (search.value(search.from), search.value(search.to));
+            _ = write!(options, " from {from} to {to}");
+        }
+        if of.concurrency > 1 {
+            _ = write!(options, ", {} at once", of.concurrency);
+        }
+        let last = of.rounds.count().map_or(0, |count| count - 1);
+        if let Some(until) = self.round(of, last).until {
+            _ = write!(options, ", until {}", shown(&until));
+        }
+        options
+    }
+
+    fn rounds(&mut self, of: &Loop, depth: usize) {
+        let count = of.rounds.count();
+        let written = match count {
+            Some(count) if of.tried_all => count,
+            Some(count) => count.min(SAMPLED_ROUNDS),
+            None => 1,
+        };
+        for number in 0..written {
+            self.steps(&self.round(of, number).steps, depth);
+        }
+        match count {
+            Some(count) if count == written => {}
+            Some(count) => self.line(depth, &format!("# and {} more rounds", count - written)),
+            None => self.line(depth, "# and as many more rounds as the run calls for"),
         }
     }
 
     fn contents(&mut self, step: &Step, depth: usize) {
         let at = At::new(&Rehearsal);
         match &step.action {
-            Action::Phase(Phase { steps, .. }) | Action::Group(steps) | Action::Parallel(steps) => {
-                self.steps(steps, depth)
-            }
-            Action::Rounds { rounds, .. } => {
-                rounds.iter().for_each(|round| self.steps(round, depth))
-            }
+            Action::Phase(Phase { steps, .. })
+            | Action::Group(steps)
+            | Action::Parallel(steps)
+            | Action::Background(steps) => self.steps(steps, depth),
+            Action::Loop(of) => self.rounds(of, depth),
+            Action::Deferred(deferred) => self.contents(&deferred.example, depth),
             Action::Apply(apply) => {
                 for manifest in &apply.manifests {
                     let objects = manifest::objects(manifest, at, &step.span).unwrap_or_default();
@@ -123,7 +165,7 @@ impl Printer<'_> {
         let live: Vec<_> = from
             .names
             .iter()
-            .filter(|(_, term)| term.reads.run)
+            .filter(|(_, term)| term.reads.run || term.reads.variable)
             .map(|(name, _)| name)
             .collect();
         match live.is_empty() {
@@ -143,8 +185,11 @@ impl Printer<'_> {
     }
 }
 
+fn shown(term: &Term) -> String {
+    term.value().map_or(term.text.to_string(), Value::to_string)
+}
+
 fn options(action: &Action) -> String {
-    let shown = |term: &Term| term.value().map_or(term.text.to_string(), Value::to_string);
     let option = |name: &str, term: Option<&Term>| {
         term.map(|term| format!(", {name} {}", shown(term)))
             .unwrap_or_default()
@@ -181,7 +226,10 @@ fn options(action: &Action) -> String {
             .map(|term| format!(" {}", shown(term)))
             .collect(),
         Action::Profile(profile) => format!(", kinds [{}]", profile.kinds.join(", ")),
-        Action::Rounds { until, .. } => option("until", until.iter().flatten().last()),
+        Action::Deferred(deferred) => {
+            let terms = deferred.terms.iter().map(|term| &term.text);
+            format!(", once the run knows {}", crate::syntax::quoted_list(terms))
+        }
         _ => String::new(),
     }
 }

@@ -22,7 +22,7 @@ impl Planner {
         let keys = ["prometheus", "token", "token_file", "when"];
         let fields = Fields::read(node, &keys, &mut self.problems)?;
         let enabled = self.is_on(&fields, scope);
-        let process = self.process_named(&name.value).filter(|_| self.in_sandbox);
+        let process = self.process_named(&name.value).filter(|_| self.run.sandbox);
         let read = |planner: &mut Planner| {
             let target = planner.server(place, scope)?;
             Some((planner.token(&fields, &target, scope)?, target))

@@ -3,11 +3,12 @@
 use std::rc::Rc;
 use std::time::Duration;
 
+use super::context::Evaluation;
 use super::eval::{At, NoRun, Rehearsal};
 use super::fields::Fields;
 use super::planner::Planner;
 use super::scope::{Binding, Scope};
-use super::{Bound, Fault, Op, Term, Type, Value, operators};
+use super::{Bound, Fault, Op, Set, Term, Type, Value, operators};
 use crate::syntax::document::{Document, Reading};
 use crate::syntax::template::is_template;
 use crate::syntax::yaml::{Content, Node};
@@ -86,22 +87,40 @@ impl Planner {
         Some(term)
     }
 
-    /// The value of a term that must be known before the run.
+    /// The value of a term that must be known before the run, or in a part that is
+    /// [`deferrable`](Self::deferrable), before its step.
     pub fn known<T>(
         &mut self,
         term: &Term,
         span: &Span,
         read: impl Fn(&Value) -> Result<T, Fault>,
     ) -> Option<T> {
-        match term.value().map(read) {
-            Some(Ok(value)) => Some(value),
-            Some(Err(fault)) => self.bad_value(Diagnostic::at(span, fault.to_string())),
-            None => self.bad_value(
-                Diagnostic::at(span, "this must be known before the run starts").help(
-                    "use parameters and loop variables; `until` and `when` can read the cluster",
-                ),
-            ),
-        }
+        let may_defer = self.context.mode.evaluation == Evaluation::BeforeStep && !term.reads.index;
+        let value =
+            match term.value().or(self.context.supplied.get(&term.key)) {
+                Some(value) => value.clone(),
+                None if may_defer && !term.is_static() => {
+                    self.uses(term);
+                    self.deferred.push(term.clone());
+                    self.start_guessing();
+                    At::new(&Rehearsal).eval(term).ok()?
+                }
+                None => {
+                    let error = Diagnostic::at(span, "this must be known before the run starts");
+                    return self.bad_value(error.help(
+                        "use parameters, or the variable of a loop over a list that is known",
+                    ));
+                }
+            };
+        read(&value).map_or_else(
+            |fault| self.bad_value(Diagnostic::at(span, fault.to_string())),
+            Some,
+        )
+    }
+
+    /// A name that may read the run, such as a milestone's. `None` if it is absent or empty.
+    pub fn optional_name(&mut self, node: Option<&Node>, scope: &Scope) -> Option<String> {
+        self.deferrable(|planner| planner.optional_text(node, scope), String::new)
     }
 
     pub fn static_duration(&mut self, node: &Node, scope: &Scope) -> Option<Duration> {
@@ -174,6 +193,12 @@ impl Planner {
         self.rendering(document, node.span.source(), scope)
     }
 
+    /// The selection that a value such as `"{{ target }}"` passes on.
+    pub fn passed_selection(&mut self, node: &Node, scope: &Scope) -> Option<Set> {
+        let name = sole_name(node).filter(|name| self.is_selection(name, scope))?;
+        self.compile_set(&name, scope)
+    }
+
     /// What `with` passes on. A lone name may also be a selection or a source.
     pub fn argument(&mut self, node: &Node, scope: &Scope) -> Binding {
         match sole_name(node).and_then(|name| scope.find(&name.value)) {
@@ -208,7 +233,8 @@ impl Planner {
         bound: &Bound,
         render: impl Fn(At) -> Result<T, Diagnostic>,
     ) -> Option<Option<T>> {
-        let is_unsure = |term: &Term| term.reads.run && term.ty == Type::Any;
+        let is_unsure =
+            |term: &Term| (term.reads.run || term.reads.variable) && term.ty == Type::Any;
         match render(At::new(&Rehearsal)) {
             Ok(rendered) => Some(Some(rendered)),
             Err(error)
@@ -237,7 +263,18 @@ impl Planner {
                 {
                     continue;
                 }
-                match self.lookup(name, &|| template.span_of(name), scope) {
+                let span = || template.span_of(name);
+                let templates = document.templates();
+                let paths = templates
+                    .iter()
+                    .flat_map(|template| template.paths_from(name));
+                let term = match scope.find(name) {
+                    Some((Binding::Objects(set), _)) if self.is_one_object(set) => {
+                        self.fields_read(set, name, paths.collect(), &span)
+                    }
+                    _ => self.lookup(name, &span, scope),
+                };
+                match term {
                     Some(term) => names.push((name.to_owned(), term)),
                     None => sound = false,
                 }

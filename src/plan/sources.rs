@@ -32,7 +32,7 @@ impl Planner {
         let process = self.process_named(&name.value);
         let has_target = TARGET_KEYS.iter().any(|key| fields.get(key).is_some());
         let endpoint = match process {
-            Some(process) if self.in_sandbox || !has_target => {
+            Some(process) if self.run.sandbox || !has_target => {
                 let target = has_target
                     .then(|| self.unreachable(|planner| planner.target(node, scope)))
                     .flatten();
@@ -51,7 +51,7 @@ impl Planner {
                     .unwrap_or(Target::Url(String::new())),
             ),
         };
-        if enabled && !self.in_sandbox && matches!(endpoint, Endpoint::Process { .. }) {
+        if enabled && !self.run.sandbox && matches!(endpoint, Endpoint::Process { .. }) {
             let error = Diagnostic::at(
                 &name.span,
                 format!("outside a sandbox, `{}` needs a target", name.value),
@@ -190,7 +190,7 @@ impl Planner {
         let fields = Fields::read(node, &keys, &mut self.problems)?;
         let namespace = self
             .optional_text(fields.get("namespace"), scope)
-            .unwrap_or_else(|| self.namespace.clone());
+            .unwrap_or_else(|| self.run.namespace.clone());
         let path = fields
             .get("path")
             .map_or(Some("/metrics".into()), |node| self.path(node, scope));

@@ -6,7 +6,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::rc::Rc;
 
 use super::functions::Function;
-use super::{Bound, Type, Value};
+use super::{Bound, Member, Type, Value};
 use crate::metrics::{MatchOp, Read};
 use crate::stats::Statistic;
 use crate::syntax::expression::Operator;
@@ -29,12 +29,15 @@ pub struct Reads {
     pub index: bool,
     pub clock: bool,
     pub run: bool,
+    /// A loop's variable that has no value yet.
+    pub variable: bool,
 }
 
 #[derive(Debug)]
 pub enum Op {
     Const(Value),
     List(Vec<Term>),
+    Map(Vec<(String, Term)>),
     Not(Term),
     Negate(Term),
     Binary(Operator, Term, Term),
@@ -46,6 +49,8 @@ pub enum Op {
     Render(Bound),
     /// Which of an `apply`'s `count` this is.
     Position,
+    /// The variable of a loop, while its body is checked for any round.
+    Variable,
     Flag(Flag),
     /// One of the fields that the selection keeps of the object under test.
     Field(usize),
@@ -69,8 +74,8 @@ pub enum Probe {
         all: Set,
         matching: Set,
     },
-    /// A term, on the one object of a selection with a `name`.
-    Single(usize, Term),
+    /// A term, on the one object of a selection with a `name`, or of a loop.
+    Single(Set, Term),
     Utilization(Utilization),
     Elapsed,
     Milestone(String),
@@ -92,6 +97,8 @@ pub enum Probe {
 pub struct Set {
     pub selection: usize,
     pub filter: Option<Term>,
+    /// The object of a loop's round.
+    pub only: Option<Rc<Member>>,
 }
 
 #[derive(Debug)]
@@ -154,6 +161,10 @@ impl Term {
             index: matches!(op, Op::Position),
             clock: matches!(op, Op::Probe(Probe::Elapsed)),
             run: matches!(op, Op::Probe(_)),
+            variable: match &op {
+                Op::Probe(probe) => probe.set().is_some_and(Set::is_stand_in),
+                op => matches!(op, Op::Variable),
+            },
         };
         let binds_object = op.selections().next().is_some();
         for child in op.children() {
@@ -161,6 +172,7 @@ impl Term {
             reads.index |= child.reads.index;
             reads.clock |= child.reads.clock;
             reads.run |= child.reads.run;
+            reads.variable |= child.reads.variable;
         }
         Term {
             key: key_of(&op),
@@ -248,8 +260,9 @@ fn key_of(op: &Op) -> u64 {
 impl Op {
     pub fn children(&self) -> Vec<&Term> {
         match self {
-            Op::Const(_) | Op::Position | Op::Flag(_) | Op::Field(_) => vec![],
+            Op::Const(_) | Op::Position | Op::Variable | Op::Flag(_) | Op::Field(_) => vec![],
             Op::List(items) | Op::Call(_, items) => items.iter().collect(),
+            Op::Map(entries) => entries.iter().map(|(_, term)| term).collect(),
             Op::Not(a) | Op::Negate(a) | Op::IsNull(a) => vec![a],
             Op::Binary(_, a, b) | Op::Index(a, b) | Op::Default(a, b) => vec![a, b],
             Op::If(a, b, c) => vec![a, b, c],
@@ -274,7 +287,6 @@ impl Op {
     /// The selections that it reads itself, without those of its children.
     pub fn selections(&self) -> impl Iterator<Item = usize> {
         let (set, other) = match self {
-            Op::Probe(Probe::Single(selection, _)) => (None, Some(*selection)),
             Op::Probe(Probe::Utilization(of)) => (Some(&of.nodes), Some(of.pods)),
             Op::Probe(probe) => (probe.set(), None),
             _ => (None, None),
@@ -301,6 +313,16 @@ impl Probe {
         }
     }
 
+    /// Whether it counts from the start of a phase.
+    pub fn covers_the_phase(&self) -> bool {
+        let is_timed = matches!(
+            self,
+            Probe::Episodes(_) | Probe::Statistic(_, Series::Timer(_))
+        );
+        let is_gauge = matches!(self, Probe::Metric(_, Read::Last | Read::Exists));
+        is_timed || self.query().is_some() || self.scraped().is_some() && !is_gauge
+    }
+
     pub fn query(&self) -> Option<&Query> {
         match (self, self.timeline()) {
             (Probe::Query(query, _), _) | (_, Some(Timeline::Query(query))) => Some(query),
@@ -317,7 +339,10 @@ impl Probe {
 
     pub fn set(&self) -> Option<&Set> {
         match self {
-            Probe::Count(set) | Probe::None(set) | Probe::All { matching: set, .. } => Some(set),
+            Probe::Count(set)
+            | Probe::None(set)
+            | Probe::Single(set, _)
+            | Probe::All { matching: set, .. } => Some(set),
             Probe::Utilization(of) => Some(&of.nodes),
             Probe::Statistic(_, Series::Objects(set, _)) => Some(set),
             Probe::Statistic(_, Series::Timer(timer)) => Some(&timer.set),
@@ -349,7 +374,22 @@ impl Set {
         Set {
             selection,
             filter: None,
+            only: None,
         }
+    }
+
+    pub fn only(selection: usize, member: Rc<Member>) -> Set {
+        Set {
+            only: Some(member),
+            ..Set::whole(selection)
+        }
+    }
+
+    /// Whether it stands for the object of any round.
+    fn is_stand_in(&self) -> bool {
+        self.only
+            .as_ref()
+            .is_some_and(|member| member.uid.is_empty())
     }
 
     pub fn narrowed(&self, by: Term) -> Set {
@@ -365,8 +405,8 @@ impl Set {
             }
         };
         Set {
-            selection: self.selection,
             filter: Some(filter),
+            ..self.clone()
         }
     }
 
@@ -376,14 +416,19 @@ impl Set {
     }
 }
 
+/// Equal for timers that measure the same thing.
+pub type TimerKey = (u64, u64, bool);
+
 impl Timer {
-    pub fn key(&self) -> (usize, Option<u64>, u64, bool) {
-        let filter = self.set.filter.as_ref().map(|filter| filter.key);
-        (
-            self.set.selection,
+    pub fn key(&self) -> TimerKey {
+        let mut hasher = DefaultHasher::new();
+        let Set {
+            selection,
             filter,
-            self.goal.key,
-            self.from_phase_start,
-        )
+            only,
+        } = &self.set;
+        let filter = filter.as_ref().map(|filter| filter.key);
+        (selection, filter, only.as_ref().map(|member| &member.uid)).hash(&mut hasher);
+        (hasher.finish(), self.goal.key, self.from_phase_start)
     }
 }

@@ -192,6 +192,13 @@ impl Value {
         }
     }
 
+    pub fn as_list(&self) -> Result<&[Value], Fault> {
+        match self {
+            Value::List(items) => Ok(items),
+            other => Err(other.is_not("a list")),
+        }
+    }
+
     pub fn is_not(&self, wanted: &str) -> Fault {
         Fault::Invalid(format!("expected {wanted}, found {self}"))
     }

@@ -29,7 +29,8 @@ pub fn has_repeats(results: &Results) -> bool {
 /// Phases by title, in order. With `fold`, each number in a title becomes `*`.
 pub fn groups(results: &Results, fold: bool) -> IndexMap<String, Vec<&Phase>> {
     let mut groups = IndexMap::<String, Vec<&Phase>>::new();
-    for phase in &results.phases {
+    // Trials differ by design, so they are shown with their search and never folded.
+    for phase in results.phases.iter().filter(|phase| !phase.trial) {
         let mut title = String::new();
         for c in clean(&phase.name).chars() {
             if !(fold && c.is_ascii_digit()) {
@@ -224,7 +225,8 @@ pub fn why(results: &Results) -> String {
         _ if results.status == Status::Running => "the run was killed, or is still going on".into(),
         (None, Some(check)) => clean(&format!(
             "expected {}, saw {}",
-            check.expression, check.actual
+            check.expression,
+            check.seen()
         )),
         (None, None) => String::new(),
     }

@@ -91,7 +91,10 @@ fn verdict(results: &Results) -> TestCase {
         Status::Failed => TestCaseStatus::non_success(NonSuccessKind::Failure),
         _ => TestCaseStatus::non_success(NonSuccessKind::Error),
     };
-    let stuck = results.phases.iter().filter(|phase| phase.cut_short);
+    let stuck = results
+        .phases
+        .iter()
+        .filter(|phase| phase.cut_short && !phase.trial);
     let stuck = stuck.flat_map(|phase| &phase.stuck);
     let stuck = stuck.map(|of| format!("{} of the {}: {}", of.count, of.selection, of.why));
     let details = results.error.iter().chain(&results.leftovers).cloned();
@@ -121,7 +124,8 @@ fn check(phase: &Phase, check: &Check) -> TestCase {
     let mut case = TestCase::new(name, TestCaseStatus::success());
     let message = clean(&format!(
         "expected {}, saw {}",
-        check.expression, check.actual
+        check.expression,
+        check.seen()
     ));
     if check.fails() {
         case.status = TestCaseStatus::non_success(NonSuccessKind::Failure);

@@ -6,6 +6,7 @@ mod junit;
 mod overall;
 mod pods;
 mod progress;
+mod search;
 mod side_by_side;
 mod step_summary;
 mod summary;

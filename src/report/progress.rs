@@ -7,8 +7,9 @@ use std::time::{Duration, Instant};
 use console::{Style, Term};
 use indicatif::{ProgressBar, ProgressState, ProgressStyle};
 
+use super::search;
 use super::text::{check_lines, clean, indented, seconds};
-use crate::results::{Check, Milestone, Phase};
+use crate::results::{Check, Milestone, Phase, Trial};
 
 const PLAIN_STATUS_EVERY: Duration = Duration::from_secs(10);
 
@@ -86,6 +87,19 @@ impl Progress {
     /// Prints a check's outcome.
     pub fn check(&self, check: &Check) {
         self.print(&check_lines(check, "", &stderr()).join("\n"));
+    }
+
+    /// Prints how a search's trial ended.
+    pub fn trial(&self, variable: &str, trial: &Trial, duration: bool) {
+        let (value, finding) = (
+            search::amount(trial.value, duration),
+            search::finding(trial),
+        );
+        let line = format!(
+            "trial {variable} = {value}: {finding}  {}",
+            search::reason(trial)
+        );
+        self.print(line.trim_end());
     }
 
     /// Prints how long a phase took.

@@ -5,6 +5,7 @@ use indexmap::IndexMap;
 
 use super::figures::{self, Figure};
 use super::pods::pods;
+use super::search;
 use super::text::{
     MOST_LINES, capped, check_lines, clean, indented, number, seconds, table, verdict,
 };
@@ -32,6 +33,10 @@ pub fn summary(results: &Results) -> String {
     }
     if hidden > 0 {
         sections.push(vec![format!("… {hidden} more phases in results.json")]);
+    }
+    for one in &results.searches {
+        let title = format!("search: {}", search::answer(one));
+        sections.push(titled(&title, table(&search::rows(one), 2)));
     }
     let blind = results.blind_intervals.iter().map(blind_interval);
     sections.extend([

@@ -165,7 +165,7 @@ pub fn check_lines(check: &Check, remark: &str, base: &Style) -> Vec<String> {
         name.unwrap_or_default(),
         clean(&check.expression)
     );
-    for aside in [&check.actual, remark]
+    for aside in [&check.seen(), remark]
         .into_iter()
         .filter(|aside| !aside.is_empty())
     {

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::error::Category;
 
-use super::{FILE, FORMAT, Results, Status};
+use super::{FILE, FORMAT, Results, Status, log};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -119,6 +119,11 @@ fn read(path: &Path) -> Result<Results, Error> {
         return Err(Error::Newer(path.to_owned(), head.format));
     }
     let mut results: Results = serde_json::from_str(&text).map_err(malformed)?;
+    if results.status == Status::Running {
+        let folder = path.with_file_name("");
+        let completed = log::complete(&mut results, &folder);
+        completed.map_err(|error| Error::Unreadable(folder.join(log::LOG), error))?;
+    }
     results.find_rounds();
     Ok(results)
 }

@@ -3,8 +3,10 @@
 mod gate;
 mod labels;
 mod load;
+mod log;
 mod rounds;
 mod save;
+mod search;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -18,6 +20,7 @@ pub use gate::{Better, Gate, PHASE_TIME, POD_STATES};
 pub use labels::Labels;
 pub use load::{Error as LoadError, load, load_readable};
 pub use save::Saver;
+pub use search::{Finding, Search, Trial};
 
 pub const FORMAT: u32 = 1;
 const FILE: &str = "results.json";
@@ -50,6 +53,8 @@ pub struct Results {
     pub phases: Vec<Phase>,
     /// Every value of each record, in order.
     pub series: IndexMap<String, Series>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub searches: Vec<Search>,
     pub sampled: Vec<Sampled>,
     /// Of `pods` and `nodes`, where they could be watched.
     pub counts: Vec<Counts>,
@@ -88,6 +93,12 @@ pub struct Phase {
     pub name: String,
     /// In a `repeat`, the name of this phase in the first round that has it.
     pub round_of: Option<String>,
+    /// The variable of each loop around it, and its value.
+    #[serde(rename = "loop", skip_serializing_if = "IndexMap::is_empty")]
+    pub loop_values: IndexMap<String, Value>,
+    /// It is part of a search's trial, so its failure is not the run's.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub trial: bool,
     pub started: Moment,
     pub seconds: f64,
     pub milestones: Vec<Milestone>,
@@ -134,9 +145,24 @@ pub struct Check {
     pub actual: String,
     /// Further lines on a failure, such as the objects that are stuck.
     pub details: Vec<String>,
+    /// The variable of each loop around it, and its value.
+    #[serde(rename = "loop", skip_serializing_if = "IndexMap::is_empty")]
+    pub loop_values: IndexMap<String, Value>,
 }
 
 impl Check {
+    /// What it saw, and if it failed in a loop, in which round: `x = 4, with n = 3`.
+    pub fn seen(&self) -> String {
+        let values = self.loop_values.iter().filter(|_| !self.passed);
+        let values: Vec<_> = values
+            .map(|(name, value)| format!("{name} = {value}"))
+            .collect();
+        match values.is_empty() {
+            true => self.actual.clone(),
+            false => format!("{}, with {}", self.actual, values.join(", ")),
+        }
+    }
+
     /// Whether it fails the run.
     pub fn fails(&self) -> bool {
         !self.passed && !self.warn

@@ -85,7 +85,7 @@ impl Question<'_> {
                     );
                     details.extend(explanation.details);
                 }
-                _ => details.extend(remarks),
+                _ => details.extend(remarks.into_iter().map(|remark| remark.text)),
             }
             Ok(Answer { outcome, details })
         };

@@ -1,20 +1,23 @@
 //! Walks a plan's steps.
 
 use std::cell::{Cell, RefCell};
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::rc::Rc;
 use std::time::Duration;
 
-use futures::future::{LocalBoxFuture, join_all, try_join_all};
+use futures::FutureExt;
+use futures::future::{FusedFuture, LocalBoxFuture, join_all, try_join_all};
 use tokio::time::{Instant, sleep, timeout_at};
 
+use super::flow::{Branch, Branches};
 use super::observer::Observer;
+use super::search::Observations;
 use super::steps::Orders;
 use super::world::Store;
 use super::{Job, Stop, preflight};
 use crate::cluster::{Client, Ref, Session, Target};
 use crate::metrics::Source;
-use crate::plan::{self, Action, Fault, Step, Term, Value};
+use crate::plan::{Action, Effect, Fault, Origin, Step, Term, Value};
 use crate::sandbox::Sandbox;
 use crate::syntax::units::format_duration;
 use crate::watch::{Watcher, omitted_zeros};
@@ -30,19 +33,20 @@ pub struct Run<'a> {
     pub sources: Vec<Option<Rc<Source>>>,
     /// The selections to watch whose kinds do not exist yet.
     pub awaited_kinds: RefCell<Vec<usize>>,
-    /// Each source, with the phases at which a later phase's window starts.
-    pub long_windows: HashSet<(usize, &'a str)>,
     pub deadline: Cell<Instant>,
     /// When the phase under way started.
     pub phase_start: Cell<Option<Instant>>,
-    /// How many `parallel` steps are under way.
-    pub parallels: Cell<usize>,
+    /// When the latest phase ended.
+    pub phase_end: Cell<Option<Instant>>,
+    /// How often each phase's name has come up, by its hash.
+    pub phase_names: RefCell<HashMap<u64, u32>>,
+    pub branches: Rc<Branches>,
+    /// Set while a search's trial is under way.
+    pub trial: RefCell<Option<Observations>>,
     pub profiles: RefCell<Orders>,
     pub sandbox: Option<&'a Sandbox>,
     /// The objects that stood in the way of a check or a wait.
     pub stuck_objects: RefCell<Vec<Ref>>,
-    /// The steps of each branch of a `parallel` that is under way and may change objects.
-    writing_branches: RefCell<Vec<Vec<*const Step>>>,
     begun: Cell<bool>,
 }
 
@@ -69,14 +73,15 @@ impl<'a> Run<'a> {
             observer: Observer::new(stores, Box::new(watcher), events),
             sources: vec![],
             awaited_kinds: RefCell::default(),
-            long_windows: super::phase::long_windows(job.plan),
             deadline: Cell::new(Instant::now()),
             phase_start: Cell::new(None),
-            parallels: Cell::new(0),
+            phase_end: Cell::new(None),
+            phase_names: RefCell::default(),
+            branches: Rc::default(),
+            trial: RefCell::default(),
             profiles: RefCell::default(),
             sandbox,
             stuck_objects: RefCell::default(),
-            writing_branches: RefCell::default(),
             begun: Cell::new(false),
         };
         run.observer.dues = job.crew().map(|crew| crew.dues(job.options.info));
@@ -126,7 +131,7 @@ impl<'a> Run<'a> {
         let start = self.job.recorder.start_clock();
         self.observer.edit().end(start);
         self.deadline.set(start + plan.timeout);
-        self.steps(&plan.phases).await
+        self.steps(&plan.phases, Branch::default()).await
     }
 
     /// Keeps the evidence of a failure, and then tries every step of `finally`, even after one has
@@ -145,159 +150,102 @@ impl<'a> Run<'a> {
         // A paced step may have been cut short.
         self.observer.unneeded_until(Instant::now());
         note(self.prepare_phase(phase).await);
-        self.begin_phase(phase);
-        for step in &phase.steps {
-            note(self.step(step).await);
+        self.trial.take();
+        self.begin_phase(phase, &Origin::default());
+        let work = async {
+            for step in &*phase.steps {
+                note(self.step(step, Branch::default()).await);
+            }
+            Ok(())
+        };
+        // A failure in the background must not keep a later step from being tried.
+        let mut work = std::pin::pin!(work.fuse());
+        while !work.is_terminated() {
+            note(self.with_background(work.as_mut()).await.map(drop));
         }
         self.end_phase_at(Instant::now(), false);
         note(self.save_profiles(self.deadline.get()).await);
     }
 
-    pub async fn steps(&self, steps: &[Step]) -> Result<(), Stop> {
+    pub async fn steps(&self, steps: &[Step], branch: Branch) -> Result<(), Stop> {
         for step in steps {
-            self.step(step).await?;
+            self.step(step, branch).await?;
         }
         Ok(())
     }
 
-    fn step<'s>(&'s self, step: &'s Step) -> LocalBoxFuture<'s, Result<(), Stop>> {
+    pub fn step<'s>(
+        &'s self,
+        step: &'s Step,
+        branch: Branch,
+    ) -> LocalBoxFuture<'s, Result<(), Stop>> {
         Box::pin(async move {
             // Steps that are ready at once must not keep signals and events from being noticed.
             tokio::task::consume_budget().await;
-            if let Some(when) = &step.when
-                && !self
-                    .at_step(step, async { Ok(self.test_now(when).await??) })
-                    .await?
-            {
-                return Ok(());
-            }
-            match &step.action {
-                Action::Phase(phase) => self.phase(phase).await,
-                Action::Group(steps) => self.steps(steps).await,
-                Action::Parallel(steps) => self.parallel(steps).await,
-                Action::Rounds { until, rounds } => self.rounds(step, until, rounds).await,
-                _ => self.verb(step).await,
-            }
-        })
-    }
-
-    /// Apart from `step`, whose frame is on the stack once for each level of nesting.
-    fn verb<'s>(&'s self, step: &'s Step) -> LocalBoxFuture<'s, Result<(), Stop>> {
-        Box::pin(async move {
-            let outcome = match &step.action {
-                Action::Phase(_)
-                | Action::Group(_)
-                | Action::Parallel(_)
-                | Action::Rounds { .. } => {
-                    unreachable!("`step` runs the steps that hold others")
+            if let Some(when) = &step.when {
+                let test = Box::pin(async { Ok(self.test_now(when).await??) });
+                if !self.at_step(step, test).await? {
+                    return Ok(());
                 }
-                // A wait keeps its own time, so that it can say what it saw.
-                Action::Wait(wait) => self
-                    .wait(wait, step)
-                    .await
-                    .map_err(|stop| located(step, stop)),
-                Action::Hold(hold) => self.at_step(step, self.hold(hold, &step.title)).await,
-                Action::Apply(apply) => self.at_step(step, self.apply(apply, step)).await,
-                Action::Change(change) => self.at_step(step, self.change(change, step)).await,
-                Action::Scrape { source, since } => {
-                    self.at_step(step, self.scrape(*source, since)).await
-                }
-                Action::Record(records) => self.at_step(step, self.record(records)).await,
-                Action::Check(check) => self.at_step(step, self.check(check)).await,
-                Action::Exec(exec) => self.at_step(step, self.exec(exec, &step.title)).await,
-                Action::Http(http) => self.at_step(step, self.http(http)).await,
-                Action::Profile(profile) => self.at_step(step, self.profile(profile)).await,
-            };
+            }
+            self.action(step, branch).await?;
             if !matches!(step.action, Action::Record(_) | Action::Check(_)) {
                 self.observer.moved_on();
             }
-            outcome?;
-            if may_evict(step) {
-                self.at_step(step, self.doubt_workloads()).await?;
+            if step.action.effects().iter().any(Effect::is_opaque_write) {
+                self.bounded(step, self.doubt_workloads()).await?;
             }
             Ok(())
         })
     }
 
-    async fn parallel(&self, steps: &[Step]) -> Result<(), Stop> {
-        self.parallels.update(|count| count + 1);
-        let outcome = try_join_all(steps.iter().map(|step| self.branch(step))).await;
-        self.parallels.update(|count| count - 1);
-        if outcome.is_err() {
-            self.writing_branches.take();
-        }
-        outcome.map(drop)
-    }
-
-    async fn branch(&self, step: &Step) -> Result<(), Stop> {
-        let steps = plan::flatten(std::slice::from_ref(step));
-        let writes = |step: &&Step| {
-            may_evict(step) || matches!(step.action, Action::Apply(_) | Action::Change(_))
-        };
-        if steps.iter().any(writes) {
-            let steps = steps.into_iter().map(std::ptr::from_ref).collect();
-            self.writing_branches.borrow_mut().push(steps);
-        }
-        let outcome = self.step(step).await;
-        let mut branches = self.writing_branches.borrow_mut();
-        branches.retain(|steps| !std::ptr::eq(steps[0], step));
-        outcome
-    }
-
-    /// Whether a branch that runs beside this step may still change objects.
-    pub fn others_may_write(&self, step: &Step) -> bool {
-        let branches = self.writing_branches.borrow();
-        branches
-            .iter()
-            .any(|steps| !steps.contains(&std::ptr::from_ref(step)))
-    }
-
-    async fn rounds(
-        &self,
-        step: &Step,
-        until: &[Option<Term>],
-        rounds: &[Vec<Step>],
-    ) -> Result<(), Stop> {
-        let is_reached = async |until: &Term| {
-            let test = async {
-                match self.test_now(until).await? {
-                    Err(Fault::NoData(_)) => Ok(false),
-                    other => Ok(other?),
-                }
-            };
-            self.at_step(step, test).await
-        };
-        for (until, round) in until.iter().zip(rounds) {
-            if let Some(until) = until
-                && is_reached(until).await?
-            {
-                return Ok(());
+    /// Each is boxed on its own, since steps nest and their futures are large.
+    fn action<'s>(
+        &'s self,
+        step: &'s Step,
+        branch: Branch,
+    ) -> LocalBoxFuture<'s, Result<(), Stop>> {
+        match &step.action {
+            Action::Phase(phase) => Box::pin(self.phase(phase, &step.origin)),
+            Action::Group(steps) => Box::pin(self.steps(steps, branch)),
+            Action::Parallel(steps) => Box::pin(self.parallel(steps, branch)),
+            Action::Background(steps) => Box::pin(self.start_in_background(steps).map(Ok)),
+            Action::Loop(of) => Box::pin(self.rounds(step, of, branch)),
+            Action::Deferred(deferred) => Box::pin(self.deferred(step, deferred, branch)),
+            // A wait keeps its own time, so that it can say what it saw.
+            Action::Wait(wait) => {
+                let wait = self.wait(wait, step, branch);
+                Box::pin(wait.map(|outcome| outcome.map_err(|stop| located(step, stop))))
             }
-            self.steps(round).await?;
+            Action::Hold(hold) => self.bounded(step, self.hold(hold, step)),
+            Action::Apply(apply) => self.bounded(step, self.apply(apply, step)),
+            Action::Change(change) => self.bounded(step, self.change(change, step)),
+            Action::Scrape { source, since } => self.bounded(step, self.scrape(*source, since)),
+            Action::Record(records) => self.bounded(step, self.record(records)),
+            Action::Check(check) => self.bounded(step, self.check(check, step)),
+            Action::Exec(exec) => self.bounded(step, self.exec(exec, &step.title)),
+            Action::Http(http) => self.bounded(step, self.http(http)),
+            Action::Profile(profile) => self.bounded(step, self.profile(profile)),
         }
-        if let Some(Some(until)) = until.last()
-            && !is_reached(until).await?
-        {
-            self.job.recorder.warn(format!(
-                "{}: `{}` ran out of rounds before `{}` was true; saw {}",
-                step.span,
-                step.title,
-                until.text,
-                self.observer.world().actual(until)
-            ));
-        }
-        Ok(())
+    }
+
+    fn bounded<'s>(
+        &'s self,
+        step: &'s Step,
+        work: impl Future<Output = Result<(), Stop>> + 's,
+    ) -> LocalBoxFuture<'s, Result<(), Stop>> {
+        Box::pin(self.at_step(step, Box::pin(work)))
     }
 
     /// Tests a condition that steers the run, once its selections have caught up.
-    async fn test_now(&self, condition: &Term) -> Result<Result<bool, Fault>, Stop> {
+    pub async fn test_now(&self, condition: &Term) -> Result<Result<bool, Fault>, Stop> {
         let selections = self.see_writes([condition]).await?;
         self.observer.refresh(&selections).await?;
         Ok(self.observer.edit().at().test(condition))
     }
 
     /// Bounds `work` by the run's timeout, and says where it failed.
-    async fn at_step<T>(
+    pub async fn at_step<T>(
         &self,
         step: &Step,
         work: impl Future<Output = Result<T, Stop>>,
@@ -342,7 +290,7 @@ impl<'a> Run<'a> {
                     .await
                     .map_err(Stop::broken)?;
                 let query = preflight::query(wanted, kind, Some(self.session.ownership()));
-                if !query.fields.is_empty() && self.is_recorded(selection) {
+                if !query.fields.is_empty() && wanted.recorded {
                     let zeros = omitted_zeros(self.client, &query.kind, &query.fields).await;
                     self.observer.edit().stores[selection].omitted_zeros = zeros;
                 }
@@ -355,14 +303,12 @@ impl<'a> Run<'a> {
         }
     }
 
-    fn is_recorded(&self, selection: usize) -> bool {
-        self.job.plan.steps().iter().any(|step| match &step.action {
-            Action::Record(records) => {
-                let mut terms = records.iter().map(|(_, term)| term);
-                terms.any(|term| term.selections().contains(&selection))
-            }
-            _ => false,
-        })
+    /// Every selection whose watch has started.
+    pub fn watched_selections(&self) -> Vec<usize> {
+        let world = self.observer.world();
+        let stores = world.stores.iter().enumerate();
+        let watched = stores.filter(|(_, store)| store.query.is_some());
+        watched.map(|(index, _)| index).collect()
     }
 
     /// The selections that the terms read, once all of them are watched.
@@ -435,17 +381,16 @@ impl<'a> Run<'a> {
     }
 }
 
-/// Whether the step may change objects without perfdsl knowing which.
-fn may_evict(step: &Step) -> bool {
-    match &step.action {
-        Action::Exec(_) => true,
-        Action::Http(http) => http.method != "GET",
-        _ => false,
-    }
-}
-
 fn located(step: &Step, stop: Stop) -> Stop {
-    let locate = |why| format!("{}: `{}`: {why}", step.span, step.title);
+    let values = step.origin.values.iter();
+    let values: Vec<_> = values
+        .map(|(name, value)| format!("{name} = {value}"))
+        .collect();
+    let round = match values.is_empty() {
+        true => String::new(),
+        false => format!(" ({})", values.join(", ")),
+    };
+    let locate = |why| format!("{}: `{}`{round}: {why}", step.span, step.title);
     match stop {
         Stop::Failed(why) => Stop::Failed(locate(why)),
         Stop::Broken(why) | Stop::Invalid(why) => Stop::Broken(locate(why)),

@@ -3,8 +3,10 @@
 mod counts;
 mod diagnosis;
 mod export;
+mod flow;
 mod inquiry;
 mod interpreter;
+mod loops;
 mod observer;
 mod pace;
 mod phase;
@@ -13,6 +15,7 @@ mod pulse;
 mod pursuit;
 mod recorder;
 pub mod rights;
+mod search;
 mod shards;
 mod signals;
 mod sources;
@@ -193,6 +196,7 @@ impl<'a> Job<'a> {
         let work = async {
             let outcome = self.signals.unless_received(run.phases_in_company()).await;
             run.end_phase();
+            run.save_timelines();
             if let Err(stop) = outcome {
                 self.recorder.stop_clock();
                 self.recorder.stop(stop);
@@ -221,6 +225,7 @@ impl<'a> Job<'a> {
             finished = self.signals.unless_repeated(run.observing(work)) => finished,
         };
         run.end_phase();
+        run.save_timelines();
         drop(run);
         if sandbox.is_none() {
             let cleaned = match finished {

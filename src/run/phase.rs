@@ -1,129 +1,132 @@
 //! What happens before a phase's clock starts, and after it stops.
 
-use std::collections::HashSet;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::time::Duration;
 
+use indexmap::IndexMap;
+use serde_json::Value as Json;
 use tokio::time::{Instant, timeout};
 
 use super::Stop;
+use super::flow::Branch;
 use super::interpreter::Run;
-use crate::plan::{self, Action, Flag, Op, Phase, Plan, Set, Term, Timer, Type};
+use crate::plan::{Flag, Op, Origin, Phase, Set, Term, Timer, Type};
 use crate::report::seconds;
-use crate::results::{self, BlindInterval};
+use crate::results::{self, BlindInterval, Latency};
 
-/// Each is tested on every event. Further waits are followed from their own step's start.
-const MAX_FOLLOWED: usize = 256;
 pub const WARM_CONNECTIONS: usize = 16;
 /// How long the end of a phase waits for the pods that it has just made to show.
 const SETTLING: Duration = Duration::from_secs(2);
 
-/// Each source, with the phases at which a window of some later phase starts.
-pub fn long_windows(plan: &Plan) -> HashSet<(usize, &str)> {
-    let phases = plan
-        .steps()
-        .into_iter()
-        .filter_map(|step| match &step.action {
-            Action::Phase(phase) => Some(phase),
-            _ => None,
-        });
-    phases
-        .chain(&plan.finally)
-        .flat_map(|phase| scrapes(phase).filter(|(_, since)| *since != phase.name))
-        .collect()
-}
-
-fn scrapes(phase: &Phase) -> impl Iterator<Item = (usize, &str)> {
-    plan::flatten(&phase.steps)
-        .into_iter()
-        .filter_map(|step| match &step.action {
-            Action::Scrape { source, since } => Some((*source, since.as_str())),
-            _ => None,
-        })
-}
-
 impl Run<'_> {
-    pub async fn phase(&self, phase: &Phase) -> Result<(), Stop> {
+    pub async fn phase(&self, phase: &Phase, origin: &Origin) -> Result<(), Stop> {
         self.prepare_phase(phase).await?;
-        self.begin_phase(phase);
-        if let Err(stop) = self.steps(&phase.steps).await {
-            self.end_phase();
-            // A profile of a controller that is stuck may show why.
-            if let Err(missing) = self.save_profiles(Instant::now()).await {
-                self.job.recorder.warn(missing.to_string());
+        self.begin_phase(phase, origin);
+        let end = match self
+            .with_background(self.steps(&phase.steps, Branch::default()))
+            .await
+        {
+            Ok(end) => end,
+            Err(stop) => {
+                self.end_phase();
+                // A profile of a controller that is stuck may show why.
+                if let Err(missing) = self.save_profiles(Instant::now()).await {
+                    self.job.recorder.warn(missing.to_string());
+                }
+                // A trial's failure does not end the run.
+                return self.save_phase().and(Err(stop));
             }
-            return Err(stop);
-        }
-        let end = Instant::now();
+        };
         if self.pod_timers().next().is_some() {
             _ = timeout(SETTLING, self.observer.see_writes(&[self.job.plan.pods])).await;
         }
         self.end_phase_at(end, false);
         self.save_profiles(self.deadline.get()).await?;
         self.observer.until(|_| true).await?;
-        self.job.recorder.save()
+        self.save_phase()
+    }
+
+    pub fn save_phase(&self) -> Result<(), Stop> {
+        if self.job.recorder.append()? {
+            self.save_timelines();
+            self.job.recorder.save()?;
+        }
+        Ok(())
     }
 
     /// All that would otherwise be timed with the phase: watches, connections and opening scrapes.
     pub async fn prepare_phase(&self, phase: &Phase) -> Result<(), Stop> {
         self.watch_new_kinds().await?;
-        let in_flight = plan::flatten(&phase.steps)
-            .into_iter()
-            .map(|step| match &step.action {
-                Action::Apply(apply) if apply.count.is_some() => apply.pace.concurrency,
-                Action::Change(change) if change.pace.shape.is_some() => change.pace.concurrency,
-                Action::Apply(_) | Action::Change(_) => 1,
-                _ => 0,
-            });
-        self.client
-            .warm(in_flight.max().unwrap_or(0).min(WARM_CONNECTIONS))
-            .await;
-        self.open_sources(&phase.name, scrapes(phase).collect())
-            .await
+        let connections = phase.follows.connections.min(WARM_CONNECTIONS);
+        self.client.warm(connections).await;
+        self.open_sources(phase).await
     }
 
-    pub fn begin_phase(&self, phase: &Phase) {
-        let mut keys = HashSet::new();
-        let milestones =
-            plan::flatten(&phase.steps)
-                .into_iter()
-                .filter_map(|step| match &step.action {
-                    Action::Wait(wait)
-                        if wait.milestone.is_some() && keys.insert(wait.condition.key) =>
-                    {
-                        Some(&wait.condition)
-                    }
-                    _ => None,
-                });
+    pub fn begin_phase(&self, phase: &Phase, origin: &Origin) {
+        let follows = &phase.follows;
         // A condition may read an `episodes`, so those are tested first, and the innermost before all.
-        let conditions: Vec<_> = phase
+        let conditions = follows
             .episodes
-            .iter()
+            .values()
             .rev()
-            .chain(milestones.take(MAX_FOLLOWED))
-            .collect();
+            .chain(follows.milestones.values());
+        let name = self.unique_name(&phase.name);
         let pod_timers: Vec<_> = self.pod_timers().collect();
         // An interrupted phase leaves its orders behind.
         self.profiles.take();
-        self.job.progress.phase(&phase.name);
+        self.job.progress.phase(&name);
         let mut world = self.observer.edit();
         // A delay between phases is in no figure.
         self.observer.pulse.take();
         let start = Instant::now();
         world.begin(
             start,
-            conditions.into_iter(),
-            phase.timers.iter().chain(&pod_timers),
+            conditions,
+            follows.timers.values().chain(&pod_timers),
         );
         self.phase_start.set(Some(start));
         self.observer.moved_on();
         let recorder = self.job.recorder;
         let entry = results::Phase {
-            name: phase.name.clone(),
+            name,
+            loop_values: self.loop_values(origin),
+            trial: self.trial.borrow().is_some(),
             round_of: phase.round_of.clone(),
             started: recorder.moment(start),
             ..Default::default()
         };
         recorder.edit(|results| results.phases.push(entry));
+    }
+
+    /// Only the run can tell that two phases have one name, as when a search tries a value again.
+    fn unique_name(&self, name: &str) -> String {
+        let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one(name);
+        let mut names = self.phase_names.borrow_mut();
+        match names
+            .entry(hash)
+            .and_modify(|times| *times += 1)
+            .or_insert(1)
+        {
+            1 => name.to_owned(),
+            times => format!("{name} #{times}"),
+        }
+    }
+
+    /// The variables of the loops around a step, as results store them.
+    pub fn loop_values(&self, origin: &Origin) -> IndexMap<String, Json> {
+        let mut values = IndexMap::new();
+        for (name, value) in &origin.values {
+            let mut value = value.to_manifest();
+            self.job.plan.secrets.hide_in(&mut value);
+            // Nested loops may have one name, or none.
+            let mut names = (1..).map(|depth| match depth {
+                1 => name.clone(),
+                depth => format!("{name} #{depth}"),
+            });
+            let name = names.find(|name| !values.contains_key(name));
+            values.extend(name.map(|name| (name, value)));
+        }
+        values
     }
 
     /// Every phase times its pods, whether or not the scenario asks.
@@ -174,8 +177,17 @@ impl Run<'_> {
             }
             self.job.progress.phase_done(phase);
         });
-        let mut world = self.observer.edit();
-        world.end(recorder.started());
+        self.observer.edit().end(recorder.started());
+        self.phase_end.set(Some(end));
+        recorder.edit(|results| results.seconds = (end - recorder.started()).as_secs_f64());
+    }
+
+    /// Brings up to date the results that span the whole run, which takes longer the longer that is.
+    pub fn save_timelines(&self) {
+        let Some(end) = self.phase_end.get() else {
+            return;
+        };
+        let (recorder, world) = (self.job.recorder, self.observer.edit());
         let counts = self.counts(&world, end);
         let gaps = world.gaps.iter();
         let in_figures = gaps.filter(|gap| !world.stores[gap.selection].optional);
@@ -191,7 +203,6 @@ impl Run<'_> {
             events_lost: gap.events_lost,
         });
         recorder.edit(|results| {
-            results.seconds = (end - recorder.started()).as_secs_f64();
             results.blind_intervals = blind.collect();
             results.counts = counts;
             results.sampled = self
@@ -238,6 +249,7 @@ impl Run<'_> {
                 ));
             }
             if latency.count > 0 {
+                self.note_in_trial(&Latency::figure(&timer.goal.text, "p99"), latency.p99);
                 self.job.recorder.in_phase(|phase| {
                     _ = phase
                         .pod_latency

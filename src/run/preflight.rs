@@ -9,7 +9,7 @@ use super::Stop;
 use super::rights::{Access, Origin, uses};
 use crate::cluster::{self, Client, Kind, Need, Ownership};
 use crate::plan::eval::{At, Rehearsal};
-use crate::plan::{Action, Plan, Selection, Step, manifest};
+use crate::plan::{Effect, Plan, Selection, Step, manifest};
 use crate::syntax::Diagnostic;
 use crate::watch::{self, Field, Query};
 
@@ -145,8 +145,8 @@ fn need(access: Access, kind: &Kind, namespace: Option<&str>) -> Vec<Need> {
 /// The first object of each manifest at each place in the files, rendered with stand-ins.
 fn objects(plan: &Plan) -> Vec<(&Step, Json)> {
     let (mut objects, mut places) = (Vec::new(), HashSet::new());
-    for step in plan.steps() {
-        if let Action::Apply(apply) = &step.action
+    for (step, effect) in plan.effects() {
+        if let Effect::Applies(apply) = effect
             && places.insert((Rc::as_ptr(&step.span.file), step.span.start, &step.title))
         {
             let rendered = apply
@@ -170,9 +170,8 @@ impl Known {
             object["kind"] == "CustomResourceDefinition" || object["kind"] == "APIService"
         };
         let runs_programs = plan
-            .steps()
-            .iter()
-            .any(|step| matches!(step.action, Action::Exec(_)));
+            .effects()
+            .any(|(_, effect)| matches!(effect, Effect::RunsProgram));
         Known {
             may_add_kinds: runs_programs || objects.iter().any(|(_, object)| adds(object)),
         }

@@ -22,6 +22,8 @@ pub struct Recorder {
     results: RefCell<Results>,
     stops: RefCell<Vec<Stop>>,
     saver: RefCell<Saver>,
+    /// A check has failed in a phase that may have left memory.
+    has_failed: Cell<bool>,
     secrets: Secrets,
     /// One reading of both clocks. Every time of day is derived from it, so that a step of the
     /// system's clock moves no figure.
@@ -54,6 +56,7 @@ impl Recorder {
             results: results.into(),
             stops: RefCell::default(),
             saver: Saver::new(folder).into(),
+            has_failed: Cell::new(false),
             secrets: plan.secrets.clone(),
             origin,
             started: origin.0.into(),
@@ -164,16 +167,19 @@ impl Recorder {
         self.edit(|results| results.error = Some(self.secrets.hide(&reasons.join("\n"))));
     }
 
+    pub fn check(&self, check: results::Check) {
+        self.has_failed.update(|failed| failed || check.fails());
+        self.in_phase(|phase| phase.checks.push(check));
+    }
+
     /// How the run would end now.
     pub fn status(&self) -> Status {
         let stops = self.stops.borrow();
-        let results = self.results();
-        let mut checks = results.phases.iter().flat_map(|phase| &phase.checks);
         match stops.first() {
             _ if stops.iter().any(|stop| matches!(stop, Stop::Interrupted)) => Status::Interrupted,
             Some(Stop::Failed(_)) => Status::Failed,
             Some(_) => Status::Error,
-            None if checks.any(results::Check::fails) => Status::Failed,
+            None if self.has_failed.get() => Status::Failed,
             None => Status::Passed,
         }
     }
@@ -181,6 +187,15 @@ impl Recorder {
     pub fn conclude(&self) {
         let status = self.status();
         self.edit(|results| results.status = status);
+    }
+
+    /// Logs the phase that has ended. Returns whether it is time to [`save`](Self::save) too.
+    pub fn append(&self) -> Result<bool, Stop> {
+        let mut saver = self.saver.borrow_mut();
+        saver
+            .append(&mut self.results.borrow_mut())
+            .map_err(Stop::broken)?;
+        Ok(saver.can_afford_saving())
     }
 
     pub fn save(&self) -> Result<(), Stop> {
@@ -196,6 +211,7 @@ impl Recorder {
         write: impl FnOnce(&Results) -> Result<(), Stop>,
     ) -> Result<(), Stop> {
         if exports.is_empty() {
+            self.make_whole(false);
             return Ok(());
         }
         if self.series.get() > MAX_EXPORTED_SERIES {
@@ -203,6 +219,7 @@ impl Recorder {
                 self.warn(format!(
                     "the exports do not see the phases' `metrics`, which are past the limit of {MAX_EXPORTED_SERIES} series"
                 ));
+                self.make_whole(false);
                 let mut results = self.results.borrow_mut();
                 let phases = results.phases.iter_mut();
                 let held: Vec<_> = phases
@@ -217,16 +234,16 @@ impl Recorder {
             // The verdict is on disk, should memory run out.
             self.save()?;
         }
-        self.make_whole();
+        self.make_whole(true);
         write(&self.results())
     }
 
-    /// Brings back what saving has moved out of memory.
-    fn make_whole(&self) {
+    /// Brings back the phases that have left memory, which the reports need.
+    fn make_whole(&self, with_metrics: bool) {
         let outcome = self
             .saver
             .borrow_mut()
-            .take_back(&mut self.results.borrow_mut());
+            .take_back(&mut self.results.borrow_mut(), with_metrics);
         outcome.unwrap_or_else(|error| {
             self.stop(Stop::broken(format!(
                 "cannot read the saved phases: {error}"
@@ -235,6 +252,7 @@ impl Recorder {
     }
 
     pub fn into_outcome(self) -> Outcome {
+        self.saver.into_inner().close();
         Outcome {
             results: self.results.into_inner(),
             stop: self.stops.into_inner().into_iter().next(),

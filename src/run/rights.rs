@@ -7,7 +7,7 @@ use serde_json::{Value as Json, json};
 
 use crate::cluster::{self, Client, Kind};
 use crate::metrics::{self, Auth, joined, pprof, rooted, without_query};
-use crate::plan::{Action, Change, Edit, Endpoint, Plan, Selection, Step, Target};
+use crate::plan::{Action, Change, Edit, Effect, Endpoint, Plan, Selection, Step, Target};
 
 /// A kind, as a scenario names it.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -57,8 +57,8 @@ pub fn uses<'a>(
         namespace: object["metadata"]["namespace"].as_str().or(Some(namespace)),
         origin: Origin::Step(step),
     });
-    let changes = plan.steps().into_iter().filter_map(|step| {
-        let Action::Change(Change { target, edit, .. }) = &step.action else {
+    let changes = plan.effects().filter_map(|(step, effect)| {
+        let Effect::Changes(Change { target, edit, .. }) = effect else {
             return None;
         };
         let (kind, namespace) = match target {
@@ -95,16 +95,9 @@ pub struct Request<'a> {
 
 /// Whether the run asks anything of the source with this number.
 pub fn is_read(plan: &Plan, index: usize) -> bool {
-    let names_it = |step: &&Step| match &step.action {
-        Action::Scrape { source, .. } => *source == index,
-        Action::Profile(profile) => profile.source == index,
-        _ => false,
-    };
     let source = &plan.sources[index];
     source.enabled
-        && (source.sample.is_some()
-            || source.prometheus.is_some()
-            || plan.steps().iter().any(names_it))
+        && (source.sample.is_some() || source.prometheus.is_some() || plan.reads_source(index))
 }
 
 /// Every request that does not go to a sandbox's process, for the sources that `wanted` accepts.
@@ -119,10 +112,10 @@ pub fn requests(plan: &Plan, wanted: impl Fn(usize) -> bool) -> Vec<Request<'_>>
         let tail = source.prometheus.as_ref().map_or("", |_| "/api/v1/query");
         requests.push((&source.endpoint, "GET", tail.to_owned()));
     }
-    for step in plan.steps() {
-        match &step.action {
-            Action::Http(http) => requests.push((&http.endpoint, &http.method, String::new())),
-            Action::Profile(profile) => requests.extend(profile.kinds.iter().map(|&kind| {
+    for (_, effect) in plan.effects() {
+        match effect {
+            Effect::Requests(http) => requests.push((&http.endpoint, &http.method, String::new())),
+            Effect::Profiles(profile) => requests.extend(profile.kinds.iter().map(|&kind| {
                 let page = if kind == pprof::CPU { "profile" } else { kind };
                 (
                     &plan.sources[profile.source].pprof,

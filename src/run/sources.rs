@@ -1,6 +1,5 @@
 //! Reaching a run's sources: their connections, the account for `auth`, and opening their windows.
 
-use std::collections::HashSet;
 use std::time::Duration;
 
 use futures::future::try_join_all;
@@ -12,7 +11,7 @@ use super::interpreter::Run;
 use super::rights::{self, protected_paths};
 use crate::cluster::{self, Need};
 use crate::metrics::{Connection, ServiceAccount};
-use crate::plan::Endpoint;
+use crate::plan::{Endpoint, Phase};
 
 /// How long a new binding may take to reach the API server's authorizer.
 const BINDING_PATIENCE: Duration = Duration::from_secs(5);
@@ -130,19 +129,22 @@ impl Run<'_> {
             .is_ok_and(|review| review["status"]["allowed"] == true)
     }
 
-    /// Begins `phase` on every source. `windows` are those that it closes, by source and first phase.
+    /// Begins the phase on every source.
     pub async fn open_sources(
         &self,
-        phase: &str,
-        windows: HashSet<(usize, &str)>,
+        Phase {
+            name: phase,
+            follows,
+            ..
+        }: &Phase,
     ) -> Result<(), Stop> {
         let sources = self.sources.iter().enumerate();
         let openings = sources.filter_map(|(index, source)| {
-            let keep = self.long_windows.contains(&(index, phase));
+            let keep = self.job.plan.keeps_window(index, phase);
             Some(
                 source
                     .as_ref()?
-                    .open(phase, keep || windows.contains(&(index, phase)), keep),
+                    .open(phase, keep || follows.windows.contains(&index), keep),
             )
         });
         let (title, openings) = (

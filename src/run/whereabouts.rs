@@ -9,7 +9,7 @@ use super::rights::is_read;
 use crate::cluster::{Client, is_built_in, items};
 use crate::metrics::{self, PodSelector, Pods, encoded};
 use crate::plan::eval::{At, Rehearsal};
-use crate::plan::{Action, Apply, Change, Edit, Endpoint, Plan, Step, Target, manifest};
+use crate::plan::{Apply, Change, Edit, Effect, Endpoint, Plan, Step, Target, manifest};
 use crate::syntax::quoted_list;
 use crate::watch::label_terms;
 
@@ -61,12 +61,7 @@ pub async fn check(plan: &Plan, client: &Client, namespace: &str) -> Result<Vec<
             let places = quoted_list(elsewhere.iter().take(MOST_NAMED));
             let message = format!("{absence}, but there is one in {places}");
             // Without its samples a run goes on, but without a scrape or a profile it cannot.
-            let is_needed = |step: &&Step| match &step.action {
-                Action::Scrape { source, .. } => *source == index,
-                Action::Profile(profile) => profile.source == index,
-                _ => false,
-            };
-            if made == Made::No && plan.steps().iter().any(is_needed) {
+            if made == Made::No && plan.reads_source(index) {
                 return Err(Stop::Invalid(message));
             }
             warnings.push(message);
@@ -142,12 +137,12 @@ impl<'a> Wanted<'a> {
     }
 
     fn is_made(&self, plan: &Plan, run_namespace: &str) -> Made {
-        let (steps, mut budget) = (plan.steps(), MOST_RENDERED);
-        let by_step = |step: &Step| match &step.action {
-            Action::Exec(_) => Made::Perhaps,
-            Action::Apply(apply) => self.is_applied(apply, step, run_namespace, &mut budget),
+        let mut budget = MOST_RENDERED;
+        let by_step = |(step, effect): (&Step, Effect)| match effect {
+            Effect::RunsProgram => Made::Perhaps,
+            Effect::Applies(apply) => self.is_applied(apply, step, run_namespace, &mut budget),
             // It may start a controller that has no replicas now.
-            Action::Change(Change {
+            Effect::Changes(Change {
                 target,
                 edit: Edit::Scale(_) | Edit::Patch(..),
                 ..
@@ -166,7 +161,7 @@ impl<'a> Wanted<'a> {
             }
             _ => Made::No,
         };
-        steps.into_iter().map(by_step).max().unwrap_or(Made::No)
+        plan.effects().map(by_step).max().unwrap_or(Made::No)
     }
 
     fn is_applied(
@@ -185,7 +180,9 @@ impl<'a> Wanted<'a> {
             let rendered = count.unwrap_or(1).min(*budget);
             *budget -= rendered;
             // What the stand-ins hide may differ, but mostly in names and sizes.
-            let is_partial = Some(rendered) != count || bound.terms().any(|term| term.reads.run);
+            let is_in_loop = !step.origin.values.is_empty();
+            let is_partial =
+                is_in_loop || Some(rendered) != count || bound.terms().any(|term| term.reads.run);
             made = made.max(perhaps(rendered == 0 && is_partial));
             for index in 1..=rendered {
                 let at = At {

@@ -216,6 +216,12 @@ impl Diagnostics {
         }
     }
 
+    pub fn into_first_error(self) -> Option<Diagnostic> {
+        self.all
+            .into_iter()
+            .find(|diagnostic| !diagnostic.is_warning)
+    }
+
     pub fn errors(&self) -> usize {
         self.all
             .iter()

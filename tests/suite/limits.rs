@@ -68,13 +68,13 @@ fn definitions_cannot_multiply_a_value_without_end() {
 }
 
 #[test]
-fn unrolling_has_limits() {
+fn sizes_have_limits_but_rounds_have_none() {
     for steps in [
-        "- repeat: 1e12\n  steps: [{hold: 1s}]",
+        "- repeat: 1e12\n  steps: [{hold: 0s}]",
         "- repeat: 1000\n  steps: [{repeat: 1000, steps: []}]",
         "- repeat: 90000\n  as: i\n  steps: [{repeat: i, steps: []}]",
     ] {
-        assert_one_error(&with_steps(steps), &["over the limit of 100000 steps"]);
+        with_steps(steps).validate().exits(0);
     }
     let matrix = |size| {
         format!(
@@ -87,7 +87,11 @@ fn unrolling_has_limits() {
         &["over the limit of 1000 variants"],
     );
     assert_one_error(
-        &with_keys(&(matrix(30) + "\nfinally: [{repeat: 90000, steps: []}]")),
+        &with_keys(&format!(
+            "{}\nfinally: [{}]",
+            matrix(30),
+            "hold: 0s,".repeat(300)
+        )),
         &["over the limit of 250000 steps in all"],
     );
     assert_one_error(

@@ -12,6 +12,7 @@ mod leaks;
 mod lifecycle;
 mod limits;
 mod live;
+mod loops;
 mod params;
 mod proxy;
 mod real_kubelet;

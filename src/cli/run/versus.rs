@@ -180,7 +180,7 @@ impl Args {
         let plans_of_b = self.rehearse(&b, &mut of_b);
         problems.merge(of_b, Some("on side B".into()));
 
-        let gated = |plans: &[Plan]| plans.iter().map(Plan::most_gated).sum::<usize>();
+        let gated = |plans: &[Plan]| plans.iter().map(|plan| plan.most_gated).sum::<usize>();
         (a.most_gated, b.most_gated) = (gated(plans), gated(&plans_of_b));
         let gated = a.most_gated.max(b.most_gated);
         let needed = thresholds.rules(1).runs_needed(gated);

@@ -6,6 +6,7 @@ mod remove;
 mod restore;
 mod survey;
 mod trace;
+mod trial;
 
 use std::{sync::Mutex, time::Duration};
 
@@ -17,6 +18,7 @@ use self::order::Stage;
 pub use self::order::{is_custom, is_pod, is_workload};
 pub(super) use self::survey::Listing;
 pub use self::trace::{Liveness, Trace, traces};
+use self::trial::Inventory;
 use super::{
     Client, Error, Ownership,
     journal::{Journal, Scope},
@@ -43,6 +45,8 @@ pub(super) struct Sweep<'a> {
     scopes: IndexSet<Scope>,
     patience: Duration,
     pub departed: Departed,
+    /// What is not to be removed yet.
+    spared: Inventory,
     /// What stays, each with its reason.
     left: IndexSet<String>,
     warnings: Vec<String>,
@@ -62,6 +66,7 @@ impl<'a> Sweep<'a> {
             scopes,
             patience,
             departed: Departed::default(),
+            spared: Inventory::default(),
             left: IndexSet::new(),
             warnings: Vec::new(),
         }

@@ -98,15 +98,27 @@ impl Survey {
 }
 
 impl Sweep<'_> {
-    pub(super) async fn survey(&mut self) -> Result<Survey, Error> {
+    /// What the run created, but for the contents of those namespaces that are about to go.
+    pub(super) async fn created(&mut self) -> Result<Vec<Batch>, Error> {
         self.follow_served_versions().await?;
         let label = format!("{RUN_LABEL}={}", self.run);
-        let listings = self.scopes.iter().filter_map(|scope| match &scope.place {
-            Place::Cluster => Some(Listing::new(&scope.kind, None, &label)),
-            Place::Namespace(name) => Some(Listing::new(&scope.kind, Some(name), &label)),
-            Place::OwnNamespaces => None,
-        });
-        let mut batches = self.gather(listings.collect(), true).await?;
+        let mut listings = Vec::new();
+        for scope in &self.scopes {
+            let within =
+                |name: Option<&String>| Listing::new(&scope.kind, name.map(String::as_str), &label);
+            match &scope.place {
+                Place::Cluster => listings.push(within(None)),
+                Place::Namespace(name) => listings.push(within(Some(name))),
+                Place::OwnNamespaces => {
+                    listings.extend(self.spared.namespaces.iter().map(Some).map(within))
+                }
+            }
+        }
+        self.gather(listings, true).await
+    }
+
+    pub(super) async fn survey(&mut self) -> Result<Survey, Error> {
+        let mut batches = self.created().await?;
         let unlisted = self
             .scopes
             .iter()
@@ -211,7 +223,9 @@ impl Sweep<'_> {
             }
             let what = format!("any `{}` of this run", listing.kind.resource());
             let mut objects = self.tolerate(what, objects)?.unwrap_or_default();
-            objects.retain(|object| seen.insert(object.uid.clone()));
+            let is_spared =
+                |object: &Ref| object.uid.iter().any(|uid| self.spared.uids.contains(uid));
+            objects.retain(|object| !is_spared(object) && seen.insert(object.uid.clone()));
             if !objects.is_empty() {
                 batches.push(Batch {
                     listing,

@@ -21,6 +21,7 @@ const DEADLINE: Duration = Duration::from_secs(130);
 const MOST_MESSAGE_BYTES: usize = 500;
 
 /// The bearer token that a server wants.
+#[derive(Clone)]
 pub enum Token {
     None,
     Text(SecretString),

@@ -2,6 +2,7 @@
 
 use super::{Meaning, Place};
 use crate::metrics::Read;
+use crate::plan::context::Evaluation;
 use crate::plan::functions::Function;
 use crate::plan::planner::Planner;
 use crate::plan::{Fault, Metric, Op, Probe, Series, Source, Term, Timer, Type};
@@ -74,7 +75,8 @@ impl Planner {
             }
             "milestone" => {
                 let wanted = self.static_string(first, place)?;
-                if !self.made().any(|made| made.milestones.contains(&wanted)) {
+                let is_made = self.made().any(|made| made.milestones.contains(&wanted));
+                if !is_made && !self.misses_earlier_steps() {
                     let error = place.error(first, format!("no earlier `wait` has `as: {wanted}`"));
                     return self.fail(error.suggest(&wanted, &self.made.milestones));
                 }
@@ -82,16 +84,17 @@ impl Planner {
             }
             "episodes" => {
                 self.in_phase(name, &span)?;
-                let may_query = std::mem::take(&mut self.may_query);
-                let condition = self.typed_value(
-                    first,
-                    Type::Bool,
-                    Place {
-                        subject: super::Subject::None,
-                        ..place
-                    },
-                );
-                self.may_query = may_query;
+                let place = Place {
+                    subject: super::Subject::None,
+                    ..place
+                };
+                let evaluation = match self.context.mode.evaluation {
+                    Evaluation::BeforeRound => Evaluation::BeforeRound,
+                    _ => Evaluation::Followed,
+                };
+                let condition = self.evaluated(evaluation, |planner| {
+                    planner.typed_value(first, Type::Bool, place)
+                });
                 place.probe(expr, Probe::Episodes(condition?), Type::Number)
             }
             "restarts" => match self.meaning(first, place)? {
@@ -288,7 +291,8 @@ impl Planner {
             .phase
             .as_ref()
             .is_some_and(|phase| phase.scraped.contains(&source));
-        if scraped || sampled || self.dead || self.in_until {
+        let is_until = self.context.mode.evaluation == Evaluation::BeforeRound;
+        if scraped || sampled || is_until || self.is_dead() || self.is_running() {
             return Some(());
         }
         let name = &self.sources[source].name;
@@ -309,7 +313,7 @@ impl Planner {
 
     pub fn enabled(&mut self, source: usize, span: &dyn Fn() -> Span) -> Option<()> {
         let source = &self.sources[source];
-        if source.enabled || self.dead {
+        if source.enabled || self.is_dead() {
             return Some(());
         }
         let error = Diagnostic::at(

@@ -8,6 +8,8 @@ mod series;
 
 use std::rc::Rc;
 
+use indexmap::IndexSet;
+
 use super::eval::{At, NoRun};
 use super::planner::Planner;
 use super::scope::Scope;
@@ -22,6 +24,16 @@ pub use names::FLAGS;
 
 const MAX_DEPTH: usize = 250;
 
+/// How far compiling has gone into one expression, with its definitions written out.
+#[derive(Default)]
+pub struct Depth {
+    levels: usize,
+    /// The definitions that are being written out.
+    open: Vec<String>,
+    /// How many have been in all.
+    definitions: usize,
+}
+
 /// What part of an expression stands for. Only some of these are values.
 enum Meaning {
     Value(Term),
@@ -34,14 +46,14 @@ enum Meaning {
     Timer(Timer),
     /// Its last value, or inside a statistic all of them.
     Record(String, Type),
-    /// Likewise.
+    /// Its last value, or inside a statistic all of its values over the phase.
     Query(Query),
 }
 
 struct Path {
     subject: Subject,
-    /// It starts at a selection's one object rather than at the object under test.
-    single: bool,
+    /// Set if it starts at a selection's one object rather than at the object under test.
+    single: Option<Set>,
     segments: Vec<Segment>,
 }
 
@@ -128,8 +140,19 @@ impl Planner {
         Some(set)
     }
 
+    /// Whether the text is a selection rather than a value. It reports no mistake.
+    pub fn is_selection(&mut self, text: &Text, scope: &Scope) -> bool {
+        let problems = std::mem::take(&mut self.problems);
+        let is_selection = self.start(text).is_some_and(|expr| {
+            let meaning = self.meaning(&expr, Place::top(text, scope));
+            matches!(expr.form, Form::Where(..)) || matches!(meaning, Some(Meaning::Objects(_)))
+        });
+        self.problems = problems;
+        is_selection
+    }
+
     fn start(&mut self, text: &Text) -> Option<Rc<Expr>> {
-        self.expansions = 0;
+        self.expansion.definitions = 0;
         self.parse(text)
     }
 
@@ -141,15 +164,15 @@ impl Planner {
     }
 
     fn meaning(&mut self, expr: &Expr, place: Place) -> Option<Meaning> {
-        if self.depth >= MAX_DEPTH {
+        if self.expansion.levels >= MAX_DEPTH {
             return self.fail(place.error(expr, format!("the expression is over the limit of {MAX_DEPTH} levels, with its definitions written out")));
         }
         if self.problems.is_over_a_limit() {
             return None;
         }
-        self.depth += 1;
+        self.expansion.levels += 1;
         let meaning = self.meaning_of_form(expr, place);
-        self.depth -= 1;
+        self.expansion.levels -= 1;
         // Left for later, each expression around it would try to compute it again.
         if let Some(Meaning::Value(term)) = &meaning
             && term.is_static()
@@ -186,7 +209,7 @@ impl Planner {
                 let subject = self.subject(expr, place)?;
                 Some(Meaning::Path(Path {
                     subject,
-                    single: false,
+                    single: None,
                     segments: vec![],
                 }))
             }
@@ -323,11 +346,79 @@ impl Planner {
             ty,
             text,
         );
-        Some(if path.single {
-            Term::new(Op::Probe(Probe::Single(selection, field)), ty, text)
-        } else {
-            field
+        Some(match path.single {
+            Some(set) => Term::new(Op::Probe(Probe::Single(set, field)), ty, text),
+            None => field,
         })
+    }
+
+    /// Whether the set's fields can be read directly, as in `web.status.replicas`.
+    pub fn is_one_object(&self, set: &Set) -> bool {
+        let is_named = self.selections[set.selection].filter.name.is_some();
+        set.filter.is_none() && (is_named || set.only.is_some())
+    }
+
+    /// An object as a template sees it: a map that holds just the `paths` that the template reads.
+    pub fn fields_read(
+        &mut self,
+        set: &Set,
+        name: &str,
+        paths: Vec<Vec<&str>>,
+        span: &dyn Fn() -> Span,
+    ) -> Option<Term> {
+        if paths.iter().any(Vec::is_empty) {
+            let error = Diagnostic::at(&span(), format!("`{name}` is an object, not a value"));
+            return self
+                .fail(error.help(format!("write one of its fields: `{name}.metadata.name`")));
+        }
+        self.fields_below(set, name, &paths, 0, span)
+    }
+
+    /// The `paths` agree in their first `depth` keys.
+    fn fields_below(
+        &mut self,
+        set: &Set,
+        name: &str,
+        paths: &[Vec<&str>],
+        depth: usize,
+        span: &dyn Fn() -> Span,
+    ) -> Option<Term> {
+        if let Some(keys) = paths.iter().find(|keys| keys.len() == depth) {
+            let path = Path {
+                subject: Subject::Of(set.selection),
+                single: Some(set.clone()),
+                segments: keys.iter().map(|key| Segment::Key((*key).into())).collect(),
+            };
+            let field = self.field(path, &format!("{name}.{}", keys.join(".")), span)?;
+            // The type decides the stand-in, and a manifest takes no number for these.
+            let is_text = matches!(
+                keys[..],
+                ["metadata", "name" | "namespace" | "uid"]
+                    | ["metadata", "labels" | "annotations", _]
+                    | ["spec", "nodeName"]
+            );
+            return Some(if is_text {
+                Term {
+                    ty: Type::Text,
+                    ..field
+                }
+            } else {
+                field
+            });
+        }
+        let mut entries = Vec::new();
+        for key in IndexSet::<&str>::from_iter(paths.iter().map(|keys| keys[depth])) {
+            let below: Vec<_> = paths
+                .iter()
+                .filter(|keys| keys[depth] == key)
+                .cloned()
+                .collect();
+            entries.push((
+                key.to_owned(),
+                self.fields_below(set, name, &below, depth + 1, span)?,
+            ));
+        }
+        Some(Term::new(Op::Map(entries), Type::Any, name))
     }
 }
 

@@ -22,7 +22,7 @@ impl Planner {
         if let Some((Binding::Term(term), _)) = scope.find(name) {
             return Some(term.clone());
         }
-        self.expansions = 0;
+        self.expansion.definitions = 0;
         let text = Text {
             value: name.into(),
             span: span(),
@@ -42,6 +42,11 @@ impl Planner {
 
     pub fn record_type(&self, name: &str) -> Option<Type> {
         self.made().find_map(|made| made.records.get(name).copied())
+    }
+
+    /// A round is planned with few of the others tried, so any record of the plan may come before it.
+    fn recorded_in_other_round(&self, name: &str) -> Option<Type> {
+        self.made_in_all.as_ref()?.records.get(name).copied()
     }
 
     /// Checks a definition that nothing uses. One from an included file may need names that only
@@ -92,7 +97,10 @@ impl Planner {
                 Type::Duration,
                 name,
             ))),
-            None => match self.record_type(name) {
+            None => match self
+                .record_type(name)
+                .or(self.recorded_in_other_round(name))
+            {
                 Some(ty) => Some(Meaning::Record(name.to_owned(), ty)),
                 None => self.fail(self.unknown(name, &span(), flag.is_some(), place)),
             },
@@ -151,14 +159,16 @@ impl Planner {
         place: Place,
     ) -> Option<Meaning> {
         definition.used.set(true);
-        if self.expanding.iter().any(|open| open == name) {
+        if self.expansion.open.iter().any(|open| open == name) {
             return self.fail(Diagnostic::at(
                 &span(),
                 format!("`{name}` is defined in terms of itself"),
             ));
         }
-        self.expansions += 1;
-        if self.expansions > MAX_EXPANSIONS || self.expanding.len() >= MAX_NESTED_DEFINITIONS {
+        self.expansion.definitions += 1;
+        if self.expansion.definitions > MAX_EXPANSIONS
+            || self.expansion.open.len() >= MAX_NESTED_DEFINITIONS
+        {
             let limit = format!(
                 "{MAX_EXPANSIONS} uses of definitions in one expression, nested {MAX_NESTED_DEFINITIONS} deep"
             );
@@ -173,9 +183,9 @@ impl Planner {
             scope: &home.or(place.scope),
             ..place
         };
-        self.expanding.push(name.to_owned());
+        self.expansion.open.push(name.to_owned());
         let meaning = self.meaning(&expr, inner);
-        self.expanding.pop();
+        self.expansion.open.pop();
         meaning
     }
 }

@@ -34,7 +34,7 @@ impl Planner {
                 Some(Meaning::Path(path))
             }
             (Meaning::Objects(set), Some(segment)) => {
-                if set.filter.is_some() || self.selections[set.selection].filter.name.is_none() {
+                if !self.is_one_object(&set) {
                     let error = place.error(
                         within,
                         format!("`{}` may hold many objects", place.source(within)),
@@ -45,9 +45,18 @@ impl Planner {
                 }
                 Some(Meaning::Path(Path {
                     subject: Subject::Of(set.selection),
-                    single: true,
+                    single: Some(set),
                     segments: vec![segment],
                 }))
+            }
+            (Meaning::Path(_) | Meaning::Objects(_), None)
+                if key_term.reads.variable && !self.is_dead() =>
+            {
+                let error = place.error(
+                    key,
+                    "which field this is must be known before the run starts",
+                );
+                self.fail(error)
             }
             (meaning, _) => {
                 let container =

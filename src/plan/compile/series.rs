@@ -2,6 +2,7 @@
 
 use super::{Meaning, Place};
 use crate::metrics::promql::RANGE;
+use crate::plan::context::Evaluation;
 use crate::plan::planner::Planner;
 use crate::plan::{Op, Probe, Query, Term, Timeline, Type, operators};
 use crate::syntax::expression::{Expr, Operator};
@@ -94,7 +95,7 @@ impl Planner {
         };
         self.in_phase("promql", &span)?;
         self.enabled(source, &span)?;
-        if !self.may_query && !self.dead {
+        if self.context.mode.evaluation != Evaluation::Once && !self.is_dead() {
             let error = place.error(
                 expr,
                 "`promql` is asked once, so it cannot be followed here",

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::rc::Rc;
 
-use super::Site;
+use super::StepSite;
 use crate::plan::fields::Fields;
 use crate::plan::params::Param;
 use crate::plan::planner::Planner;
@@ -31,16 +31,16 @@ pub struct Fragment {
 }
 
 impl Planner {
-    pub(super) fn use_fragment(&mut self, site: Site) -> Option<Action> {
+    pub(super) fn use_fragment(&mut self, site: StepSite) -> Option<Action> {
         let span = &site.value.span;
         let written = self.static_text(site.value, site.scope)?;
         let path = self.files.need(&span.file, &written);
         let id = identity(&path);
-        if self.fragments_open.contains(&id) {
+        if self.context.fragments_open.contains(&id) {
             let error = Diagnostic::at(span, format!("`{}` uses itself", path.display()));
             return self.fail(error.help("fragments cannot recurse; loop with `repeat` or `each`"));
         }
-        if self.fragments_open.len() >= MAX_DEPTH {
+        if self.context.fragments_open.len() >= MAX_DEPTH {
             let message = format!("this is over the limit of {MAX_DEPTH} nested fragments");
             return self.fail(Diagnostic::at(span, message));
         }
@@ -57,12 +57,12 @@ impl Planner {
         };
         let found = self.problems.count();
         let params = self.fragment_params(&fragment, site);
-        self.fragments_open.push(id);
+        self.context.fragments_open.push(id);
         let scope = self.declare(&fragment.declared, &site.scope.with(params));
         let steps = self.steps(body, site.level, &scope);
-        self.fragments_open.pop();
+        self.context.fragments_open.pop();
         self.problems.reached_from(found, span);
-        Some(Action::Group(steps))
+        Some(Action::Group(steps.into()))
     }
 
     fn fragment(&mut self, path: &Path, span: &Span) -> Option<Rc<Fragment>> {
@@ -81,7 +81,7 @@ impl Planner {
         self.fragments.get(path).cloned()
     }
 
-    fn fragment_params(&mut self, fragment: &Fragment, site: Site) -> Names {
+    fn fragment_params(&mut self, fragment: &Fragment, site: StepSite) -> Names {
         let params = &fragment.declared.params;
         let given = site.fields.entries("with", &mut self.problems);
         for (key, _) in given
@@ -120,7 +120,7 @@ impl Planner {
         names
     }
 
-    fn fragment_argument(&mut self, param: &Param, node: &Node, site: Site) -> Option<Binding> {
+    fn fragment_argument(&mut self, param: &Param, node: &Node, site: StepSite) -> Option<Binding> {
         let value = match node.text() {
             Ok(text) if !is_template(&text.value) => param.read(node),
             _ => match self.argument(node, site.scope) {

@@ -1,26 +1,28 @@
 //! Lists of steps and of phases, and the table of verbs.
 
+mod budget;
 mod flow;
 mod fragment;
+mod loops;
 mod observe;
 mod outside;
 mod pace;
 mod profile;
+mod search;
 mod write;
 
 use super::fields::{Fields, is_split, unknown_key};
 use super::planner::Planner;
 use super::scope::Scope;
-use super::{Action, Change, Step, Target, Type, Value};
+use super::{Action, Body, Change, Deferred, Effect, Step, Target, Type, Value};
 use crate::syntax::yaml::Node;
-use crate::syntax::{Diagnostic, Span, quoted_list};
+use crate::syntax::{Diagnostic, quoted_list};
 
+pub use budget::Budget;
 pub use flow::least_time;
 pub use fragment::Fragment;
+pub use loops::{Length, SAMPLED_ROUNDS};
 pub use write::{Identity, MAX_COUNT, Rendering};
-
-const MAX_STEPS: usize = 100_000;
-const MAX_STEPS_OF_ALL_VARIANTS: usize = 250_000;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Level {
@@ -30,7 +32,10 @@ pub enum Level {
 
 /// One step, as its verb's function sees it.
 #[derive(Clone, Copy)]
-pub struct Site<'a> {
+pub struct StepSite<'a> {
+    id: u32,
+    /// All of the step.
+    node: &'a Node,
     verb: &'static str,
     /// What follows the verb.
     value: &'a Node,
@@ -44,13 +49,13 @@ struct Verb {
     options: &'static [&'static str],
     /// Where it may stand; `None` is anywhere.
     level: Option<Level>,
-    plan: fn(&mut Planner, Site) -> Option<Action>,
+    plan: fn(&mut Planner, StepSite) -> Option<Action>,
 }
 
 const fn step(
     name: &'static str,
     options: &'static [&'static str],
-    plan: fn(&mut Planner, Site) -> Option<Action>,
+    plan: fn(&mut Planner, StepSite) -> Option<Action>,
 ) -> Verb {
     Verb {
         name,
@@ -60,7 +65,7 @@ const fn step(
     }
 }
 
-const LOOP_OPTIONS: &[&str] = &["as", "until", "steps", "phases"];
+const LOOP_OPTIONS: &[&str] = &["as", "until", "concurrency", "steps", "phases"];
 
 /// `steps` is last, because it is also an option of other verbs.
 const VERBS: &[Verb] = &[
@@ -105,6 +110,7 @@ const VERBS: &[Verb] = &[
         Planner::http,
     ),
     step("parallel", &[], Planner::parallel),
+    step("background", &[], Planner::background),
     Verb {
         name: "phase",
         options: &["steps"],
@@ -122,6 +128,12 @@ const VERBS: &[Verb] = &[
         options: LOOP_OPTIONS,
         level: None,
         plan: Planner::each,
+    },
+    Verb {
+        name: "search",
+        options: &["as", "save", "steps", "phases"],
+        level: None,
+        plan: Planner::search,
     },
     Verb {
         name: "use",
@@ -146,15 +158,61 @@ impl Level {
 impl Planner {
     pub fn steps(&mut self, list: &Node, level: Level, scope: &Scope) -> Vec<Step> {
         let items = self.problems.keep(list.items()).unwrap_or_default();
-        items
+        // What was supplied to a step is not meant for those within it.
+        let supplied = std::mem::take(&mut self.context.supplied);
+        let steps = items
             .iter()
-            .filter_map(|node| self.step(node, level, scope))
-            .collect()
+            .filter_map(|node| self.step(node, level, scope));
+        let steps = steps.collect();
+        self.context.supplied = supplied;
+        steps
     }
 
-    fn step(&mut self, node: &Node, level: Level, scope: &Scope) -> Option<Step> {
-        self.reserve(1, &node.span)?;
-        self.steps_made += 1;
+    /// Plans one step. One that needs values of the run is kept to be planned again.
+    pub fn step(&mut self, node: &Node, level: Level, scope: &Scope) -> Option<Step> {
+        if let Err(exceeded) = self.budget.spend(&node.span) {
+            return exceeded.and_then(|error| self.fail(error));
+        }
+        let (id, made) = (self.next_id, self.made.clone());
+        self.next_id += 1;
+        let outer = std::mem::take(&mut self.deferred);
+        self.context.place.push(node.span.start);
+        let step = self.verb(node, level, scope, id);
+        self.context.place.pop();
+        let terms = std::mem::replace(&mut self.deferred, outer);
+        let step = step.filter(|_| !self.is_dead())?;
+        self.note_effects(&step);
+        if terms.is_empty() {
+            return Some(step);
+        }
+        let deferred = Deferred {
+            terms,
+            example: step.clone(),
+            body: Body {
+                made,
+                ..self.body(node, level, scope, id)
+            },
+        };
+        Some(Step {
+            title: self.title(verb_of(node, level).ok()?, None),
+            action: Action::Deferred(deferred.into()),
+            ..step
+        })
+    }
+
+    fn body(&self, node: &Node, level: Level, scope: &Scope, id: u32) -> Body {
+        Body {
+            node: node.clone(),
+            level,
+            scope: scope.clone(),
+            context: self.context.clone(),
+            id,
+            made: self.made.clone(),
+            phase: self.phase.as_ref().map(|phase| phase.name.clone()),
+        }
+    }
+
+    fn verb(&mut self, node: &Node, level: Level, scope: &Scope, id: u32) -> Option<Step> {
         let (verb, value) = self.problems.keep(verb_of(node, level))?;
         let other_verbs = VERBS
             .iter()
@@ -178,7 +236,9 @@ impl Planner {
         if is_split(node) {
             return None;
         }
-        let site = Site {
+        let site = StepSite {
+            id,
+            node,
             verb: verb.name,
             value,
             fields: &fields,
@@ -198,65 +258,43 @@ impl Planner {
                     .and(None);
             }
         };
+        let writes = self.effects.writes;
         let action = match when {
             Some(_) => self.looking_ahead(|planner| (verb.plan)(planner, site))?,
             None => (verb.plan)(self, site)?,
         };
         let argument = match &action {
-            Action::Phase(phase) => phase.name.clone(),
+            Action::Phase(phase) => Some(phase.name.clone()),
             Action::Change(Change {
                 target: Target::Named { kind, name },
                 ..
-            }) => self.secrets.hide(&format!("{}/{name}", kind.value)),
-            Action::Http(_) if let Ok(text) = value.text() => {
-                self.secrets.hide(&super::without_credentials(&text.value))
-            }
-            // A manifest written as text may hold a Secret.
-            Action::Apply(_)
-                if value
-                    .text()
-                    .is_ok_and(|text| text.value.trim().contains('\n')) =>
-            {
-                String::new()
-            }
-            _ => value
-                .text()
-                .map(|text| text.value.to_string())
-                .unwrap_or_else(|_| summary(value)),
+            }) => Some(self.secrets.hide(&format!("{}/{name}", kind.value))),
+            _ => None,
         };
-        let title = [verb.name]
-            .into_iter()
-            .chain(argument.split_whitespace())
-            .collect::<Vec<_>>()
-            .join(" ");
         Some(Step {
+            id,
+            origin: self.context.origin.clone(),
+            writes: self.effects.writes > writes || action.effects().iter().any(Effect::is_write),
             span: node.span.clone(),
-            title,
+            title: self.title((verb, value), argument),
             when,
             action,
         })
     }
 
-    /// Whether that many more steps fit within the limit.
-    fn reserve(&mut self, steps: u64, span: &Span) -> Option<()> {
-        let share = MAX_STEPS_OF_ALL_VARIANTS / self.variants.max(1);
-        if !self.over_limit
-            && steps.saturating_add(self.steps_made as u64) > MAX_STEPS.min(share) as u64
-        {
-            self.over_limit = true;
-            let limit = match share < MAX_STEPS {
-                true => format!(
-                    "{MAX_STEPS_OF_ALL_VARIANTS} steps in all, or {share} in each of its {} variants",
-                    self.variants
-                ),
-                false => format!("{MAX_STEPS} steps"),
-            };
-            self.error(
-                span,
-                format!("unrolled, the scenario is over the limit of {limit}"),
-            );
-        }
-        (!self.over_limit).then_some(())
+    /// The verb and its argument, which is as written unless it is given.
+    fn title(&self, (verb, value): (&Verb, &Node), argument: Option<String>) -> String {
+        let argument = argument.unwrap_or_else(|| match value.text() {
+            // A manifest written as text may hold a Secret.
+            Ok(text) if verb.name == "apply" && text.value.trim().contains('\n') => String::new(),
+            Ok(text) if verb.name == "http" => {
+                self.secrets.hide(&super::without_credentials(&text.value))
+            }
+            Ok(text) => text.value.to_string(),
+            Err(_) => summary(value),
+        });
+        let words = [verb.name].into_iter().chain(argument.split_whitespace());
+        words.collect::<Vec<_>>().join(" ")
     }
 }
 

@@ -1,20 +1,28 @@
 //! `wait`, `hold`, `scrape`, `record`, `check` and `warn`.
 
-use super::Site;
+use std::rc::Rc;
+
+use super::StepSite;
+use crate::plan::context::Evaluation;
 use crate::plan::fields::{is_split, unknown_key};
 use crate::plan::planner::Planner;
 use crate::plan::scenario::clash;
-use crate::plan::scope::Binding;
+use crate::plan::scope::{Binding, Scope};
 use crate::plan::settings::sole_name;
 use crate::plan::{Action, Check, Hold, Term, Type, Wait};
 use crate::syntax::yaml::Node;
 use crate::syntax::{Diagnostic, Span, Text};
 
 impl Planner {
-    pub(super) fn wait(&mut self, site: Site) -> Option<Action> {
+    pub(super) fn wait(&mut self, site: StepSite) -> Option<Action> {
         let condition = self.expression(site.value, Type::Bool, site.scope);
-        let milestone = self.optional_text(site.fields.get("as"), site.scope);
-        self.made.milestones.extend(milestone.clone());
+        let milestone = self.optional_name(site.fields.get("as"), site.scope);
+        if let Some(name) = milestone
+            .as_ref()
+            .filter(|name| !self.made.milestones.contains(*name))
+        {
+            Rc::make_mut(&mut self.made).milestones.insert(name.clone());
+        }
         let [timeout, steady_for, not_before] =
             ["timeout", "for", "not_before"].map(|key| self.duration_option(site, key));
         let known = |term: &Option<Term>| term.as_ref()?.value()?.as_duration().ok();
@@ -36,11 +44,11 @@ impl Planner {
         }))
     }
 
-    pub(super) fn duration_option(&mut self, site: Site, key: &str) -> Option<Term> {
+    pub(super) fn duration_option(&mut self, site: StepSite, key: &str) -> Option<Term> {
         self.duration(site.fields.get(key)?, site.scope)
     }
 
-    pub(super) fn hold(&mut self, site: Site) -> Option<Action> {
+    pub(super) fn hold(&mut self, site: StepSite) -> Option<Action> {
         let condition = site
             .fields
             .get("while")
@@ -52,7 +60,7 @@ impl Planner {
     }
 
     /// The source that follows the verb.
-    pub(super) fn named_source(&mut self, site: Site) -> Option<usize> {
+    pub(super) fn named_source(&mut self, site: StepSite) -> Option<usize> {
         let name = sole_name(site.value).or_else(|| self.problems.keep(site.value.text()))?;
         let source = match site.scope.find(&name.value) {
             Some((Binding::Source(source), _)) => *source,
@@ -69,10 +77,11 @@ impl Planner {
         Some(source)
     }
 
-    pub(super) fn scrape(&mut self, site: Site) -> Option<Action> {
+    pub(super) fn scrape(&mut self, site: StepSite) -> Option<Action> {
         let source = self.named_source(site)?;
+        let is_dead = self.is_dead();
         let phase = self.phase.as_mut()?;
-        if !self.dead {
+        if !is_dead {
             phase.scraped.insert(source);
         }
         let Some(node) = site.fields.get("since") else {
@@ -87,7 +96,7 @@ impl Planner {
     }
 
     pub fn earlier_phase(&mut self, name: String, span: &Span) -> Option<String> {
-        if self.phase_names.contains(&name) {
+        if self.phase_names.contains(&name) || self.misses_earlier_steps() {
             return Some(name);
         }
         let error = Diagnostic::at(
@@ -98,14 +107,13 @@ impl Planner {
     }
 
     /// An expression that is evaluated once, and so may hold `promql`.
-    fn reading(&mut self, node: &Node, wanted: Type, site: Site) -> Option<Term> {
-        self.may_query = true;
-        let term = self.expression(node, wanted, site.scope);
-        self.may_query = false;
-        term
+    fn reading(&mut self, node: &Node, wanted: Type, site: StepSite) -> Option<Term> {
+        self.evaluated(Evaluation::Once, |planner| {
+            planner.expression(node, wanted, site.scope)
+        })
     }
 
-    pub(super) fn record(&mut self, site: Site) -> Option<Action> {
+    pub(super) fn record(&mut self, site: StepSite) -> Option<Action> {
         let mut records = Vec::new();
         for (key, node) in self.problems.keep(site.value.entries())? {
             if node.is_null() && site.value.span.source().starts_with('{') {
@@ -118,31 +126,48 @@ impl Planner {
             let Some(name) = self.rendered(key, site.scope) else {
                 continue;
             };
-            if site.scope.find(&name).is_some() {
-                self.problems.add(clash(
-                    &Text {
-                        value: name.into(),
-                        span: key.span.clone(),
-                    },
-                    "a record needs a name of its own",
-                ));
-                continue;
-            }
             let ty = term.as_ref().map_or(Type::Any, |term| term.ty);
-            let earlier = *self.made.records.entry(name.clone()).or_insert(ty);
-            if !earlier.fits(ty) && !self.dead {
-                self.error(
-                    &node.span,
-                    format!("`{name}` was first recorded as {earlier}, and this is {ty}"),
-                );
-            }
-            records.extend(term.map(|term| (name, term)));
+            let named = Text {
+                value: name.as_str().into(),
+                span: key.span.clone(),
+            };
+            let made = self.make_record(&named, ty, &node.span, site.scope);
+            records.extend(made.and(term).map(|term| (name, term)));
         }
         Some(Action::Record(records))
     }
 
-    pub(super) fn check(&mut self, site: Site) -> Option<Action> {
-        let name = self.optional_text(site.fields.get("as"), site.scope);
+    /// Makes the name one that later steps can read. `value` is where its type comes from.
+    pub(super) fn make_record(
+        &mut self,
+        name: &Text,
+        ty: Type,
+        value: &Span,
+        scope: &Scope,
+    ) -> Option<()> {
+        if scope.find(&name.value).is_some() {
+            return self.fail(clash(name, "a record needs a name of its own"));
+        }
+        match self.made.records.get(&*name.value) {
+            None => {
+                _ = Rc::make_mut(&mut self.made)
+                    .records
+                    .insert(name.value.to_string(), ty)
+            }
+            Some(earlier) if !earlier.fits(ty) && !self.is_dead() && !self.is_running() => {
+                let name = &name.value;
+                self.error(
+                    value,
+                    format!("`{name}` was first recorded as {earlier}, and this is {ty}"),
+                );
+            }
+            Some(_) => {}
+        }
+        Some(())
+    }
+
+    pub(super) fn check(&mut self, site: StepSite) -> Option<Action> {
+        let name = self.optional_name(site.fields.get("as"), site.scope);
         let condition = self.reading(site.value, Type::Bool, site)?;
         Some(Action::Check(Check {
             condition,

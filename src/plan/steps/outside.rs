@@ -1,6 +1,6 @@
 //! `exec` and `http`.
 
-use super::Site;
+use super::StepSite;
 use crate::plan::fields::Fields;
 use crate::plan::planner::Planner;
 use crate::plan::scope::Binding;
@@ -11,7 +11,7 @@ use crate::syntax::{Diagnostic, File, scalar};
 const METHODS: [&str; 7] = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"];
 
 impl Planner {
-    pub(super) fn exec(&mut self, site: Site) -> Option<Action> {
+    pub(super) fn exec(&mut self, site: StepSite) -> Option<Action> {
         let Some(items) = site.value.items().ok().filter(|items| !items.is_empty()) else {
             let error = site
                 .value
@@ -49,7 +49,7 @@ impl Planner {
         }
     }
 
-    pub(super) fn http(&mut self, site: Site) -> Option<Action> {
+    pub(super) fn http(&mut self, site: StepSite) -> Option<Action> {
         let body = site
             .fields
             .get("body")
@@ -76,8 +76,9 @@ impl Planner {
                 other => self.error(&node.span, format!("{other} is not an HTTP status")),
             }
         }
+        let stand_in = || Endpoint::Cluster(crate::metrics::Target::Url(String::new()));
         Some(Action::Http(Http {
-            endpoint: self.http_endpoint(site)?,
+            endpoint: self.deferrable(|planner| planner.http_endpoint(site), stand_in)?,
             method,
             body,
             content_type,
@@ -86,7 +87,7 @@ impl Planner {
     }
 
     /// A target, a source's name, an address, or a path on the API server.
-    fn http_endpoint(&mut self, site: Site) -> Option<Endpoint> {
+    fn http_endpoint(&mut self, site: StepSite) -> Option<Endpoint> {
         if site.value.is_map() {
             Fields::read(site.value, &TARGET_KEYS, &mut self.problems)?;
             return self.target(site.value, site.scope).map(Endpoint::Cluster);

@@ -1,6 +1,6 @@
 //! The `rate` and `concurrency` of a step that writes.
 
-use super::Site;
+use super::StepSite;
 use crate::plan::fields::Fields;
 use crate::plan::planner::Planner;
 use crate::plan::scope::Scope;
@@ -18,7 +18,19 @@ const MIN_RATE: f64 = 1e-6;
 const MAX_RAMP_STEPS: u64 = 1000;
 
 impl Planner {
-    pub(super) fn pace(&mut self, site: Site) -> Option<Pace> {
+    pub(super) fn pace(&mut self, site: StepSite) -> Option<Pace> {
+        let stand_in = || Pace {
+            shape: Some(Shape::steady(1.0)),
+            concurrency: PACED_CONCURRENCY as usize,
+        };
+        self.deferrable(|planner| planner.known_pace(site), stand_in)
+    }
+
+    pub(super) fn concurrency(&mut self, node: &Node, scope: &Scope) -> Option<usize> {
+        Some(self.count_within(node, 1, MAX_CONCURRENCY, scope)? as usize)
+    }
+
+    fn known_pace(&mut self, site: StepSite) -> Option<Pace> {
         let shape = match site.fields.get("rate") {
             Some(node) if node.is_map() => Some(self.shape(node, site.scope)?),
             Some(node) => Some(Shape::steady(self.rate(node, MIN_RATE, site.scope)?)),
@@ -93,12 +105,10 @@ impl Planner {
         let mut text = self.problems.keep(node.text())?;
         if is_template(&text.value) {
             text.value = self.rendered(&text, scope)?.into();
-        } else if scope.find(&text.value).is_some() {
+        } else if scope.find(&text.value).is_some() || self.record_type(&text.value).is_some() {
+            let term = self.compile(&text, scope)?;
             text.value = self
-                .compile(&text, scope)?
-                .value()
-                .map(Value::to_text)
-                .unwrap_or_default()
+                .known(&term, &node.span, |value| Ok(value.to_text()))?
                 .into();
         }
         let malformed = Diagnostic::at(
@@ -109,7 +119,8 @@ impl Planner {
             ),
         );
         let Some((amount, period)) = text.value.rsplit_once('/') else {
-            return self.fail(malformed);
+            // A stand-in for what the run will bring is no rate.
+            return self.deferred.is_empty().then(|| self.fail(malformed))?;
         };
         let period = units::parse_duration(period.trim())
             .or_else(|| units::parse_duration(&format!("1{}", period.trim())));

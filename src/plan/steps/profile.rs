@@ -1,11 +1,12 @@
 //! `profile`
 
+use std::collections::HashSet;
 use std::time::Duration;
 
-use super::Site;
+use super::StepSite;
 use crate::metrics::pprof::KINDS;
 use crate::plan::planner::Planner;
-use crate::plan::{Action, Endpoint, Profile, Value};
+use crate::plan::{Action, Effect, Endpoint, Profile, Step, Value};
 use crate::syntax::Diagnostic;
 
 const USUAL_KINDS: [&str; 2] = ["heap", "goroutine"];
@@ -13,7 +14,7 @@ const USUAL_LENGTH: Duration = Duration::from_secs(10);
 const LONGEST: Duration = Duration::from_secs(3600);
 
 impl Planner {
-    pub(super) fn profile(&mut self, site: Site) -> Option<Action> {
+    pub(super) fn profile(&mut self, site: StepSite) -> Option<Action> {
         let (source, kinds) = (self.named_source(site), self.kinds(site));
         let (source, kinds) = (source?, kinds?);
         let mut cpu_length = USUAL_LENGTH;
@@ -26,12 +27,6 @@ impl Planner {
             // Go takes whole seconds.
             cpu_length = Duration::from_secs(length.as_secs_f64().ceil() as u64);
         }
-        if let Endpoint::Process { name, .. } = &self.sources[source].endpoint
-            && !self.dead
-            && !kinds.is_empty()
-        {
-            self.profiled.insert(name.clone());
-        }
         Some(Action::Profile(Profile {
             source,
             kinds,
@@ -39,7 +34,23 @@ impl Planner {
         }))
     }
 
-    fn kinds(&mut self, site: Site) -> Option<Vec<&'static str>> {
+    /// The sandbox's processes that these steps profile.
+    pub fn profiled_processes(&self, steps: &[Step]) -> HashSet<String> {
+        let effects = steps.iter().flat_map(|step| step.action.effects());
+        let sources = effects.filter_map(|effect| match effect {
+            Effect::Profiles(profile) if !profile.kinds.is_empty() => {
+                Some(&self.sources[profile.source])
+            }
+            _ => None,
+        });
+        let names = sources.filter_map(|source| match &source.endpoint {
+            Endpoint::Process { name, .. } => Some(name.clone()),
+            Endpoint::Cluster(_) => None,
+        });
+        names.collect()
+    }
+
+    fn kinds(&mut self, site: StepSite) -> Option<Vec<&'static str>> {
         let Some(node) = site.fields.get("kinds") else {
             return Some(USUAL_KINDS.into());
         };

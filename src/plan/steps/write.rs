@@ -1,9 +1,10 @@
 //! `apply`, `scale`, `patch` and `delete`.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use super::Site;
+use super::StepSite;
 use crate::plan::eval::At;
 use crate::plan::planner::Planner;
 use crate::plan::scenario::unreadable;
@@ -25,7 +26,7 @@ pub type Identity = [serde_json::Value; 4];
 pub type Rendering = (*const Document, u64, Vec<u64>);
 
 impl Planner {
-    pub(super) fn apply(&mut self, site: Site) -> Option<Action> {
+    pub(super) fn apply(&mut self, site: StepSite) -> Option<Action> {
         let (pace, foreign) = (
             self.pace(site),
             self.flag(site.fields.get("foreign"), site.scope),
@@ -50,6 +51,7 @@ impl Planner {
         });
         self.problems.reached_from(found, &site.value.span);
         let manifests = manifests?;
+        let footprint = footprint(objects.as_ref(), &manifests, count.as_ref());
         self.check_with(site, &manifests);
         // A template may rightly yield nothing for some values; a file that reads none never can.
         if objects.as_ref().is_some_and(|[first, _]| first.is_empty())
@@ -74,6 +76,7 @@ impl Planner {
         }
         Some(Action::Apply(Apply {
             manifests,
+            footprint,
             count,
             pace: pace?,
             foreign,
@@ -140,7 +143,7 @@ impl Planner {
     }
 
     /// A misspelt `with` would otherwise leave a parameter or a default in its place, silently.
-    fn check_with(&mut self, site: Site, manifests: &[Bound]) {
+    fn check_with(&mut self, site: StepSite, manifests: &[Bound]) {
         let templates: Vec<_> = manifests
             .iter()
             .flat_map(|manifest| manifest.document.templates())
@@ -236,7 +239,7 @@ impl Planner {
         bound
     }
 
-    pub(super) fn scale(&mut self, site: Site) -> Option<Action> {
+    pub(super) fn scale(&mut self, site: StepSite) -> Option<Action> {
         let to = site.fields.need("to", &mut self.problems).and_then(|node| {
             let to = self.expression(node, Type::Number, site.scope)?;
             self.check_value(&to, &node.span, Value::as_count)
@@ -245,7 +248,7 @@ impl Planner {
         self.change(site, to.map(Edit::Scale))
     }
 
-    pub(super) fn patch(&mut self, site: Site) -> Option<Action> {
+    pub(super) fn patch(&mut self, site: StepSite) -> Option<Action> {
         let types = [
             ("merge", PatchType::Merge),
             ("strategic", PatchType::Strategic),
@@ -277,12 +280,12 @@ impl Planner {
         self.change(site, edit)
     }
 
-    pub(super) fn delete(&mut self, site: Site) -> Option<Action> {
+    pub(super) fn delete(&mut self, site: StepSite) -> Option<Action> {
         let foreign = self.flag(site.fields.get("foreign"), site.scope);
         self.change(site, Some(Edit::Delete { foreign }))
     }
 
-    fn change(&mut self, site: Site, edit: Option<Edit>) -> Option<Action> {
+    fn change(&mut self, site: StepSite, edit: Option<Edit>) -> Option<Action> {
         let (target, pace) = (self.reference(site), self.pace(site));
         Some(Action::Change(Change {
             target: target?,
@@ -292,7 +295,7 @@ impl Planner {
     }
 
     /// `NAME`, `NAME where P` or `kind/name`.
-    fn reference(&mut self, site: Site) -> Option<Target> {
+    fn reference(&mut self, site: StepSite) -> Option<Target> {
         let text = self.problems.keep(site.value.text())?;
         let first_word = text.value.split_whitespace().next().unwrap_or_default();
         let is_named =
@@ -300,7 +303,18 @@ impl Planner {
         if !is_named {
             return self.compile_set(&text, site.scope).map(Target::Selected);
         }
-        match self.rendered(&text, site.scope)?.split_once('/') {
+        let deferred = self.deferred.len();
+        let mut whole =
+            self.deferrable(|planner| planner.rendered(&text, site.scope), String::new)?;
+        if self.deferred.len() > deferred {
+            // Rights are derived from the kind, so only the name may come from the run.
+            let kind = Text {
+                value: text.value.split('/').next()?.into(),
+                span: text.span.clone(),
+            };
+            whole = self.rendered(&kind, site.scope)? + "/NAME";
+        }
+        match whole.split_once('/') {
             Some((kind, name)) if !kind.is_empty() && !name.is_empty() && !name.contains('/') => {
                 Some(Target::Named {
                     kind: Text {
@@ -320,6 +334,29 @@ fn file_document(text: Text, is_template: bool) -> Result<Document, Diagnostic> 
         true => Template::parse(&text).map(Document::File),
         false => Ok(Document::Verbatim(text)),
     }
+}
+
+/// Equal for two rounds of an `apply` that write the same kinds to the same namespaces.
+fn footprint(
+    objects: Option<&[Vec<Identity>; 2]>,
+    manifests: &[Bound],
+    count: Option<&Term>,
+) -> u64 {
+    let places = |objects: &Vec<Identity>| {
+        let place = |[name, namespace, kind, version]: &Identity| {
+            let is_named = kind == "Namespace" || kind == "CustomResourceDefinition";
+            [if is_named { name } else { namespace }, kind, version].map(Clone::clone)
+        };
+        objects.iter().map(place).collect::<Vec<_>>()
+    };
+    let mut hasher = DefaultHasher::new();
+    match objects.map(|[first, second]| (places(first), places(second))) {
+        Some((first, second)) if first == second || count.is_none() => first.hash(&mut hasher),
+        // Each index brings new places.
+        Some(both) => (both, count.map(|count| count.key)).hash(&mut hasher),
+        None => manifests.len().hash(&mut hasher),
+    }
+    hasher.finish()
 }
 
 /// The file itself, or a folder's manifests in the order of their names.

@@ -11,6 +11,7 @@ mod over_time;
 mod phases;
 mod run;
 mod runs;
+mod search;
 mod timeline;
 
 use minijinja::syntax::SyntaxConfig;

@@ -89,7 +89,7 @@ pub fn rule(times: &[(&Phase, &Check)], name_phase: bool) -> Value {
         (times, 0) => format!("last of {times}, all passed"),
         (times, failed) => format!("first in {}; {failed} of {times} failed", phase.name),
     };
-    json!({"check": check, "remark": remark})
+    json!({"check": check, "seen": check.seen(), "remark": remark})
 }
 
 /// Each figure of the phases whose names differ only in numbers, round by round.

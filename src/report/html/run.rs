@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::timeline::{Clock, timeline};
-use super::{over_time, phases};
+use super::{over_time, phases, search};
 use crate::report::figures::{self, plain};
 use crate::report::summary::{blind_interval, name, tally};
 use crate::report::text::{seconds, status_word};
@@ -58,6 +58,7 @@ pub fn view(results: &Results) -> Value {
         "counts": Vec::from_iter(counts.map(|counts| over_time::counts(counts, &clock))),
         "sampled": sampled,
         "more_sampled": more_sampled,
+        "searches": Vec::from_iter(results.searches.iter().map(search::view)),
         "phases": cards,
         "more_phases": more_phases,
         "cycles": phases::cycles(results),

@@ -28,7 +28,11 @@ impl Run<'_> {
     /// Notes objects whose diagnostics are to be kept if the run does not pass.
     pub fn note_stuck(&self, targets: impl IntoIterator<Item = Ref>) {
         let mut noted = self.stuck_objects.borrow_mut();
-        for target in targets {
+        // A trial may fail, and what it made is gone by the end.
+        for target in targets
+            .into_iter()
+            .filter(|_| self.trial.borrow().is_none())
+        {
             if noted.len() < MAX_KEPT && noted.iter().all(|known| known.uid != target.uid) {
                 noted.push(target);
             }

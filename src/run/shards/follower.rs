@@ -72,11 +72,12 @@ async fn serve(
     client.warm(WARM_CONNECTIONS).await;
     link.send(&Report::Answer(begin, Answer::Ready));
 
-    let steps = &plan.steps();
     let carry_out = async |id, order: Order, start| {
         let work = async {
-            let step = steps.get(order.step).ok_or_else(other_plan)?;
-            let work = Work::new(plan, step, session, order, start)?;
+            let step = plan
+                .step_at(&order.path, order.step)
+                .ok_or_else(other_plan)?;
+            let work = Work::new(plan, &step, session, order, start)?;
             work.carry_out().await
         };
         let failed = |stop: Stop| Answer::Failed(plan.secrets.hide(&stop.to_string()));

@@ -7,7 +7,7 @@ use serde_json::Value as Json;
 
 use crate::cluster::{Kind, Patch};
 use crate::plan::eval::{At, Outcome, Probes};
-use crate::plan::{Bound, Fault, Op, Probe, RunInfo, Term};
+use crate::plan::{Bound, Expansion, Fault, Op, Probe, RunInfo, Term};
 use crate::results::Requests;
 use crate::run::pace::{Share, Tally};
 
@@ -51,8 +51,9 @@ pub enum Answer {
 /// One shard's part of a step.
 #[derive(Serialize, Deserialize)]
 pub struct Order {
-    /// The step's place among all of the plan's.
-    pub step: usize,
+    /// The step's id, among the steps that `path` leads to.
+    pub step: u32,
+    pub path: Vec<Expansion>,
     pub share: Share,
     pub task: Task,
     /// The selections that shard 0 watches.

@@ -131,8 +131,6 @@ impl Run<'_> {
         meanwhile: impl AsyncFnOnce(Instant),
     ) -> Result<(), Stop> {
         let (plan, title) = (self.job.plan, &split.step.title);
-        let is_it = |step: &&Step| std::ptr::eq(*step, split.step);
-        let step = plan.steps().iter().position(is_it).expect("it is planned");
         let watched: Vec<_> = (self.observer.world().stores.iter().enumerate())
             .take(plan.selections.len())
             .filter_map(|(index, store)| Some((index, store.query.as_ref()?.kind.clone())))
@@ -143,7 +141,8 @@ impl Run<'_> {
                 shards: split.shards,
             };
             Order {
-                step,
+                step: split.step.id,
+                path: split.step.origin.path.clone(),
                 share,
                 task: task(share),
                 watched: watched.clone(),

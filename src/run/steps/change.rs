@@ -134,8 +134,7 @@ impl Run<'_> {
         }
         let world = self.observer.edit();
         let store = &world.stores[set.selection];
-        let mut members = world.members(set, world.at())?;
-        members.sort_by_key(|object| (&object.namespace, object.name.len(), &object.name));
+        let members = world.members_in_order(set)?;
         let references = members
             .into_iter()
             .filter_map(|object| store.reference(object));

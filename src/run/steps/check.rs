@@ -1,12 +1,12 @@
 //! `check` and `warn`
 
-use crate::plan::Check;
+use crate::plan::{Check, Step};
 use crate::results;
 use crate::run::Stop;
 use crate::run::interpreter::Run;
 
 impl Run<'_> {
-    pub async fn check(&self, check: &Check) -> Result<(), Stop> {
+    pub async fn check(&self, check: &Check, step: &Step) -> Result<(), Stop> {
         let condition = &check.condition;
         let selections = self.refresh([condition].into_iter()).await?;
         let passes = || self.observer.edit().at().test(condition) == Ok(true);
@@ -23,32 +23,45 @@ impl Run<'_> {
             self.note_stuck(explanation.stuck);
             (explanation.actual, explanation.details)
         };
-        self.save_check(results::Check {
-            expression: condition.text.to_string(),
-            name: check.name.clone(),
-            passed,
-            warn: check.warn,
-            actual,
-            details,
-        });
+        self.save_check(
+            step,
+            results::Check {
+                expression: condition.text.to_string(),
+                name: check.name.clone(),
+                passed,
+                warn: check.warn,
+                actual,
+                details,
+                ..results::Check::default()
+            },
+        );
         Ok(())
     }
 
     /// Fails the run as a check would, since nothing shows that the condition held all the time.
-    pub(super) fn not_shown(&self, expression: String, during: &str) {
-        self.save_check(results::Check {
-            expression,
-            actual: format!("no data: not watched throughout its {during}, since events were lost"),
-            ..results::Check::default()
-        });
+    pub(super) fn not_shown(&self, step: &Step, expression: String, during: &str) {
+        self.save_check(
+            step,
+            results::Check {
+                expression,
+                actual: format!(
+                    "no data: not watched throughout its {during}, since events were lost"
+                ),
+                ..results::Check::default()
+            },
+        );
     }
 
-    fn save_check(&self, mut check: results::Check) {
+    fn save_check(&self, step: &Step, mut check: results::Check) {
         let texts = [&mut check.expression, &mut check.actual].into_iter();
         for text in texts.chain(&mut check.details) {
             *text = self.job.plan.secrets.hide(text);
         }
+        check.loop_values = self.loop_values(&step.origin);
         self.job.progress.check(&check);
-        self.job.recorder.in_phase(|phase| phase.checks.push(check));
+        match &mut *self.trial.borrow_mut() {
+            Some(trial) => trial.checks.push(check),
+            None => self.job.recorder.check(check),
+        }
     }
 }

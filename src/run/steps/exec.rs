@@ -79,16 +79,7 @@ impl Run<'_> {
     /// What a program wrote is the run's own too, but no reply tells us of it.
     async fn see_program_s_writes(&self) -> Result<(), Stop> {
         self.watch_new_kinds().await?;
-        let watched = self
-            .observer
-            .world()
-            .stores
-            .iter()
-            .enumerate()
-            .filter(|(_, store)| store.query.is_some())
-            .map(|(index, _)| index)
-            .collect::<Vec<_>>();
-        self.observer.catch_up(&watched).await
+        self.observer.catch_up(&self.watched_selections()).await
     }
 
     async fn command(&self, exec: &Exec, kubeconfig: &Path) -> Result<Command, Stop> {

@@ -2,15 +2,16 @@
 
 use tokio::time::{Instant, sleep_until};
 
+use super::OnDrop;
 use super::wait::since;
-use crate::plan::Hold;
+use crate::plan::{Hold, Step};
 use crate::run::Stop;
 use crate::run::interpreter::Run;
 use crate::run::world::Verdict;
 
 impl Run<'_> {
-    pub async fn hold(&self, hold: &Hold, title: &str) -> Result<(), Stop> {
-        let from = Instant::now();
+    pub async fn hold(&self, hold: &Hold, step: &Step) -> Result<(), Stop> {
+        let (from, title) = (Instant::now(), &step.title);
         let until = from + self.value(&hold.duration).await?.as_duration()?;
         let progress = || format!("{}/{}", since(from, Instant::now()), since(from, until));
         let Some(condition) = &hold.condition else {
@@ -18,9 +19,16 @@ impl Run<'_> {
             return Ok(());
         };
         self.watched([condition]).await?;
+        // In the background a hold is stopped rather than ended, and must say this then too.
+        let proof = OnDrop(|| {
+            if self.lost_events_between(&condition.selections(), from, Instant::now()) {
+                self.not_shown(step, condition.text.to_string(), "hold");
+            }
+        });
         let goal = self
             .showing(title, progress, self.observer.keep(condition, until))
             .await?;
+        drop(proof);
         match goal.verdict() {
             Some(Verdict::Violated(stamp, explanation)) => {
                 let explanation = Box::pin(self.inspected(explanation.clone())).await;
@@ -32,12 +40,7 @@ impl Run<'_> {
                 )))
             }
             Some(Verdict::Mistake(why)) => Err(Stop::broken(why)),
-            _ => {
-                if goal.missed_events() {
-                    self.not_shown(condition.text.to_string(), "hold");
-                }
-                Ok(())
-            }
+            _ => Ok(()),
         }
     }
 }

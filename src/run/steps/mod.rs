@@ -28,6 +28,15 @@ pub use profile::Orders;
 const KEPT_RATE: f64 = 0.95;
 const NOTABLE_LATENESS: f64 = 0.25;
 
+/// Does something when a step ends, even if that is because it is dropped.
+struct OnDrop<F: FnMut()>(F);
+
+impl<F: FnMut()> Drop for OnDrop<F> {
+    fn drop(&mut self) {
+        self.0();
+    }
+}
+
 impl Run<'_> {
     /// Shows a paced step's progress, and saves how it kept to its rate however it ends.
     async fn paced(
@@ -38,15 +47,14 @@ impl Run<'_> {
         work: impl Future<Output = Result<(), Stop>>,
     ) -> Result<(), Stop> {
         self.batch_events_during(pacer, total);
-        let outcome = self
-            .showing(title, || format!("{}/{total}", pacer.done()), work)
-            .await;
-        self.save_load(title, pacer, total);
-        outcome
+        // In the background a step is stopped rather than ended.
+        let _save = OnDrop(|| self.save_load(title, pacer, total));
+        let progress = || format!("{}/{total}", pacer.done());
+        self.showing(title, progress, work).await
     }
 
     pub(super) fn batch_events_during(&self, pacer: &Pacer, total: u64) {
-        if self.parallels.get() == 0 {
+        if self.branches.is_alone() {
             self.observer
                 .unneeded_until(Instant::now() + pacer.least_time(total));
         }
@@ -68,7 +76,13 @@ impl Run<'_> {
             {
                 let (asked, reached, late) =
                     (number(asked), number(reached), seconds(max_lateness));
-                self.job.recorder.warn_in_phase(format!("`{title}` fell behind its rate: {reached}/s for {asked}/s, and up to {late} late"));
+                let why = format!(
+                    "`{title}` fell behind its rate: {reached}/s for {asked}/s, and up to {late} late"
+                );
+                match &mut *self.trial.borrow_mut() {
+                    Some(trial) => _ = trial.fell_behind.get_or_insert(why),
+                    None => self.job.recorder.warn_in_phase(why),
+                }
             }
             self.job.recorder.in_phase(|phase| phase.loads.push(load));
         }

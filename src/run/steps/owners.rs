@@ -284,6 +284,7 @@ impl Run<'_> {
             },
             fields: IndexMap::new(),
             used: false,
+            recorded: false,
         };
         let kind = preflight::watchable(&selection, self.client).await?;
         let mut store = Store::new(&selection.name);

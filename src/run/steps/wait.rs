@@ -8,11 +8,12 @@ use crate::plan::{Step, Term, Wait};
 use crate::report::seconds;
 use crate::results::Milestone;
 use crate::run::Stop;
+use crate::run::flow::Branch;
 use crate::run::interpreter::Run;
 use crate::run::world::{Aim, Stamp, Verdict};
 
 impl Run<'_> {
-    pub async fn wait(&self, wait: &Wait, step: &Step) -> Result<(), Stop> {
+    pub async fn wait(&self, wait: &Wait, step: &Step, branch: Branch) -> Result<(), Stop> {
         let (from, condition) = (Instant::now(), &wait.condition);
         let timeout = self.duration(wait.timeout.as_ref()).await?;
         let steady_for = self
@@ -33,7 +34,7 @@ impl Run<'_> {
         };
         let reach = async {
             self.watched([condition]).await?;
-            let may_be_replaced = || self.others_may_write(step);
+            let may_be_replaced = || self.branches.others_may_write(branch);
             self.observer.reach(condition, aim, may_be_replaced).await
         };
         let progress = || self.observer.world().brief(condition);
@@ -52,7 +53,7 @@ impl Run<'_> {
         match goal.verdict() {
             Some(Verdict::Reached(stamp)) => {
                 if self.lost_events_between(goal.selections(), from, from + not_before) {
-                    self.not_shown(format!("not ({})", condition.text), "`not_before`");
+                    self.not_shown(step, format!("not ({})", condition.text), "`not_before`");
                 }
                 wait.milestone
                     .iter()
@@ -74,7 +75,12 @@ impl Run<'_> {
         Ok(())
     }
 
-    fn lost_events_between(&self, selections: &[usize], from: Instant, to: Instant) -> bool {
+    pub(super) fn lost_events_between(
+        &self,
+        selections: &[usize],
+        from: Instant,
+        to: Instant,
+    ) -> bool {
         let world = self.observer.world();
         let mut gaps = world.gaps.iter().filter(|gap| gap.events_lost && from < to);
         gaps.any(|gap| selections.contains(&gap.selection) && gap.from < to && gap.to > Some(from))

@@ -20,7 +20,7 @@ impl World {
             _ if self.at().test(term) != Ok(false) => false,
             _ if self.is_final(term) => true,
             Op::Probe(Probe::All { all, matching }) => {
-                let mut objects = self.stores[all.selection].objects();
+                let mut objects = self.stores[all.selection].candidates(all);
                 objects.any(|object| {
                     self.final_membership(all, object) == Some(true)
                         && self.final_membership(matching, object) == Some(false)
@@ -38,9 +38,9 @@ impl World {
     /// Whether all that it reads is the status of single objects that have ended.
     fn is_final(&self, term: &Term) -> bool {
         match &*term.op {
-            Op::Probe(Probe::Single(selection, field)) => {
-                let mut objects = self.stores[*selection].objects();
-                self.is_status(*selection, field) && objects.next().is_some_and(has_ended)
+            Op::Probe(Probe::Single(set, field)) => {
+                let mut objects = self.stores[set.selection].candidates(set);
+                self.is_status(set.selection, field) && objects.next().is_some_and(has_ended)
             }
             Op::Probe(_) => false,
             op => op.children().into_iter().all(|part| self.is_final(part)),
@@ -61,6 +61,7 @@ impl World {
         let wanted = wanted.value + f64::from(matches!(operator, Greater | Less));
         let may_count = |entry: &&Entry| self.final_membership(set, &entry.object) != Some(false);
         is_fixed
+            && set.only.is_none()
             && entries().all(|entry| entry.requested)
             && entries().len() as f64 >= wanted
             && (entries().filter(may_count).count() as f64) < wanted

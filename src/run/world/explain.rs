@@ -24,6 +24,13 @@ pub struct Explanation {
     pub stuck: Vec<Ref>,
 }
 
+/// Something about how a value was measured.
+pub struct Remark {
+    pub text: String,
+    /// It makes the value less certain, as a missed sample does and a histogram's bucket does not.
+    pub weakens: bool,
+}
+
 impl Explanation {
     fn add(&mut self, line: String) {
         if !self.details.contains(&line) {
@@ -42,13 +49,22 @@ impl fmt::Display for Explanation {
 }
 
 impl World {
+    pub(super) fn remark(&self, text: impl Into<String>, weakens: bool) {
+        let text = text.into();
+        self.remarks.borrow_mut().push(Remark { text, weakens });
+    }
+
+    pub(super) fn caution(&self, text: impl Into<String>) {
+        self.remark(text, true);
+    }
+
     /// A term's value, with any remarks on how it was measured.
-    pub fn measure(&self, term: &Term) -> (Outcome, Vec<String>) {
+    pub fn measure(&self, term: &Term) -> (Outcome, Vec<Remark>) {
         self.measure_at(term, self.at())
     }
 
     /// The value to record. A field that is absent gives no figure, unless that means 0.
-    pub fn figure(&self, term: &Term) -> (Outcome, Vec<String>) {
+    pub fn figure(&self, term: &Term) -> (Outcome, Vec<Remark>) {
         let at = At {
             omitted_zeros: Some(&[]),
             ..self.at()
@@ -56,7 +72,7 @@ impl World {
         self.measure_at(term, at)
     }
 
-    fn measure_at(&self, term: &Term, at: At) -> (Outcome, Vec<String>) {
+    fn measure_at(&self, term: &Term, at: At) -> (Outcome, Vec<Remark>) {
         self.remarks.borrow_mut().clear();
         let outcome = at.eval(term);
         (outcome, self.remarks.take())
@@ -75,7 +91,11 @@ impl World {
                     format!("{} = {value}", operand.text)
                 }
                 (_, (Ok(value), remarks)) => {
-                    format!("{} = {value} ({})", operand.text, remarks.join("; "))
+                    format!(
+                        "{} = {value} ({})",
+                        operand.text,
+                        Vec::from_iter(remarks.into_iter().map(|remark| remark.text)).join("; ")
+                    )
                 }
             };
             if !parts.contains(&part) {
@@ -143,11 +163,11 @@ impl World {
                 let wanted = set.filter.as_ref().map_or("", |filter| &filter.text);
                 self.list(set, false, &format!("not `{wanted}`"), found)
             }
-            Op::Probe(Probe::Single(selection, _)) => {
-                let objects = self.stores[*selection].objects();
+            Op::Probe(Probe::Single(set, _)) => {
+                let objects = self.stores[set.selection].candidates(set);
                 for object in objects.filter(|object| object.trouble.is_some()).take(1) {
                     found.add(format!("not ready: {}", describe(object)));
-                    self.note_stuck(*selection, object, found);
+                    self.note_stuck(set.selection, object, found);
                 }
             }
             Op::Probe(Probe::Statistic(_, Series::Timer(timer))) => {
@@ -197,7 +217,7 @@ impl World {
                 .is_none_or(|filter| self.at().on(object).test(filter) == Ok(true))
         };
         let mut objects: Vec<_> = self.stores[set.selection]
-            .objects()
+            .candidates(set)
             .filter(|object| is_inside(object) == inside)
             .collect();
         objects.sort_by_key(|object| (object.trouble.is_none(), !object.ended, &object.name));

@@ -133,10 +133,6 @@ impl Goal {
         &self.condition.selections
     }
 
-    pub fn missed_events(&self) -> bool {
-        self.lost_until.get().is_some()
-    }
-
     /// When the condition turned true, and when it will have been so for long enough.
     pub fn stretch(&self) -> Option<(Stamp, Instant)> {
         let (

@@ -9,9 +9,6 @@ use crate::plan::{Fault, Number, Op, Probe, Query, Term, Timeline, Value};
 use crate::stats::{self, Course, Growth, Slope, Statistic};
 use crate::syntax::expression::Operator;
 
-/// How the remark of a `growing` starts.
-pub const SLOPE: &str = "slope";
-
 /// A series, with how to turn its slopes into values.
 struct Scaled {
     course: Course,
@@ -42,9 +39,7 @@ impl World {
             .as_ref()
             .is_some_and(|at| !at.is_empty())
         {
-            self.remarks
-                .borrow_mut()
-                .push("the source restarted".into());
+            self.caution("the source restarted");
         }
         Ok(series.value(slope))
     }
@@ -59,7 +54,7 @@ impl World {
         let described = |slope: Slope| {
             let [value, low, high] = [slope.value, slope.low, slope.high].map(|s| series.value(s));
             let per = timeline.per();
-            format!("{SLOPE} {value} {per}, interval {low} to {high}")
+            format!("slope {value} {per}, interval {low} to {high}")
         };
         let more = match timeline {
             Timeline::Record(_) => "more rounds",
@@ -86,14 +81,13 @@ impl World {
                 ));
             }
         };
-        let mut remarks = self.remarks.borrow_mut();
-        remarks.push(remark);
+        self.remark(remark, false);
         match &series.course.restarts {
             Some(restarts) if !restarts.is_empty() => {
-                remarks.push("of the longest stretch between restarts".into());
+                self.caution("of the longest stretch between restarts");
             }
             None if !matches!(timeline, Timeline::Record(_)) => {
-                remarks.push("a restart may not show".into());
+                self.caution("a restart may not show");
             }
             _ => {}
         }
@@ -103,7 +97,7 @@ impl World {
     pub(super) fn queried(&self, query: &Query, statistic: Statistic) -> Outcome {
         let figure = self.answer(query)?.statistic(statistic);
         let (value, remarks) = figure.map_err(Fault::NoData)?;
-        self.remarks.borrow_mut().extend(remarks);
+        remarks.into_iter().for_each(|remark| self.caution(remark));
         Ok(Value::number(value))
     }
 

@@ -28,9 +28,8 @@ use goal::Condition;
 use timer::Timing;
 
 pub use census::Census;
-pub use explain::{Explanation, SHOWN};
+pub use explain::{Explanation, Remark, SHOWN};
 pub use goal::{Aim, Goal, Verdict};
-pub use growth::SLOPE;
 pub use owners::{Doubt, Proof};
 pub use store::{Expectation, Store};
 
@@ -76,7 +75,7 @@ pub struct World {
     conditions: IndexMap<u64, Rc<Condition>>,
     goals: Vec<Weak<Goal>>,
     /// Remarks on the values just read, such as a quantile's bucket.
-    remarks: RefCell<Vec<String>>,
+    remarks: RefCell<Vec<Remark>>,
 }
 
 impl World {
@@ -113,6 +112,16 @@ impl World {
     ) {
         self.end(start);
         self.now = start;
+        self.follow(start, conditions, timers);
+    }
+
+    /// Follows these from `start` to the phase's end, unless they are followed already.
+    pub fn follow<'a>(
+        &mut self,
+        start: Instant,
+        conditions: impl Iterator<Item = &'a Term>,
+        timers: impl Iterator<Item = &'a Timer>,
+    ) {
         for timer in timers {
             self.stores[timer.set.selection]
                 .timings

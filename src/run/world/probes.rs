@@ -22,13 +22,24 @@ impl Probes for World {
                 let total = self.count(all, at)?;
                 Value::Bool(total > 0 && self.count(matching, at)? == total)
             }
-            Probe::Single(selection, field) => {
-                let store = self.store(*selection)?;
-                match store.objects.len() {
-                    1 => on(store, &store.objects[0].object, at).eval(field)?,
-                    0 => return Err(no_data(format!("`{}` does not exist", store.name))),
-                    many => return Err(no_data(format!("`{}` is {many} objects", store.name))),
-                }
+            Probe::Single(set, field) => {
+                let store = self.store(set.selection)?;
+                let mut objects = store.candidates(set);
+                let object = match (objects.next(), objects.count(), &set.only) {
+                    (Some(object), 0, _) => object,
+                    (Some(_), more, _) => {
+                        return Err(no_data(format!("`{}` is {} objects", store.name, more + 1)));
+                    }
+                    // A round may delete its object, and still name it or its node.
+                    (None, _, Some(member)) if !self.is_status(set.selection, field) => {
+                        &member.as_found
+                    }
+                    (None, _, member) => {
+                        let name = member.as_ref().map_or(&store.name, |member| &member.name);
+                        return Err(no_data(format!("`{name}` does not exist")));
+                    }
+                };
+                on(store, object, at).eval(field)?
             }
             Probe::Utilization(of) => self.utilization(of, at)?,
             Probe::Elapsed => {
@@ -82,7 +93,9 @@ impl Probes for World {
                     .source(metric.source)?
                     .read(&selector(metric, at)?, *read)
                     .map_err(no_data)?;
-                self.remarks.borrow_mut().extend(reading.note);
+                if let Some(note) = reading.note {
+                    self.remark(note, reading.is_weakened);
+                }
                 if *read == Read::Exists {
                     Value::Bool(reading.value.value() != 0.0)
                 } else {
@@ -116,11 +129,18 @@ impl World {
     }
 
     pub(super) fn count(&self, set: &Set, at: At) -> Result<usize, Fault> {
-        self.store(set.selection)?.count(set.filter.as_ref(), at)
+        self.store(set.selection)?.count(set, at)
     }
 
     pub fn members(&self, set: &Set, at: At) -> Result<Vec<&Object>, Fault> {
-        self.store(set.selection)?.matching(set.filter.as_ref(), at)
+        self.store(set.selection)?.matching(set, at)
+    }
+
+    /// By namespace and name, with `web-2` before `web-10`.
+    pub fn members_in_order(&self, set: &Set) -> Result<Vec<&Object>, Fault> {
+        let mut members = self.members(set, self.at())?;
+        members.sort_by_key(|object| (&object.namespace, object.name.len(), &object.name));
+        Ok(members)
     }
 
     pub(super) fn source(&self, source: usize) -> Result<&Source, Fault> {
@@ -145,15 +165,15 @@ impl World {
             return Err(fault.clone());
         }
         let (done, unfinished) = (timing.done.len(), timing.unfinished(store));
-        let mut remarks = self.remarks.borrow_mut();
-        remarks.extend(
-            (unfinished > 0).then(|| format!("only {done} of {} got there", done + unfinished)),
-        );
-        remarks.extend(
-            (timing.approximate > 0)
-                .then(|| format!("{} of the times are approximate", timing.approximate)),
-        );
-        drop(remarks);
+        if unfinished > 0 {
+            self.caution(format!("only {done} of {} got there", done + unfinished));
+        }
+        if timing.approximate > 0 {
+            self.caution(format!(
+                "{} of the times are approximate",
+                timing.approximate
+            ));
+        }
         let nothing = || {
             Fault::NoData(format!(
                 "nothing of `{}` appeared in this phase",
@@ -169,8 +189,7 @@ impl World {
         if !events_lost {
             return Estimate::Exact(value);
         }
-        let remark = "a lower bound, since the watch lost events";
-        self.remarks.borrow_mut().push(remark.into());
+        self.caution("a lower bound, since the watch lost events");
         Estimate::Above(value)
     }
 

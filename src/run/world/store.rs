@@ -11,7 +11,7 @@ use super::timer::Timing;
 use super::{Census, Stamp};
 use crate::cluster::{Kind, Ref};
 use crate::plan::eval::{At, NoRun};
-use crate::plan::{Fault, Term};
+use crate::plan::{Fault, Set, Term, TimerKey};
 use crate::watch::{Change, Object, Query, Uid};
 
 /// Each event updates every tally, so a loop that makes a new filter each round must not pile them up.
@@ -40,8 +40,6 @@ struct Tally {
     matching: i64,
     faulty: i64,
 }
-
-type TimerKey = (usize, Option<u64>, u64, bool);
 
 #[derive(Default)]
 pub struct Store {
@@ -219,8 +217,11 @@ impl Store {
     }
 
     /// How many objects pass the filter. After its first use in a phase, this does not look at them.
-    pub(super) fn count(&self, filter: Option<&Term>, at: At) -> Result<usize, Fault> {
-        let Some(filter) = filter else {
+    pub(super) fn count(&self, set: &Set, at: At) -> Result<usize, Fault> {
+        if set.only.is_some() {
+            return Ok(self.matching(set, at)?.len());
+        }
+        let Some(filter) = &set.filter else {
             return Ok(self.objects.len());
         };
         if filter.is_per_object() {
@@ -241,13 +242,31 @@ impl Store {
                 return Ok(tally.matching as usize);
             }
         }
-        Ok(self.matching(Some(filter), at)?.len())
+        Ok(self.matching(set, at)?.len())
     }
 
-    pub fn matching(&self, filter: Option<&Term>, at: At) -> Result<Vec<&Object>, Fault> {
+    /// The objects that the set's filter is applied to.
+    pub(super) fn candidates<'a>(
+        &'a self,
+        set: &Set,
+    ) -> impl Iterator<Item = &'a Object> + use<'a> {
+        let range = match &set.only {
+            Some(member) => {
+                (self.objects.get_index_of(&member.uid())).map_or(0..0, |index| index..index + 1)
+            }
+            None => 0..self.objects.len(),
+        };
+        self.objects[range].values().map(|entry| &entry.object)
+    }
+
+    pub fn matching(&self, set: &Set, at: At) -> Result<Vec<&Object>, Fault> {
         let mut matching = Vec::new();
-        for object in self.objects() {
-            if filter.map_or(Ok(true), |filter| at.on(object).test(filter))? {
+        for object in self.candidates(set) {
+            if set
+                .filter
+                .as_ref()
+                .map_or(Ok(true), |filter| at.on(object).test(filter))?
+            {
                 matching.push(object);
             }
         }

@@ -53,7 +53,13 @@ impl Timing {
 
     pub(super) fn seen(&mut self, entry: &Entry, is_new: bool, stamp: Stamp) {
         let object = &entry.object;
-        if is_new && entry.born.at >= self.start {
+        let is_other = self
+            .timer
+            .set
+            .only
+            .as_ref()
+            .is_some_and(|only| only.uid() != object.uid);
+        if is_new && entry.born.at >= self.start && !is_other {
             self.waiting.insert(object.uid);
         } else if !self.waiting.contains(&object.uid) {
             return;

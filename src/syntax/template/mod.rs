@@ -86,6 +86,14 @@ impl Template {
         self.compiled.names.iter().map(String::as_str)
     }
 
+    /// The keys that it follows from `name`, once for each place where it does.
+    pub fn paths_from<'a>(&'a self, name: &'a str) -> impl Iterator<Item = Vec<&'a str>> {
+        self.compiled.paths.iter().filter_map(move |path| {
+            let mut parts = path.split('.');
+            (parts.next() == Some(name)).then(|| parts.collect())
+        })
+    }
+
     /// Each name whose member it reads, with that member.
     pub fn members(&self) -> impl Iterator<Item = (&str, &str)> {
         self.compiled.paths.iter().filter_map(|path| {

@@ -52,7 +52,9 @@ phases:
       - {exec: [ls], env: {A: b}, timeout: 1s}
       - {http: {path: /}, method: PUT, body: b, content_type: t, status: [200]}
       - {parallel: [{steps: []}]}
-      - {each: [1], as: item, until: false, steps: []}
+      - {background: []}
+      - {search: {from: 1, to: 2, within: 10%}, as: s, save: found, steps: []}
+      - {each: [1], concurrency: 1, as: item, until: false, steps: []}
       - {use: fragment.yaml, with: {m: 1}}
   - {repeat: 1, phases: []}
 finally: [{http: /, status: 200}]

@@ -1,0 +1,39 @@
+//! `background`
+
+use super::{with_phases, with_steps};
+
+#[test]
+fn background_steps_run_beside_the_others_and_stop_with_the_phase() {
+    let outcome = with_phases(
+        r#"
+          - phase: busy
+            steps:
+              - background:
+                  - {apply: note.yaml, count: 100000, rate: 20/s, with: {name: "n{{ index }}"}}
+                  - {hold: 10h, while: count(notes) < 100000}
+              - wait: count(notes) >= 5
+          - phase: quiet
+            steps:
+              - hold: 1s
+              - record: {made: count(notes)}
+              - {hold: 500ms, while: count(notes) == made}"#,
+    )
+    .run();
+    let load = &outcome.exits(0).phase("busy")["loads"][0];
+    assert!(load["requests"].as_u64().unwrap() >= 5, "{load}");
+}
+
+#[test]
+fn a_failure_in_the_background_fails_the_phase() {
+    // The second phase ends with the very write that breaks the hold.
+    for rest in ["hold: 10m", "steps: []"] {
+        let steps = format!(
+            "[background: [{{hold: 1h, while: none(notes)}}], {{apply: note.yaml, with: {{name: intruder}}}}, {rest}]"
+        );
+        let outcome = with_steps(&steps).run();
+        outcome
+            .exits(1)
+            .says("`none(notes)` was false")
+            .says("intruder");
+    }
+}
