@@ -60,9 +60,9 @@ pub struct Object {
     /// Why it is not ready, or not gone.
     pub trouble: Option<Arc<str>>,
     /// The API's creation stamp, in Unix seconds.
-    pub created: Option<i64>,
+    pub created: Option<u32>,
     /// The API's stamp on the condition that makes it ready, in Unix seconds.
-    pub ready_since: Option<i64>,
+    pub ready_since: Option<u32>,
     /// One value for each of the query's fields.
     pub fields: Box<[Json]>,
 }

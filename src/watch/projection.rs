@@ -160,8 +160,9 @@ fn walk<'a>(value: Raw<'a>, path: &[Segment], visit: &mut impl FnMut(Raw<'a>)) {
     }
 }
 
-fn unix_seconds(stamp: Raw) -> Option<i64> {
-    Some(stamp.text().parse::<Timestamp>().ok()?.as_second())
+fn unix_seconds(stamp: Raw) -> Option<u32> {
+    let time = stamp.text().parse::<Timestamp>().ok()?;
+    time.as_second().try_into().ok()
 }
 
 /// One copy of each text that many objects carry.

@@ -395,7 +395,7 @@ fn a_custom_resource_is_watched_from_when_its_definition_is_applied() {
           - phase: custom
             steps:
               - apply: things.yaml
-              - check: all(things, .spec[field] == 3) and not ready(things)
+              - check: all(things, .spec[field] == 3) and ready(things)
               - delete: things
               - wait: none(things)
         ",

@@ -173,7 +173,7 @@ impl Planner {
         if let Err(exceeded) = self.budget.spend(&node.span) {
             return exceeded.and_then(|error| self.fail(error));
         }
-        let (id, made) = (self.next_id, self.made.clone());
+        let id = self.next_id;
         self.next_id += 1;
         let outer = std::mem::take(&mut self.deferred);
         self.context.place.push(node.span.start);
@@ -188,10 +188,7 @@ impl Planner {
         let deferred = Deferred {
             terms,
             example: step.clone(),
-            body: Body {
-                made,
-                ..self.body(node, level, scope, id)
-            },
+            body: self.body(node, level, scope, id),
         };
         Some(Step {
             title: self.title(verb_of(node, level).ok()?, None),

@@ -91,8 +91,8 @@ impl Timing {
             (&*self.timer.goal.op, object.created, object.ready_since)
         {
             let apart = (stamp.at.saturating_duration_since(born.at).as_secs_f64()
-                - (ready - created) as f64)
-                .abs();
+                - (f64::from(ready) - f64::from(created)))
+            .abs();
             if apart > GRAIN {
                 self.disputed = (self.disputed.0 + 1, self.disputed.1.max(apart));
             }

@@ -35,6 +35,10 @@ fn with_steps(steps: &str) -> Case {
     with_phases(&format!("[{{phase: p, steps: {steps}}}]"))
 }
 
+fn validate(case: Case) -> Outcome {
+    case.perfdsl(&["validate", "scenario.yaml"])
+}
+
 fn series(outcome: &Outcome, name: &str) -> Json {
     outcome.result()["series"][name]["values"].take()
 }
@@ -137,7 +141,9 @@ fn a_failed_check_shows_the_values_of_its_loops() {
 #[test]
 fn a_long_loop_is_checked_by_its_first_and_last_rounds() {
     let validate = |rounds: &str, step: &str| {
-        with_steps(&format!("[{{repeat: {rounds}, as: n, steps: [{step}]}}]")).validate()
+        validate(with_steps(&format!(
+            "[{{repeat: {rounds}, as: n, steps: [{step}]}}]"
+        )))
     };
     validate("1000000000", "{hold: 0s}").exits(0);
     validate("12h", "{hold: 1s}")
@@ -176,9 +182,7 @@ fn kinds_selections_and_fields_cannot_come_from_the_run() {
             "is an object, not a value",
         ),
     ] {
-        with_steps(steps)
-            .file("one.yaml", fragment)
-            .validate()
+        validate(with_steps(steps).file("one.yaml", fragment))
             .exits(2)
             .says(error);
     }
@@ -206,5 +210,7 @@ fn a_killed_run_of_many_phases_can_be_reported() {
     running.signal(Signal::SIGKILL);
     let outcome = running.wait();
     assert_eq!(stored(&outcome, "phases.jsonl").lines().count(), 1500);
-    case.perfdsl(&["report", "results"]).says("of 1500 phases");
+    case.perfdsl(&["report", "results"]).exits(0);
+    let page = fs::read_to_string(case.path("results/report.html")).unwrap();
+    assert!(page.contains("range of 1500 phases"));
 }

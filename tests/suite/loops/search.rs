@@ -2,7 +2,7 @@
 
 use serde_json::{Value as Json, json};
 
-use super::{series, stored, with_phases, with_steps};
+use super::{series, stored, validate, with_phases, with_steps};
 use crate::support::{Case, Outcome};
 
 fn tried(outcome: &Outcome) -> Vec<(f64, Json)> {
@@ -87,8 +87,7 @@ fn a_trial_that_was_not_sent_at_its_rate_sets_no_limit() {
 fn a_search_is_refused_where_its_trials_could_not_be_told_apart() {
     let search = |step| format!("{{search: {{from: 1, to: 8}}, as: n, steps: [{step}]}}");
     let timed = search("check: 'max(time_to(notes, ready)) < 1s'");
-    with_steps(&format!("[{timed}]"))
-        .validate()
+    validate(with_steps(&format!("[{timed}]")))
         .exits(2)
         .says("put the `search` among `phases`");
     let beside = format!("[parallel: [{}, hold: 1s]]", search("hold: 0s"));
