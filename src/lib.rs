@@ -18,11 +18,13 @@ mod plan;
 mod proxy;
 mod report;
 mod results;
+mod rights;
 mod run;
 mod sandbox;
 mod shipped;
 mod stats;
 mod syntax;
+mod text;
 mod tls;
 mod watch;
 

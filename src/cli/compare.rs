@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use super::report::{add_to_step_summary, save_page};
 use super::{BROKEN, FAILED, INCONCLUSIVE, INVALID, fail, say};
-use crate::compare::{self, Comparison, Outcome, Rules, Side, render};
+use crate::compare::{self, Comparison, Outcome, Rules, Side};
 use crate::report;
 
 /// Tell whether B's stored runs are worse than A's
@@ -80,15 +80,19 @@ pub fn run(args: &Args) -> ExitCode {
         Err(error) => return fail(INVALID, error),
     };
     say(&match args.format {
-        Format::Table => render::table(&comparison),
-        Format::Markdown => render::markdown(&comparison),
+        Format::Table => report::comparison::table(&comparison),
+        Format::Markdown => report::comparison::markdown(&comparison),
         Format::Json => serde_json::to_string_pretty(&comparison).expect("its keys are text"),
-        Format::Csv => render::csv(&comparison),
+        Format::Csv => report::comparison::csv(&comparison),
     });
     if let Format::Csv = args.format {
-        _ = write!(std::io::stderr(), "{}", render::conclusion(&comparison));
+        _ = write!(
+            std::io::stderr(),
+            "{}",
+            report::comparison::conclusion(&comparison)
+        );
     }
-    add_to_step_summary(&render::markdown(&comparison));
+    add_to_step_summary(&report::comparison::markdown(&comparison));
     if let Some(page) = &args.html
         && let Err(error) = save_page(page, report::comparison_html(&comparison))
     {

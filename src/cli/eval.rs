@@ -9,9 +9,9 @@ use super::{FAILED, INVALID, fail, say, tell};
 use crate::cluster::Error;
 use crate::plan::eval::{At, NoRun};
 use crate::plan::{Fault, Term, Value};
-use crate::report::{clean, seconds};
 use crate::run::{Answer, Question, Stop};
 use crate::syntax::{File, Text};
+use crate::text::{clean, seconds};
 
 /// Try an expression on a cluster, without changing anything
 #[derive(clap::Args)]

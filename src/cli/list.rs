@@ -7,9 +7,9 @@ use std::rc::Rc;
 use super::loading::{self, Values};
 use super::{INVALID, say};
 use crate::plan::Scenario;
-use crate::report::{clean, table};
 use crate::shipped;
 use crate::syntax::Diagnostics;
+use crate::text::{clean, table};
 
 const WIDTH: usize = 100;
 

@@ -7,8 +7,8 @@ use regex::Regex;
 use super::{FAILED, fail, live, say};
 use crate::metrics::{self, Offer, Target};
 use crate::plan::Endpoint;
-use crate::report::clean;
 use crate::syntax::File;
+use crate::text::clean;
 
 /// List the metrics that a source offers
 #[derive(clap::Args)]

@@ -9,9 +9,10 @@ use indexmap::IndexSet;
 
 use super::compare::USUAL_RULES;
 use super::{BROKEN, INVALID, fail, say, tell};
-use crate::compare::{Experiment, render};
+use crate::compare::Experiment;
 use crate::report::{self, Overall, Page};
 use crate::results::{self, Results};
+use crate::text::clean;
 
 const PAGE: &str = "report.html";
 /// GitHub drops a larger summary whole.
@@ -67,8 +68,11 @@ pub fn run(args: &Args) -> ExitCode {
         let found = Experiment::read(experiment, USUAL_RULES).transpose();
         match found.map(|found| found?.compare(experiment)) {
             Some(Ok(comparison)) => {
-                let name = report::clean(&experiment.to_string_lossy());
-                say(&format!("{name}:\n{}", render::conclusion(&comparison)));
+                let name = clean(&experiment.to_string_lossy());
+                say(&format!(
+                    "{name}:\n{}",
+                    report::comparison::conclusion(&comparison)
+                ));
                 overall.comparisons.push(comparison);
             }
             Some(Err(error)) => overall.gaps.push(format!(

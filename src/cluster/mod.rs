@@ -22,6 +22,7 @@ mod ownership;
 mod plain;
 mod proxy;
 mod retry;
+pub mod secret_data;
 mod session;
 mod shared;
 mod target;

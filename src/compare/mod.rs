@@ -6,7 +6,6 @@ mod judge;
 mod model;
 mod pairing;
 mod remarks;
-pub mod render;
 mod rules;
 #[cfg(test)]
 mod simulations;

@@ -4,10 +4,9 @@ use indexmap::{IndexMap, IndexSet};
 use serde_json::Value;
 
 use super::pairing::{Match, counts};
-use super::render::percent;
 use super::{Difference, Figure, Pair, Rules, SIDES, Verdict};
-use crate::report::plural;
 use crate::results::{Better, Results, Status};
+use crate::text::{percent, plural};
 
 fn settings(run: &Results) -> IndexMap<(&'static str, &str), String> {
     let text = |value: &Value| {

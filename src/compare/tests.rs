@@ -1,6 +1,7 @@
 use serde_json::{Value, json};
 
 use super::*;
+use crate::report;
 use crate::results::{Better, Gate, Status};
 
 pub const RULES: Rules = Rules {
@@ -69,7 +70,7 @@ fn of(a: Vec<Results>, b: Vec<Results>) -> Comparison {
 
 #[track_caller]
 fn ends(comparison: &Comparison, outcome: Outcome, saying: &str) {
-    let text = console::strip_ansi_codes(&render::table(comparison)).into_owned();
+    let text = console::strip_ansi_codes(&report::comparison::table(comparison)).into_owned();
     assert!(
         comparison.outcome == outcome && text.contains(saying),
         "{text}"
@@ -387,7 +388,7 @@ fn names_stay_text_in_every_format() {
     let comparison = of(named(&SLOW), named(&FAST));
     let cleaned = "=1+1,\"a\" | <b>``@all ```\\u{1b}[2J";
     ends(&comparison, Outcome::Passed, cleaned);
-    let markdown = render::markdown(&comparison);
+    let markdown = report::comparison::markdown(&comparison);
     let escaped = r#"=1+1,"a" \| \<b\>\`\`@all \`\`\`\\u{1b}\[2J"#;
     let cell = format!("\n| {escaped} | ready |");
     let remark = format!("\n- parameter \\`{escaped}\\`: 4.0 in A");
@@ -395,7 +396,7 @@ fn names_stay_text_in_every_format() {
         markdown.contains(&cell) && markdown.contains(&remark),
         "{markdown}"
     );
-    let csv = render::csv(&comparison);
+    let csv = report::comparison::csv(&comparison);
     let row = csv::Reader::from_reader(csv.as_bytes())
         .into_records()
         .next()

@@ -8,10 +8,12 @@ use tokio::time::{Instant, sleep};
 
 use super::keeper::Status;
 use super::kinds::built_in;
-use super::names::{decode, from_base64};
-use super::{Names, SILENCE, archive};
+use super::{Names, archive};
+use crate::cluster::secret_data::{decode, from_base64};
 use crate::cluster::{self, Client, items};
 
+/// A pod that shows no sign of life for this long, while the API server answers, is lost.
+const SILENCE: Duration = Duration::from_secs(20);
 const LOOK_EVERY: Duration = Duration::from_millis(500);
 /// A reply this slow means that the server was away, and the pod could not write either.
 const SLOW: Duration = Duration::from_secs(4);

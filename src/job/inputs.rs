@@ -7,8 +7,9 @@ use std::path::Path;
 use serde_json::{Value as Json, json};
 
 use super::Names;
-use super::names::{stub, to_base64};
+use super::names::stub;
 use crate::cluster::Ref;
+use crate::cluster::secret_data::to_base64;
 use crate::plan::{self, Plan, Scenario, Tree};
 
 /// Where the files are mounted, within the working directory.

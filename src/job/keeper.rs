@@ -11,7 +11,8 @@ use tokio::time::{Instant, timeout};
 
 use super::Names;
 use super::archive::{self, Listing};
-use super::names::{PARTS, decode, encode, stub, to_base64};
+use super::names::{PARTS, stub};
+use crate::cluster::secret_data::{decode, encode, to_base64};
 use crate::cluster::{self, Client, JOURNAL};
 
 const LOOK_EVERY: Duration = Duration::from_secs(1);

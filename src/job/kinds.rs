@@ -3,7 +3,7 @@
 use serde_json::Value as Json;
 
 use crate::cluster::{Client, Kind, items};
-use crate::run::rights::Spelling;
+use crate::rights::Spelling;
 use crate::watch::{KnownKind, builtin_kinds};
 
 /// A kind that every cluster has, by its plural.

@@ -9,7 +9,6 @@ use super::names::{PARTS, stub};
 use super::{Inputs, Names, Needs};
 use crate::cluster::CLEANUP_LIMIT;
 use crate::plan::Plan;
-use crate::run::FINALLY_TIMEOUT;
 
 pub const UID_VARIABLE: &str = "PERFDSL_JOB_UID";
 /// For what comes before a run's clock starts, and for storing its results.
@@ -62,10 +61,7 @@ fn job(spec: &Spec, plans: &[Plan], inputs: &Inputs) -> Json {
         common["spec"]["template"].clone(),
     );
     let to_end = |plan: &Plan| {
-        let finally = plan
-            .finally
-            .as_ref()
-            .map(|_| plan.timeout.min(FINALLY_TIMEOUT));
+        let finally = plan.finally.as_ref().map(|_| plan.finally_timeout());
         finally.unwrap_or_default() + CLEANUP_LIMIT + SLACK
     };
     let round: Duration = plans.iter().map(|plan| plan.timeout + to_end(plan)).sum();

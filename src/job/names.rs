@@ -1,11 +1,7 @@
-//! What a Job's objects are called, and how values lie in its Secrets.
+//! What a Job's objects are called.
 
 use std::ops::Range;
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 use serde_json::{Value as Json, json};
 
 use super::kinds::built_in;
@@ -66,21 +62,4 @@ pub fn stub(object: &Ref) -> Json {
         stub["metadata"]["namespace"] = namespace.as_str().into();
     }
     stub
-}
-
-pub fn to_base64(bytes: &[u8]) -> Json {
-    BASE64_STANDARD.encode(bytes).into()
-}
-
-pub fn from_base64(value: &Json) -> Option<Vec<u8>> {
-    BASE64_STANDARD.decode(value.as_str()?).ok()
-}
-
-/// As a value under a Secret's `data`.
-pub fn encode(value: &impl Serialize) -> Json {
-    to_base64(&serde_json::to_vec(value).expect("it is plain data"))
-}
-
-pub fn decode<T: DeserializeOwned>(value: &Json) -> Option<T> {
-    serde_json::from_slice(&from_base64(value)?).ok()
 }

@@ -14,7 +14,7 @@ use crate::metrics::{
 };
 use crate::plan::eval::{At, Rehearsal};
 use crate::plan::{Effect, Endpoint, Plan, RunInfo, Step, manifest};
-use crate::run::rights::{Access, Origin, Request, Use, protected_paths, requests, uses};
+use crate::rights::{Access, Origin, Request, Use, protected_paths, requests, uses};
 use crate::watch::builtin_kinds;
 
 /// A counted `apply` is rendered until this many indexes in a row bring nothing new.

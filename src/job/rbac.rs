@@ -8,7 +8,7 @@ use super::Names;
 use super::kinds::built_in;
 use super::names::stub;
 use crate::cluster::{Kind, Ref};
-use crate::run::rights::{PathRights, path_rules, scraper_manifests};
+use crate::rights::{PathRights, path_rules, scraper_manifests};
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 struct Right {

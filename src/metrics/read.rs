@@ -5,9 +5,9 @@ use super::scrape::{Kind, Part, Scrape};
 use super::selector::{missing, of_instance};
 use super::window::{Continuity, ReplicaWindow, Window};
 use super::{Read, Reading, Selector};
-use crate::report::number;
 use crate::results::Labels;
 use crate::stats::{Buckets, Statistic};
+use crate::text::number;
 
 pub const RESET: &str = "reset inside the window";
 

@@ -41,6 +41,13 @@ pub struct Plan {
     pub(super) planner: RefCell<Planner>,
 }
 
+impl Plan {
+    /// How long `finally` may take: as long as the scenario, up to ten minutes.
+    pub fn finally_timeout(&self) -> Duration {
+        self.timeout.min(Duration::from_secs(600))
+    }
+}
+
 /// Which objects a selection holds.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Filter {

@@ -4,9 +4,9 @@ use indexmap::IndexMap;
 use serde_json::Value;
 
 use super::pods::pods;
-use super::text::{clean, number, seconds};
 use crate::results::{Check, Phase, Results, Status};
 use crate::stats::{Statistic, statistic};
+use crate::text::{clean, number, seconds};
 
 /// Past this many phases, those that differ only in their numbers are shown as one.
 const MOST_UNFOLDED: usize = 16;

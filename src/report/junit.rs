@@ -7,11 +7,12 @@ use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
 use super::Overall;
 use super::figures::{plain, why};
+use super::lines::status_word;
 use super::side_by_side::labels;
 use super::summary::blind_interval;
-use super::text::{clean, status_word};
-use crate::compare::{Comparison, Outcome, render};
+use crate::compare::{Comparison, Outcome};
 use crate::results::{Check, Milestone, Phase, Results, Status};
+use crate::text::clean;
 
 pub fn junit(runs: &[Results], overall: &Overall) -> String {
     let mut report = Report::new("perfdsl");
@@ -58,7 +59,7 @@ fn compared(comparison: &Comparison) -> TestCase {
     status
         .set_type(word)
         .set_message(sentence)
-        .set_description(render::table(comparison));
+        .set_description(super::comparison::table(comparison));
     TestCase::new("comparison", status)
 }
 

@@ -1,8 +1,10 @@
 //! Renderings of results.
 
+pub mod comparison;
 mod figures;
 mod html;
 mod junit;
+mod lines;
 mod overall;
 mod pods;
 mod progress;
@@ -12,7 +14,6 @@ mod step_summary;
 mod summary;
 #[cfg(test)]
 mod tests;
-mod text;
 
 pub use html::{Page, SIGNATURE, comparison_html, html};
 pub use junit::junit;
@@ -21,4 +22,3 @@ pub use progress::Progress;
 pub use side_by_side::{qualify, side_by_side};
 pub use step_summary::{fitted, step_summary};
 pub use summary::summary;
-pub use text::{clean, markdown, number, plural, seconds, spreadsheet_text, table};

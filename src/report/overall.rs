@@ -1,7 +1,7 @@
 //! What there is to say of several runs together, which none of them says itself.
 
 use super::figures::worst;
-use super::text::status_word;
+use super::lines::status_word;
 use crate::compare::{Comparison, Outcome};
 use crate::results::{Results, Status};
 

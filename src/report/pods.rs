@@ -3,9 +3,9 @@
 use indexmap::IndexMap;
 
 use super::figures::Figure;
-use super::text::clean;
 use crate::results::{Latency, Phase};
 use crate::stats::Durations;
+use crate::text::clean;
 
 /// Pod latencies of one state, over the phases in which pods appeared.
 pub struct Pods {

@@ -7,9 +7,10 @@ use std::time::{Duration, Instant};
 use console::{Style, Term};
 use indicatif::{ProgressBar, ProgressState, ProgressStyle};
 
+use super::lines::{check_lines, indented};
 use super::search;
-use super::text::{check_lines, clean, indented, seconds};
 use crate::results::{Check, Milestone, Phase, Trial};
+use crate::text::{clean, seconds};
 
 const PLAIN_STATUS_EVERY: Duration = Duration::from_secs(10);
 

@@ -1,7 +1,7 @@
 //! A search's answer and trials, in words.
 
-use super::text::{clean, number, seconds};
 use crate::results::{Finding, Search, Trial};
+use crate::text::{clean, number, seconds};
 
 pub fn amount(value: f64, duration: bool) -> String {
     if duration {

@@ -4,8 +4,9 @@ use console::style;
 use indexmap::IndexMap;
 
 use super::figures;
-use super::text::{clean, seconds, table, verdict, widths};
+use super::lines::verdict;
 use crate::results::Results;
+use crate::text::{clean, seconds, table, widths};
 
 /// Past this many runs, each is a row instead of a column.
 const MOST_COLUMNS: usize = 4;

@@ -3,10 +3,11 @@
 use console::strip_ansi_codes;
 
 use super::figures::{why, worst};
+use super::lines::status_word;
 use super::side_by_side::{labels, side_by_side};
 use super::summary::{summary, tally};
-use super::text::{markdown, seconds, status_word};
 use crate::results::{Results, Status};
+use crate::text::{markdown, seconds};
 
 const CUT: &str = "\n\nThe rest is left out, since a step's summary may have only 1 MiB.\n";
 

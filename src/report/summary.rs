@@ -4,12 +4,11 @@ use console::{Style, style};
 use indexmap::IndexMap;
 
 use super::figures::{self, Figure};
+use super::lines::{MOST_LINES, capped, check_lines, indented, verdict};
 use super::pods::pods;
 use super::search;
-use super::text::{
-    MOST_LINES, capped, check_lines, clean, indented, number, seconds, table, verdict,
-};
 use crate::results::{BlindInterval, Load, Phase, Results};
+use crate::text::{clean, number, plural, seconds, table};
 
 const MOST_GROUPS: usize = 30;
 const MOST_FIGURES: usize = 60;
@@ -264,7 +263,7 @@ pub fn tally(results: &Results) -> Vec<String> {
         (results.leftovers.len(), "leftover"),
     ] {
         if count > 0 {
-            counts.push(super::plural(count, what));
+            counts.push(plural(count, what));
         }
     }
     counts

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 use super::*;
 use crate::results::Results;
 use crate::stats::{Durations, Statistic};
+use crate::text::{number, seconds};
 
 fn phase(name: &str, passed: bool) -> Value {
     json!({

@@ -14,7 +14,6 @@ pub mod preflight;
 mod pulse;
 mod pursuit;
 mod recorder;
-pub mod rights;
 mod search;
 mod shards;
 mod signals;
@@ -27,7 +26,6 @@ mod world;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
 
 use crate::cluster::{self, Cleaned, Client, JOURNAL, RunOptions, Session, Target};
 use crate::metrics::{PodAccess, ServiceAccount};
@@ -39,11 +37,8 @@ use interpreter::Run;
 use recorder::Recorder;
 
 pub use inquiry::{Answer, Question};
-pub use shards::{Crew, follow};
+pub use shards::{Crew, Link, Role, follow};
 pub use signals::Signals;
-
-/// The longest that `finally` may take, if the scenario's own timeout is longer.
-pub const FINALLY_TIMEOUT: Duration = Duration::from_secs(600);
 
 pub enum Place {
     Sandbox(Overrides),
@@ -210,7 +205,7 @@ impl<'a> Job<'a> {
                     .note("interrupted; cleaning up (interrupt again to leave at once)");
             }
             run.halt_shards().await;
-            run.finally(self.plan.timeout.min(FINALLY_TIMEOUT)).await;
+            run.finally(self.plan.finally_timeout()).await;
             run.halt_shards().await;
         };
         let death = async {

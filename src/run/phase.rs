@@ -11,8 +11,8 @@ use super::Stop;
 use super::flow::Branch;
 use super::interpreter::Run;
 use crate::plan::{Flag, Op, Origin, Phase, Set, Term, Timer, Type};
-use crate::report::seconds;
 use crate::results::{self, BlindInterval, Latency};
+use crate::text::seconds;
 
 pub const WARM_CONNECTIONS: usize = 16;
 /// How long the end of a phase waits for the pods that it has just made to show.

@@ -6,10 +6,10 @@ use std::rc::Rc;
 use serde_json::Value as Json;
 
 use super::Stop;
-use super::rights::{Access, Origin, uses};
 use crate::cluster::{self, Client, Kind, Need, Ownership};
 use crate::plan::eval::{At, Rehearsal};
 use crate::plan::{Effect, Plan, Selection, Step, manifest};
+use crate::rights::{Access, Origin, uses};
 use crate::syntax::Diagnostic;
 use crate::watch::{self, Field, Query};
 

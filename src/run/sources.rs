@@ -8,10 +8,10 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 use super::Stop;
 use super::interpreter::Run;
-use super::rights::{self, protected_paths};
 use crate::cluster::{self, Need};
 use crate::metrics::{Connection, ServiceAccount};
 use crate::plan::{Endpoint, Phase};
+use crate::rights::{self, protected_paths};
 
 /// How long a new binding may take to reach the API server's authorizer.
 const BINDING_PATIENCE: Duration = Duration::from_secs(5);
@@ -62,8 +62,8 @@ impl Run<'_> {
         // A Job's comes with its manifests, so that the Job needs no right to make roles.
         if let Some(crew) = self.job.options.crew {
             return Ok(ServiceAccount::Ready {
-                namespace: crew.names.namespace.clone(),
-                name: crew.names.scraper().name,
+                namespace: crew.scraper.namespace.clone().unwrap_or_default(),
+                name: crew.scraper.name.clone(),
             });
         }
         let mut needs = Vec::new();

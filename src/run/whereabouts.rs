@@ -5,11 +5,11 @@ use std::collections::BTreeSet;
 use serde_json::Value as Json;
 
 use super::Stop;
-use super::rights::is_read;
 use crate::cluster::{Client, is_built_in, items};
 use crate::metrics::{self, PodSelector, Pods, encoded};
 use crate::plan::eval::{At, Rehearsal};
 use crate::plan::{Apply, Change, Edit, Effect, Endpoint, Plan, Step, Target, manifest};
+use crate::rights::is_read;
 use crate::syntax::quoted_list;
 use crate::watch::label_terms;
 

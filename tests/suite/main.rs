@@ -8,6 +8,7 @@ mod fresh_machine;
 mod job;
 mod karpenter;
 mod kubectl;
+mod layers;
 mod leaks;
 mod lifecycle;
 mod limits;

@@ -11,9 +11,9 @@ use crate::cli::report::{after_run, show_run};
 use crate::cli::{BROKEN, INVALID, Kubeconfig, fail, shell_word, tell};
 use crate::cluster::Target;
 use crate::plan::{RunInfo, Variant};
-use crate::report::clean;
 use crate::run::{self, Options, Outcome, Place, Signals};
 use crate::syntax::Diagnostics;
+use crate::text::clean;
 
 impl Args {
     pub(super) async fn run_once(

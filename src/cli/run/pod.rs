@@ -10,9 +10,9 @@ use tokio::time::Instant;
 use crate::cli::loading;
 use crate::cli::{BROKEN, INVALID, duration, fail, tell};
 use crate::cluster::{self, Target};
-use crate::job::{Keeper, Link, Names, Side, UID_VARIABLE};
+use crate::job::{Keeper, Names, UID_VARIABLE};
 use crate::plan::RunInfo;
-use crate::run::{self, Crew, Signals};
+use crate::run::{self, Crew, Link, Role, Signals};
 use crate::syntax::Diagnostics;
 
 /// Kubernetes sets it in the pods of an Indexed Job.
@@ -74,14 +74,14 @@ impl Args {
             namespace: self.job_namespace,
         };
         let (epoch, patience) = (Instant::now(), self.start_timeout);
-        let link = |shard, side| Link::new(&client, names.link(shard), side, &uid, epoch, patience);
+        let link = |shard, role| Link::new(&client, names.link(shard), role, &uid, epoch, patience);
         if index > 0 {
-            return follow(&self.run, &link(index, Side::Follower), &target).await;
+            return follow(&self.run, &link(index, Role::Follower), &target).await;
         }
         let keeper = Keeper::claim(&client, &names, &uid, &self.run.out).await;
         let keeper = keeper.map_err(|error| fail(BROKEN, error))?;
-        let links = (1..self.shards).map(|shard| link(shard, Side::Leader));
-        let crew = Rc::new(Crew::new(names.clone(), links.collect(), epoch));
+        let links = (1..self.shards).map(|shard| link(shard, Role::Leader));
+        let crew = Rc::new(Crew::new(names.scraper(), links.collect(), epoch));
         (self.run.crew, self.run.yes) = (Some(crew.clone()), true);
         let runs = async {
             let code = crew.during(Box::pin(super::run(self.run))).await;

@@ -8,13 +8,14 @@ use crate::cli::compare::Thresholds;
 use crate::cli::loading::pair;
 use crate::cli::report::{add_to_step_summary, unwritable, warn, write_page};
 use crate::cli::{BROKEN, fail, say, tell};
-use crate::compare::{Comparison, Experiment, SIDES, render};
+use crate::compare::{Comparison, Experiment, SIDES};
 use crate::plan::Plan;
-use crate::report::{comparison_html, plural};
+use crate::report::{self, comparison_html};
 use crate::run::Place;
 use crate::sandbox::Overrides;
 use crate::stats::significance::MOST_PAIRS;
 use crate::syntax::{Diagnostic, Diagnostics};
+use crate::text::plural;
 
 const MOST_RUNS: usize = MOST_PAIRS.isqrt();
 
@@ -81,8 +82,8 @@ impl Trial<'_> {
             Ok(comparison) => {
                 let page = self.folder.join(Experiment::PAGE);
                 warn(write_page(&page, comparison_html(&comparison)));
-                add_to_step_summary(&render::markdown(&comparison));
-                say(&format!("\n{}", render::table(&comparison)));
+                add_to_step_summary(&report::comparison::markdown(&comparison));
+                say(&format!("\n{}", report::comparison::table(&comparison)));
                 Some(comparison)
             }
             Err(error) => {

@@ -11,8 +11,8 @@ use futures::future::join_all;
 use tokio::time::Instant;
 
 use super::{Connection, Error};
-use crate::report::seconds;
 use crate::stats::{self, Course, Point, Statistic};
+use crate::text::seconds;
 use api::{Api, Grid, Series, milliseconds};
 
 pub use api::{Token, read_token};

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::report::text::{number, seconds};
+use crate::text::{number, seconds};
 
 #[rustfmt::skip]
 const TIME_STEPS: [f64; 15] = [

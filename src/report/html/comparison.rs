@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use super::axis::{Axis, Unit};
-use crate::compare::render::{COLUMNS, LEGEND};
 use crate::compare::{Comparison, Figure, Sample};
+use crate::report::comparison::{COLUMNS, LEGEND};
 
 /// How many of a pair's figures that are not gated are drawn.
 const MOST_UNGATED: usize = 200;

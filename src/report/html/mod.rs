@@ -20,9 +20,9 @@ use minijinja::{Environment, UndefinedBehavior, escape_formatter};
 use serde_json::{Value, json};
 
 use super::Overall;
-use super::text::clean;
 use crate::compare::Comparison;
 use crate::results::Results;
+use crate::text::clean;
 
 /// Every page holds this, which tells it from a user's own file.
 pub const SIGNATURE: &str = r#"<meta name="generator" content="perfdsl">"#;

@@ -5,9 +5,10 @@ use serde_json::{Value, json};
 use super::timeline::{Clock, timeline};
 use super::{over_time, phases, search};
 use crate::report::figures::{self, plain};
+use crate::report::lines::status_word;
 use crate::report::summary::{blind_interval, name, tally};
-use crate::report::text::{seconds, status_word};
 use crate::results::Results;
+use crate::text::seconds;
 
 const MOST_FAILURES: usize = 20;
 

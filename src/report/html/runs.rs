@@ -11,8 +11,8 @@ use super::phases::MOST_GROUPS;
 use super::{comparison, run};
 use crate::report::Overall;
 use crate::report::figures::{self, Figure};
+use crate::report::lines::status_word;
 use crate::report::side_by_side::{kind, labels};
-use crate::report::text::status_word;
 use crate::results::{Phase, Results, Status};
 
 /// How many runs the page holds in full. Those that did not pass come first, then the latest.

@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 use super::axis::{Axis, Unit};
 use super::chart::Chart;
 use crate::report::search::{amount, answer, figures, finding, rows};
-use crate::report::text::seconds;
 use crate::results::{Finding, Search};
+use crate::text::seconds;
 
 pub fn view(search: &Search) -> Value {
     let charts = figures(search)

@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 use super::axis::{Axis, Unit};
 use super::chart::Band;
 use crate::report::figures::{self, Figure};
-use crate::report::text::seconds;
 use crate::results::{Check, Moment, Phase, Results};
+use crate::text::seconds;
 
 /// Narrower shading would be noise, so past this many, neighbouring phases share a band.
 const MOST_BANDS: usize = 60;

@@ -2,8 +2,8 @@
 
 use regex::{Captures, Regex};
 
-use crate::report::spreadsheet_text;
 use crate::syntax::template::fill;
+use crate::text::spreadsheet_text;
 
 /// Puts the values into a rendered template. None can leave its cell, or make that a formula.
 pub fn fill_cells(rendered: &str, separators: &str) -> String {

@@ -10,11 +10,10 @@ use serde_json::Value as Json;
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout};
 
-use super::Dues;
 use super::order::{Answer, Command, Done, Order, Report};
 use super::share::Start;
-use crate::cluster::Session;
-use crate::job::{Link, Names};
+use super::{Dues, Link};
+use crate::cluster::{Ref, Session};
 use crate::plan::{Plan, RunInfo};
 use crate::results::Requests;
 use crate::run::Stop;
@@ -24,7 +23,8 @@ pub(super) const FAREWELL: Duration = Duration::from_secs(10);
 
 /// Lasts for all of a Job's runs. A Job without shards has an empty one.
 pub struct Crew {
-    pub names: Names,
+    /// The Job's service account whose tokens `auth: true` hands to pods.
+    pub scraper: Ref,
     /// To shards 1 and up.
     links: Vec<Link>,
     epoch: Instant,
@@ -46,9 +46,9 @@ struct Heard {
 
 impl Crew {
     /// The links' clocks count from `epoch`.
-    pub fn new(names: Names, links: Vec<Link>, epoch: Instant) -> Crew {
+    pub fn new(scraper: Ref, links: Vec<Link>, epoch: Instant) -> Crew {
         Crew {
-            names,
+            scraper,
             links,
             epoch,
             last_id: Cell::new(0),

@@ -6,11 +6,11 @@ use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use tokio::time::{sleep, timeout};
 
+use super::Link;
 use super::crew::FAREWELL;
 use super::order::{Answer, Command, Order, Report};
 use super::share::{Start, Work, other_plan};
 use crate::cluster::{Client, JOURNAL, RunOptions, STRAGGLERS, Session, Target};
-use crate::job::Link;
 use crate::plan::{Plan, RunInfo};
 use crate::run::phase::WARM_CONNECTIONS;
 use crate::run::{Signals, Stop};

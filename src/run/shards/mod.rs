@@ -7,6 +7,7 @@
 mod crew;
 mod due;
 mod follower;
+mod link;
 mod order;
 mod share;
 mod steps;
@@ -14,3 +15,4 @@ mod steps;
 pub use crew::Crew;
 pub use due::Dues;
 pub use follower::follow;
+pub use link::{Link, Role};

@@ -10,9 +10,9 @@ use nix::unistd::Pid;
 use tokio::process::{Child, Command};
 
 use crate::plan::Exec;
-use crate::report::seconds;
 use crate::run::Stop;
 use crate::run::interpreter::Run;
+use crate::text::seconds;
 
 /// How much of the end of a program's output is kept, and how many lines of it are shown.
 const KEPT_BYTES: u64 = 1 << 20;

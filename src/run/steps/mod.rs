@@ -19,8 +19,8 @@ use super::Stop;
 use super::interpreter::Run;
 use super::pace::Pacer;
 use crate::plan::{Op, Term};
-use crate::report::{number, seconds};
 use crate::results::Load;
+use crate::text::{number, seconds};
 
 pub use profile::Orders;
 

@@ -11,10 +11,10 @@ use tokio::time::{Instant, timeout_at};
 
 use crate::metrics::{self, Connection, Pods, Target, pprof};
 use crate::plan::{Endpoint, Profile};
-use crate::report::seconds;
 use crate::results;
 use crate::run::Stop;
 use crate::run::interpreter::Run;
+use crate::text::seconds;
 
 const FOLDER: &str = "profiles";
 /// A CPU profile that ends this soon after its phase is not worth a warning.

@@ -5,12 +5,12 @@ use std::time::Duration;
 use tokio::time::{Instant, timeout_at};
 
 use crate::plan::{Step, Term, Wait};
-use crate::report::seconds;
 use crate::results::Milestone;
 use crate::run::Stop;
 use crate::run::flow::Branch;
 use crate::run::interpreter::Run;
 use crate::run::world::{Aim, Stamp, Verdict};
+use crate::text::seconds;
 
 impl Run<'_> {
     pub async fn wait(&self, wait: &Wait, step: &Step, branch: Branch) -> Result<(), Stop> {

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::compare::Comparison;
-use crate::report::spreadsheet_text;
+use crate::text::spreadsheet_text;
 
 const HEADER: [&str; 21] = [
     "scenario",

@@ -8,21 +8,13 @@ pub use self::csv::csv;
 pub use markdown::markdown;
 pub use terminal::{conclusion, table};
 
-use super::{Comparison, Figure, Outcome, Pair, Sample, Verdict};
-use crate::report::{number, plural, seconds};
+use crate::compare::{Comparison, Figure, Outcome, Pair, Sample, Verdict};
 use crate::results::Better;
+use crate::text::{number, percent, plural, seconds};
 
 /// The headings of [`Figure::cells`].
 pub const COLUMNS: [&str; 6] = ["A", "B", "change", "p", "n", "verdict"];
 pub const LEGEND: &str = "Medians, with 95% intervals from six runs on. Only figures with a verdict are gated, and p is not yet corrected for their number.";
-
-/// A share as a percentage, rounded up so that a bound stays one.
-pub fn percent(share: f64) -> String {
-    format!(
-        "{}%",
-        number((share * 1000.0 - 1e-6).ceil().max(0.0) / 10.0)
-    )
-}
 
 impl Comparison {
     /// The outcome in a word, and the rest of its sentence.

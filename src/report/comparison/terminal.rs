@@ -4,7 +4,7 @@ use console::{Style, style};
 
 use super::{COLUMNS, LEGEND};
 use crate::compare::{Comparison, Outcome, Pair, SIDES, Verdict};
-use crate::report::{self, clean};
+use crate::text::{self, clean};
 
 pub fn table(comparison: &Comparison) -> String {
     let sides = SIDES.iter().zip(&comparison.sides);
@@ -69,5 +69,5 @@ fn figures(pair: &Pair) -> Vec<String> {
             );
         }
     }
-    report::table(&rows, 0)
+    text::table(&rows, 0)
 }

@@ -14,13 +14,14 @@ use serde_json::{Value as Json, json};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::SILENCE;
-use super::names::{decode, encode};
+use crate::cluster::secret_data::{decode, encode};
 use crate::cluster::{Client, Ref};
 use crate::syntax::units::format_duration;
 use crate::watch::{Change, Field, Query, Segment, Watcher};
 
 const BEAT: Duration = Duration::from_secs(2);
+/// A shard that shows no sign of life for this long, while the API server answers, is lost.
+const SILENCE: Duration = Duration::from_secs(20);
 /// One write may take this long, and writes may fail for as long as a step's requests may.
 const ATTEMPT: Duration = Duration::from_secs(10);
 const OUTAGE: Duration = Duration::from_secs(100);
@@ -31,7 +32,7 @@ const SAMPLES: usize = 32;
 const FIRST_SAMPLES: usize = 8;
 
 #[derive(Clone, Copy)]
-pub enum Side {
+pub enum Role {
     Leader,
     Follower,
 }
@@ -94,7 +95,7 @@ impl Link {
     pub fn new(
         client: &Client,
         secret: Ref,
-        side: Side,
+        role: Role,
         job: &str,
         epoch: Instant,
         patience: Duration,
@@ -103,9 +104,9 @@ impl Link {
             client: client.clone(),
             secret,
             job: job.to_owned(),
-            keys: match side {
-                Side::Leader => ["orders", "reports"],
-                Side::Follower => ["reports", "orders"],
+            keys: match role {
+                Role::Leader => ["orders", "reports"],
+                Role::Follower => ["reports", "orders"],
             },
             epoch,
             patience,

@@ -2,7 +2,7 @@
 
 use super::{COLUMNS, LEGEND};
 use crate::compare::{Comparison, Figure, SIDES, Verdict};
-use crate::report::markdown as text;
+use crate::text::markdown as text;
 
 pub fn markdown(comparison: &Comparison) -> String {
     let (word, rest) = comparison.headline();
