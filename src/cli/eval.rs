@@ -45,7 +45,7 @@ async fn evaluate(args: &Args) -> Result<ExitCode, ExitCode> {
     };
     let shown = |text: &str| clean(&live.inquiry.secrets().hide(text));
     let value = match &outcome {
-        Err(Fault::Invalid(why)) => return Err(fail(INVALID, shown(why))),
+        Err(Fault::Invalid(why) | Fault::OverLimit(why)) => return Err(fail(INVALID, shown(why))),
         Err(no_data) => no_data.to_string(),
         Ok(number @ Value::Number(_)) => number.to_string(),
         Ok(value) => value.to_text(),

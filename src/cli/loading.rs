@@ -187,8 +187,7 @@ pub fn pair(text: &str) -> Result<(String, String), &'static str> {
 }
 
 fn read_values(path: &Path) -> Result<Vec<(crate::syntax::Text, yaml::Node)>, Diagnostic> {
-    let file = File::read(path)
-        .map_err(|error| Diagnostic::new(format!("cannot read `{}`: {error}", path.display())))?;
+    let file = File::read(path).map_err(|error| Diagnostic::unreadable(path, &error))?;
     let documents = yaml::parse(&file.text, &|range| file.span(range))?;
     Ok(documents
         .iter()

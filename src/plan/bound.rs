@@ -65,7 +65,7 @@ impl Bound {
         let message = format!("`{name}` has no value: {fault}");
         Diagnostic {
             span: reader.map(|template| template.span_of(name)),
-            ..Diagnostic::new(message)
+            ..Diagnostic::new(message).because(fault.cause())
         }
     }
 }

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use super::functions::Function;
 use super::size::within_limit;
-use super::{Fault, Flag, Number, Op, Probe, Term, Type, Value, operators};
+use super::{Fault, Flag, Missing, Number, Op, Probe, Term, Type, Value, operators};
 use crate::syntax::expression::Operator;
 use crate::syntax::nearest;
 use crate::watch::Object;
@@ -86,7 +86,7 @@ impl<'a> At<'a> {
         match &*term.op {
             Op::Field(slot) if value == Value::Null && zeros.get(*slot) == Some(&true) => Ok(value),
             Op::Field(_) | Op::Const(_) | Op::Index(..) if value == Value::Null => {
-                Err(Fault::NoData(format!("`{}` is absent", term.text)))
+                Err(Fault::no_data(format!("`{}` is absent", term.text)))
             }
             _ => Ok(value),
         }
@@ -131,17 +131,13 @@ impl<'a> At<'a> {
             Op::Call(function, arguments) => function.call(&all(arguments)?)?,
             Op::Default(first, fallback) => match self.eval(first) {
                 Ok(Value::Null) => self.eval(fallback)?,
-                Err(fault) if operators::is_absence(&fault) => self.eval(fallback)?,
+                Err(fault) if fault.is_absence() => self.eval(fallback)?,
                 other => other?,
             },
             Op::If(condition, yes, no) => {
                 self.eval(if self.test(condition)? { yes } else { no })?
             }
-            Op::Render(bound) => Value::from_json(
-                &bound
-                    .render(self)
-                    .map_err(|e| Fault::Invalid(e.to_string()))?,
-            ),
+            Op::Render(bound) => Value::from_json(&bound.render(self).map_err(Fault::unrendered)?),
             Op::Position => Value::number(self.index as f64),
             Op::Flag(flag) => Value::Bool(match flag {
                 Flag::Ready => object()?.ready,
@@ -172,11 +168,10 @@ fn index(within: &Value, key: &Value) -> Outcome {
             let key = key.to_text();
             map.get(&key).cloned().ok_or_else(|| {
                 let keys: Vec<_> = map.keys().collect();
-                let hint = nearest(&key, &keys).map(|near| format!("; did you mean `{near}`?"));
-                Fault::NoData(format!(
-                    "there is no key `{key}`{}",
-                    hint.unwrap_or_default()
-                ))
+                match nearest(&key, &keys).map(str::to_owned) {
+                    Some(near) => Fault::NoData(Missing::MisspeltKey { key, near }),
+                    None => Fault::no_data(format!("there is no key `{key}`")),
+                }
             })
         }
         Value::List(items) => {
@@ -190,7 +185,7 @@ fn index(within: &Value, key: &Value) -> Outcome {
                 .get(from_start as usize)
                 .filter(|_| from_start >= 0.0 && position.fract() == 0.0);
             item.cloned().ok_or_else(|| {
-                Fault::NoData(format!("a list of {} has no item {position}", items.len()))
+                Fault::no_data(format!("a list of {} has no item {position}", items.len()))
             })
         }
         other => Err(other.is_not("a list or a map")),

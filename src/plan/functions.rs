@@ -127,7 +127,7 @@ impl Function {
 
 /// A statistic of values. If one of them is a lower bound, so is the result.
 pub fn over(statistic: Statistic, values: &[Value]) -> Outcome {
-    let nothing = || Fault::NoData("there are no values".into());
+    let nothing = || Fault::no_data("there are no values");
     match statistic {
         Statistic::Last => return values.last().cloned().ok_or_else(nothing),
         Statistic::Count if !values.is_empty() => return Ok(Value::number(values.len() as f64)),

@@ -10,6 +10,7 @@ mod effects;
 pub mod eval;
 mod expand;
 mod exports;
+mod fault;
 mod fields;
 mod files;
 pub mod functions;
@@ -44,6 +45,7 @@ mod variants;
 pub use bound::Bound;
 pub use effects::Effect;
 pub use expand::{Body, Expansion, Item, Member, Origin, Round};
+pub use fault::{Fault, Missing};
 pub use files::{Files, Tree};
 pub use inquiry::Inquiry;
 pub use model::*;
@@ -57,5 +59,5 @@ pub use term::{
     Flag, Metric, Op, Probe, Query, Series, Set, Term, Timeline, Timer, TimerKey, Utilization,
 };
 pub use urls::without_credentials;
-pub use value::{Fault, Number, Type, Value};
+pub use value::{Number, Type, Value};
 pub use variants::Variant;

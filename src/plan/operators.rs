@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use super::eval::Outcome;
-use super::{Fault, Number, Term, Type, Value};
+use super::{Fault, Missing, Number, Term, Type, Value};
 use crate::syntax::expression::Operator::{self, *};
 
 /// The type of the result, or why the operands do not go together.
@@ -71,15 +71,8 @@ pub fn exact(value: &Value) -> Result<Number, Fault> {
         .ok_or_else(|| only_bounded(value))
 }
 
-const ONLY_BOUNDED: &str = "the value is only known to be";
-
 fn only_bounded(value: &Value) -> Fault {
-    Fault::NoData(format!("{ONLY_BOUNDED} {value}"))
-}
-
-/// Whether there was nothing to measure, rather than something too slow or too large to measure.
-pub fn is_absence(fault: &Fault) -> bool {
-    matches!(fault, Fault::NoData(why) if !why.starts_with(ONLY_BOUNDED))
+    Fault::NoData(Missing::OnlyBounded(value.to_string()))
 }
 
 fn contains(within: &Value, wanted: &Value) -> Result<bool, Fault> {
@@ -136,7 +129,7 @@ pub fn order(a: &Value, b: &Value) -> Result<Ordering, Fault> {
     let (x, y) = (a.as_number()?, b.as_number()?);
     same_unit(x, y).ok_or_else(|| Fault::Invalid(format!("cannot compare {a} with {b}")))?;
     let ordering = x.value.partial_cmp(&y.value);
-    match ordering.ok_or_else(|| Fault::NoData("the value is not a number".into()))? {
+    match ordering.ok_or_else(|| Fault::no_data("the value is not a number"))? {
         // A lower bound decides a comparison only with something strictly below it.
         Ordering::Less | Ordering::Equal if x.above => Err(only_bounded(a)),
         Ordering::Greater | Ordering::Equal if y.above => Err(only_bounded(b)),
@@ -153,7 +146,7 @@ fn same_unit(x: Number, y: Number) -> Option<bool> {
 fn arithmetic(operator: Operator, a: &Value, b: &Value) -> Result<Number, Fault> {
     let (x, y) = (a.as_number()?, b.as_number()?);
     if matches!(operator, Divide | Remainder) && y.value == 0.0 {
-        return Err(Fault::NoData(format!("{a} is divided by zero")));
+        return Err(Fault::no_data(format!("{a} is divided by zero")));
     }
     let (value, duration) = match operator {
         Add => (x.value + y.value, same_unit(x, y)),
@@ -182,7 +175,7 @@ fn arithmetic(operator: Operator, a: &Value, b: &Value) -> Result<Number, Fault>
         if x.value.is_infinite() || y.value.is_infinite() {
             return Err(only_bounded(if y.value.is_infinite() { b } else { a }));
         }
-        return Err(Fault::NoData(format!("cannot compute with {a} and {b}")));
+        return Err(Fault::no_data(format!("cannot compute with {a} and {b}")));
     }
     Ok(Number {
         value: without_noise(value),

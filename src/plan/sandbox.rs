@@ -7,7 +7,7 @@ use super::planner::Planner;
 use super::scope::Scope;
 use crate::sandbox;
 use crate::syntax::yaml::Node;
-use crate::syntax::{Span, Text};
+use crate::syntax::{Diagnostic, Span, Text};
 
 const MAX_SANDBOX_NODES: u64 = 100_000;
 
@@ -25,10 +25,9 @@ impl Planner {
                 .get("nodes")
                 .filter(|_| nodes > Some(MAX_SANDBOX_NODES))
             {
-                self.error(
-                    &node.span,
-                    format!("the sandbox is over the limit of {MAX_SANDBOX_NODES} nodes"),
-                );
+                let message = format!("the sandbox is over the limit of {MAX_SANDBOX_NODES} nodes");
+                self.problems
+                    .add(Diagnostic::over_limit(&node.span, message));
             }
             spec.nodes = nodes.map_or(spec.nodes, |nodes| nodes.try_into().unwrap_or(u32::MAX));
             let api_servers = fields

@@ -292,7 +292,7 @@ pub(super) fn unreadable(
     Diagnostic {
         span: asked_at.cloned(),
         help: near.map(|near| format!("did you mean `{near}`?")),
-        ..Diagnostic::new(format!("cannot read `{}`: {error}", path.display()))
+        ..Diagnostic::unreadable(path, error)
     }
 }
 

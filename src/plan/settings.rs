@@ -12,16 +12,7 @@ use super::{Bound, Fault, Op, Set, Term, Type, Value, operators};
 use crate::syntax::document::{Document, Reading};
 use crate::syntax::template::is_template;
 use crate::syntax::yaml::{Content, Node};
-use crate::syntax::{Diagnostic, Span, Text, nearest, scalar};
-
-/// Words of the rendering errors that no other values would cure.
-const NEVER_RIGHT: [&str; 5] = [
-    "YAML",
-    "limit of",
-    "unknown filter",
-    "unknown test",
-    "is repeated",
-];
+use crate::syntax::{Cause, Diagnostic, Span, Text, nearest, scalar};
 
 impl Planner {
     pub fn expression(&mut self, node: &Node, wanted: Type, scope: &Scope) -> Option<Term> {
@@ -59,7 +50,7 @@ impl Planner {
         read: fn(&Value) -> Result<T, Fault>,
     ) -> Option<()> {
         match term.value().map(read) {
-            Some(Err(fault)) => self.bad_value(Diagnostic::at(span, fault.to_string())),
+            Some(Err(fault)) => self.bad_value(fault.at(span)),
             _ => Some(()),
         }
     }
@@ -80,8 +71,10 @@ impl Planner {
         if term.is_static()
             && let Err(fault) = At::new(&NoRun).eval(&term)
         {
-            let (Fault::NoData(why) | Fault::Invalid(why)) = fault;
-            return self.bad_value(Diagnostic::at(span, why));
+            return self.bad_value(match fault {
+                Fault::NoData(why) => Diagnostic::at(span, why.to_string()),
+                fault => fault.at(span),
+            });
         }
         self.uses(&term);
         Some(term)
@@ -112,10 +105,7 @@ impl Planner {
                     ));
                 }
             };
-        read(&value).map_or_else(
-            |fault| self.bad_value(Diagnostic::at(span, fault.to_string())),
-            Some,
-        )
+        read(&value).map_or_else(|fault| self.bad_value(fault.at(span)), Some)
     }
 
     /// A name that may read the run, such as a milestone's. `None` if it is absent or empty.
@@ -237,11 +227,7 @@ impl Planner {
             |term: &Term| (term.reads.run || term.reads.variable) && term.ty == Type::Any;
         match render(At::new(&Rehearsal)) {
             Ok(rendered) => Some(Some(rendered)),
-            Err(error)
-                if NEVER_RIGHT
-                    .iter()
-                    .any(|words| error.message.contains(words)) =>
-            {
+            Err(error) if matches!(error.cause, Cause::Malformed | Cause::OverLimit) => {
                 self.fail(error)
             }
             Err(error) if let Some(near) = misspelt_key(&error, bound) => {
@@ -295,11 +281,9 @@ impl Planner {
 
 /// The key that was likely meant, if `error` is about a path such as `sizes.smal` into a known map.
 fn misspelt_key(error: &Diagnostic, bound: &Bound) -> Option<String> {
-    let path = error
-        .message
-        .strip_suffix("` is undefined")?
-        .rsplit('`')
-        .next()?;
+    let Cause::Undefined(path) = &error.cause else {
+        return None;
+    };
     let mut keys = path.split('.');
     let first = keys.next()?;
     let mut value = bound

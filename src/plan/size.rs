@@ -10,7 +10,7 @@ const MAX_DEPTH: usize = 100;
 const BYTES_PER_ITEM: usize = 8;
 
 pub fn too_large() -> Fault {
-    Fault::Invalid(format!(
+    Fault::OverLimit(format!(
         "this value is over the limit of {MAX_MIB} MiB or {MAX_DEPTH} levels of nesting"
     ))
 }

@@ -27,7 +27,7 @@ impl Probes for Readings {
             panic!("{probe:?}")
         };
         Ok(match *name {
-            "missing" => return Err(Fault::NoData("nothing was measured".into())),
+            "missing" => return Err(Fault::no_data("nothing was measured")),
             "absent" => Value::Null,
             "past_10s" => Value::Number(Number {
                 value: 10.0,

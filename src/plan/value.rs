@@ -9,6 +9,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
+use super::Fault;
 use crate::syntax::{scalar, units};
 
 /// A limit so far off that it never comes, and that an `Instant` can still be moved by.
@@ -46,16 +47,6 @@ pub enum Type {
     Text,
     List,
     Map,
-}
-
-/// Why an expression has no value.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
-pub enum Fault {
-    /// There is nothing to measure, which never passes.
-    #[error("no data: {0}")]
-    NoData(String),
-    #[error("{0}")]
-    Invalid(String),
 }
 
 impl Hash for Value {

@@ -46,11 +46,13 @@ impl Variants {
                 continue;
             };
             if !(1..=MAX_VARIANTS).contains(&(all.len() * options.len())) {
-                let message = match options.len() {
-                    0 => "this list needs at least one value".to_owned(),
-                    _ => format!("the matrix is over the limit of {MAX_VARIANTS} variants"),
-                };
-                problems.add(Diagnostic::at(&key.span, message));
+                problems.add(match options.len() {
+                    0 => Diagnostic::at(&key.span, "this list needs at least one value"),
+                    _ => Diagnostic::over_limit(
+                        &key.span,
+                        format!("the matrix is over the limit of {MAX_VARIANTS} variants"),
+                    ),
+                });
                 break;
             }
             let mut names = HashSet::new();

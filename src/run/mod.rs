@@ -29,7 +29,7 @@ use std::sync::Arc;
 
 use crate::cluster::{self, Cleaned, Client, JOURNAL, RunOptions, Session, Target};
 use crate::metrics::{PodAccess, ServiceAccount};
-use crate::plan::{Plan, RunInfo};
+use crate::plan::{Fault, Plan, RunInfo};
 use crate::report::Progress;
 use crate::results::{Results, Status};
 use crate::sandbox::{Overrides, Sandbox};
@@ -84,11 +84,11 @@ impl From<cluster::Error> for Stop {
     }
 }
 
-impl From<crate::plan::Fault> for Stop {
-    fn from(fault: crate::plan::Fault) -> Stop {
+impl From<Fault> for Stop {
+    fn from(fault: Fault) -> Stop {
         match fault {
-            crate::plan::Fault::NoData(_) => Stop::Failed(fault.to_string()),
-            crate::plan::Fault::Invalid(why) => Stop::Broken(why),
+            Fault::NoData(_) => Stop::Failed(fault.to_string()),
+            Fault::Invalid(why) | Fault::OverLimit(why) => Stop::Broken(why),
         }
     }
 }

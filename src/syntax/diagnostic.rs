@@ -1,7 +1,9 @@
 //! Errors that point at their source.
 
 use std::collections::HashSet;
-use std::fmt;
+use std::path::Path;
+use std::rc::Rc;
+use std::{fmt, io};
 
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 
@@ -17,6 +19,20 @@ pub struct Diagnostic {
     /// How the place was reached: the variant, or the step that uses the file.
     pub notes: Vec<String>,
     pub is_warning: bool,
+    pub cause: Cause,
+}
+
+/// The kinds of mistake that the planner treats differently.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Cause {
+    /// Planning stops, since looking further would only cost time.
+    OverLimit,
+    /// Broken YAML, or a filter or a test that does not exist. No other values would cure it.
+    Malformed,
+    /// A template read this path, such as `sizes.smal`, and found nothing. The thin pointer keeps
+    /// every `Result` small.
+    Undefined(Rc<String>),
+    Other,
 }
 
 impl Diagnostic {
@@ -27,6 +43,7 @@ impl Diagnostic {
             help: None,
             notes: vec![],
             is_warning: false,
+            cause: Cause::Other,
         }
     }
 
@@ -35,6 +52,27 @@ impl Diagnostic {
             span: Some(span.clone()),
             ..Self::new(message)
         }
+    }
+
+    pub fn over_limit(span: &Span, message: impl Into<String>) -> Self {
+        Self::at(span, message).because(Cause::OverLimit)
+    }
+
+    pub fn malformed(span: &Span, message: impl Into<String>) -> Self {
+        Self::at(span, message).because(Cause::Malformed)
+    }
+
+    /// For an error of [`File::read`](super::File::read).
+    pub fn unreadable(path: &Path, error: &io::Error) -> Self {
+        let cause = match error.kind() {
+            io::ErrorKind::FileTooLarge => Cause::OverLimit,
+            _ => Cause::Other,
+        };
+        Self::new(format!("cannot read `{}`: {error}", path.display())).because(cause)
+    }
+
+    pub fn because(self, cause: Cause) -> Self {
+        Self { cause, ..self }
     }
 
     pub fn help(self, help: impl Into<String>) -> Self {
@@ -64,7 +102,7 @@ impl Diagnostic {
     }
 
     pub fn is_over_a_limit(&self) -> bool {
-        !self.is_warning && self.message.contains("over the limit")
+        !self.is_warning && self.cause == Cause::OverLimit
     }
 
     /// The source line is left out if it lies under one of `secret_keys` or in a Secret's data, or

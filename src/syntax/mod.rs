@@ -9,5 +9,5 @@ pub mod template;
 pub mod units;
 pub mod yaml;
 
-pub use diagnostic::{Diagnostic, Diagnostics, nearest, quoted_list};
+pub use diagnostic::{Cause, Diagnostic, Diagnostics, nearest, quoted_list};
 pub use source::{File, Span, Text};

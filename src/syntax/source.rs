@@ -29,9 +29,10 @@ impl File {
             .take(limit + 1)
             .read_to_end(&mut bytes)?;
         if bytes.len() as u64 > limit {
-            return Err(io::Error::other(format!(
-                "it is over the limit of {MAX_FILE_MIB} MiB"
-            )));
+            return Err(io::Error::new(
+                io::ErrorKind::FileTooLarge,
+                format!("it is over the limit of {MAX_FILE_MIB} MiB"),
+            ));
         }
         let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
         if malformed || text.contains('\0') {

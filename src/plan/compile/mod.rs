@@ -165,7 +165,10 @@ impl Planner {
 
     fn meaning(&mut self, expr: &Expr, place: Place) -> Option<Meaning> {
         if self.expansion.levels >= MAX_DEPTH {
-            return self.fail(place.error(expr, format!("the expression is over the limit of {MAX_DEPTH} levels, with its definitions written out")));
+            let message = format!(
+                "the expression is over the limit of {MAX_DEPTH} levels, with its definitions written out"
+            );
+            return self.fail(Diagnostic::over_limit(&place.span(expr), message));
         }
         if self.problems.is_over_a_limit() {
             return None;
@@ -181,7 +184,7 @@ impl Planner {
                 .eval(term)
                 .is_err_and(|fault| fault == too_large())
         {
-            return self.fail(place.error(expr, too_large().to_string()));
+            return self.fail(too_large().at(&place.span(expr)));
         }
         meaning
     }

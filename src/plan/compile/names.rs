@@ -172,7 +172,7 @@ impl Planner {
             let limit = format!(
                 "{MAX_EXPANSIONS} uses of definitions in one expression, nested {MAX_NESTED_DEFINITIONS} deep"
             );
-            return self.fail(Diagnostic::at(
+            return self.fail(Diagnostic::over_limit(
                 &span(),
                 format!("this is over the limit of {limit}"),
             ));

@@ -4,7 +4,7 @@ use super::{Meaning, Path, Place, Subject};
 use crate::metrics::{MatchOp, Matcher};
 use crate::plan::eval::{At, NoRun};
 use crate::plan::planner::Planner;
-use crate::plan::{Fault, Metric, Op, Term, Type, Value, operators};
+use crate::plan::{Fault, Metric, Missing, Op, Term, Type, Value, operators};
 use crate::syntax::expression::{self, Expr, Form, Operator};
 use crate::watch::Segment;
 
@@ -72,13 +72,13 @@ impl Planner {
                 }
                 let term = place.term(expr, Op::Index(container, key_term), Type::Any);
                 match term.is_static().then(|| At::new(&NoRun).eval(&term)) {
-                    Some(Err(Fault::NoData(why)))
-                        if why.contains("did you mean") && !place.optional =>
+                    Some(Err(Fault::NoData(why @ Missing::MisspeltKey { .. })))
+                        if !place.optional =>
                     {
-                        self.fail(place.error(key, why))
+                        self.fail(place.error(key, why.to_string()))
                     }
                     Some(Err(Fault::NoData(why))) if !place.optional => {
-                        self.bad_value(place.error(key, why))
+                        self.bad_value(place.error(key, why.to_string()))
                     }
                     _ => Some(Meaning::Value(term)),
                 }

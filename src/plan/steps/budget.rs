@@ -67,6 +67,6 @@ impl Budget {
         };
         let message =
             format!("with its fragments written out, the scenario is over the limit of {limit}");
-        Err(Some(Diagnostic::at(span, message)))
+        Err(Some(Diagnostic::over_limit(span, message)))
     }
 }

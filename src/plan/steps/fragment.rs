@@ -42,7 +42,7 @@ impl Planner {
         }
         if self.context.fragments_open.len() >= MAX_DEPTH {
             let message = format!("this is over the limit of {MAX_DEPTH} nested fragments");
-            return self.fail(Diagnostic::at(span, message));
+            return self.fail(Diagnostic::over_limit(span, message));
         }
         let fragment = self.fragment(&path, span)?;
         let Some(body) = fragment.root.get(site.level.key()) else {

@@ -12,7 +12,7 @@ impl Run<'_> {
         self.refresh(records.iter().map(|(_, term)| term)).await?;
         for (name, term) in records {
             let (outcome, remarks) = self.observer.edit().figure(term);
-            if let Err(Fault::Invalid(why)) = &outcome {
+            if let Err(Fault::Invalid(why) | Fault::OverLimit(why)) = &outcome {
                 return Err(Stop::broken(format!("`{name}`: {why}")));
             }
             for remark in remarks.iter().filter(|remark| remark.weakens) {

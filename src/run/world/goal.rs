@@ -75,7 +75,7 @@ impl Condition {
                 .map_or(0, |count| count + u64::from(turned)),
         ));
         *self.mistake.borrow_mut() = match outcome {
-            Err(Fault::Invalid(why)) => Some(why),
+            Err(Fault::Invalid(why) | Fault::OverLimit(why)) => Some(why),
             _ => None,
         };
     }

@@ -31,8 +31,7 @@ impl World {
     pub(super) fn trend(&self, timeline: &Timeline, at: At) -> Outcome {
         let series = self.scaled(timeline, at)?;
         let slope = stats::trend(&series.course.points);
-        let slope =
-            slope.ok_or_else(|| Fault::NoData("a trend needs two values or more".into()))?;
+        let slope = slope.ok_or_else(|| Fault::no_data("a trend needs two values or more"))?;
         if series
             .course
             .restarts
@@ -50,7 +49,7 @@ impl World {
         operators::apply(Operator::Greater, &series.value(0.0), &by)?;
         let by = exact(&by)?.value / series.per;
         let growth = series.course.growth(by);
-        let growth = growth.map_err(|doubt| Fault::NoData(doubt.to_string()))?;
+        let growth = growth.map_err(|doubt| Fault::no_data(doubt.to_string()))?;
         let described = |slope: Slope| {
             let [value, low, high] = [slope.value, slope.low, slope.high].map(|s| series.value(s));
             let per = timeline.per();
@@ -60,7 +59,7 @@ impl World {
             Timeline::Record(_) => "more rounds",
             _ => "a longer run",
         };
-        let undecided = |why: String| Err(Fault::NoData(format!("undecided: {why}")));
+        let undecided = |why: String| Err(Fault::no_data(format!("undecided: {why}")));
         let (grows, remark) = match growth {
             Growth::Steady(slope) => (false, described(slope)),
             Growth::Growing(slope) => (true, described(slope)),
@@ -96,13 +95,13 @@ impl World {
 
     pub(super) fn queried(&self, query: &Query, statistic: Statistic) -> Outcome {
         let figure = self.answer(query)?.statistic(statistic);
-        let (value, remarks) = figure.map_err(Fault::NoData)?;
+        let (value, remarks) = figure.map_err(Fault::no_data)?;
         remarks.into_iter().for_each(|remark| self.caution(remark));
         Ok(Value::number(value))
     }
 
     fn answer(&self, query: &Query) -> Result<&Answer, Fault> {
-        let unasked = || Fault::NoData(format!("phase `{}` did not run", query.since));
+        let unasked = || Fault::no_data(format!("phase `{}` did not run", query.since));
         self.answers.get(query).ok_or_else(unasked)
     }
 
@@ -117,7 +116,7 @@ impl World {
             Timeline::Query(query) => (self.answer(query)?.course(), false),
         };
         Ok(Scaled {
-            course: course.map_err(Fault::NoData)?,
+            course: course.map_err(Fault::no_data)?,
             duration,
             per: 3600.0,
         })

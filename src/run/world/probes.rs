@@ -14,7 +14,7 @@ use crate::watch::{Object, parse_quantity};
 
 impl Probes for World {
     fn read(&self, term: &Term, probe: &Probe, at: At) -> Outcome {
-        let no_data = |why: String| Fault::NoData(why);
+        let no_data = |why: String| Fault::no_data(why);
         Ok(match probe {
             Probe::Count(set) => Value::number(self.count(set, at)? as f64),
             Probe::None(set) => Value::Bool(self.count(set, at)? == 0),
@@ -121,7 +121,7 @@ impl World {
         if store.synced {
             Ok(store)
         } else {
-            Err(Fault::NoData(format!(
+            Err(Fault::no_data(format!(
                 "`{}` is not being watched",
                 store.name
             )))
@@ -147,20 +147,20 @@ impl World {
         self.sources
             .get(source)
             .and_then(Option::as_deref)
-            .ok_or_else(|| Fault::NoData("the source is off".into()))
+            .ok_or_else(|| Fault::no_data("the source is off"))
     }
 
     pub(super) fn recorded(&self, name: &str) -> Result<&[Outcome], Fault> {
         self.records
             .get(name)
             .map(Vec::as_slice)
-            .ok_or_else(|| Fault::NoData(format!("`{name}` has not been recorded")))
+            .ok_or_else(|| Fault::no_data(format!("`{name}` has not been recorded")))
     }
 
     fn timed(&self, timer: &Timer, statistic: Statistic) -> Result<Estimate, Fault> {
         let (timing, store) = self
             .timing(timer)
-            .ok_or_else(|| Fault::NoData("no phase is under way".into()))?;
+            .ok_or_else(|| Fault::no_data("no phase is under way"))?;
         if let Some(fault) = &timing.fault {
             return Err(fault.clone());
         }
@@ -175,7 +175,7 @@ impl World {
             ));
         }
         let nothing = || {
-            Fault::NoData(format!(
+            Fault::no_data(format!(
                 "nothing of `{}` appeared in this phase",
                 store.name
             ))
@@ -217,7 +217,7 @@ impl World {
             .filter_map(share)
             .collect();
         over(Statistic::Avg, &shares)
-            .map_err(|_| Fault::NoData("no node has any of that resource".into()))
+            .map_err(|_| Fault::no_data("no node has any of that resource"))
     }
 }
 

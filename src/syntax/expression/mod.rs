@@ -25,7 +25,7 @@ struct Grammar;
 /// Parses `text`. A hyphen is a minus, except within one of the names in `hyphenated`.
 pub fn parse(text: &Text, hyphenated: &[String]) -> Result<Expr, Diagnostic> {
     let over = |limit: usize, of: &str| {
-        Err(Diagnostic::at(
+        Err(Diagnostic::over_limit(
             &text.span,
             format!("the expression is over the limit of {limit} {of}"),
         ))

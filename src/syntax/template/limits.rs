@@ -71,8 +71,17 @@ pub fn too_large() -> Error {
     ))
 }
 
+/// Marks our own errors on their way through the engine.
+#[derive(Debug, thiserror::Error)]
+#[error("over a limit")]
+struct OverLimit;
+
 fn over_the_limit(detail: String) -> Error {
-    Error::new(ErrorKind::InvalidOperation, detail)
+    Error::new(ErrorKind::InvalidOperation, detail).with_source(OverLimit)
+}
+
+pub fn is_over_the_limit(error: &Error) -> bool {
+    std::error::Error::source(error).is_some_and(|source| source.is::<OverLimit>())
 }
 
 pub fn add_checks(environment: &mut Environment) {

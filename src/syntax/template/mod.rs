@@ -24,7 +24,7 @@ use serde_json::Value as Json;
 
 use self::guards::Guards;
 use self::limits::{Capped, MAX_CALL_DEPTH, MAX_FUEL, MAX_OUTPUT_MIB, overlong_chain, too_large};
-use super::{Diagnostic, Span, Text, scalar};
+use super::{Cause, Diagnostic, Span, Text, scalar};
 
 pub use minijinja::Value as Context;
 
@@ -68,7 +68,7 @@ impl Template {
             None => {
                 if let Some((at, limit)) = overlong_chain(&source.value) {
                     let message = format!("in this template: over the limit of {limit}");
-                    return Err(Diagnostic::at(&source.span_of(at..at + 2), message));
+                    return Err(Diagnostic::over_limit(&source.span_of(at..at + 2), message));
                 }
                 let compiled = Rc::new(compile(source)?);
                 COMPILED.with_borrow_mut(|c| c.insert(source.value.clone(), compiled.clone()));
@@ -323,32 +323,8 @@ fn token(value: &minijinja::Value) -> Result<String, minijinja::Error> {
 
 fn located(source: &Text, error: &minijinja::Error, range: Option<Range<usize>>) -> Diagnostic {
     let span = range.map_or(source.span.clone(), |range| source.span_of(range));
-    let message = match (error.kind(), error.detail()) {
-        (ErrorKind::OutOfFuel, _) => format!("over the limit of {MAX_FUEL} operations"),
-        (_, Some("range has too many elements")) => {
-            "the range is over the limit of 100000 items".into()
-        }
-        (_, Some("recursion limit exceeded")) => {
-            format!("its calls and loops are over the limit of {MAX_CALL_DEPTH} levels")
-        }
-        (_, Some(detail)) if detail.contains("maximum recursion") => {
-            return Diagnostic::at(
-                &span,
-                "in this template: its brackets and blocks are over the limit of nesting",
-            );
-        }
-        (_, Some(detail)) if detail.starts_with("repeated") => {
-            "the repetition is over the limit of 100000000 items".into()
-        }
-        (ErrorKind::UndefinedError | ErrorKind::InvalidOperation, Some(detail)) => detail.into(),
-        (ErrorKind::UnknownFilter, _) => format!(
-            "unknown filter `{}`",
-            span.source().split('(').next().unwrap_or_default()
-        ),
-        (kind, Some(detail)) => format!("{kind}: {detail}"),
-        (kind, None) => kind.to_string(),
-    };
-    let diagnostic = Diagnostic::at(&span, format!("in this template: {message}"));
+    let (cause, message) = classify(error, &span);
+    let diagnostic = Diagnostic::at(&span, format!("in this template: {message}")).because(cause);
     if error.detail() == Some("unexpected character") && !span.source().is_ascii() {
         return diagnostic.help("inside a tag, use straight quotes, plain spaces and ASCII names");
     }
@@ -360,4 +336,41 @@ fn located(source: &Text, error: &minijinja::Error, range: Option<Range<usize>>)
             .help("to keep `{{` as it is, put it between `{% raw %}` and `{% endraw %}`");
     }
     diagnostic
+}
+
+/// The engine tells some errors apart only by their wording, which is read here and nowhere else.
+fn classify(error: &minijinja::Error, span: &Span) -> (Cause, String) {
+    let over = |message: String| (Cause::OverLimit, message);
+    let in_full = match error.detail() {
+        Some(detail) => format!("{}: {detail}", error.kind()),
+        None => error.kind().to_string(),
+    };
+    match (error.kind(), error.detail()) {
+        (ErrorKind::OutOfFuel, _) => over(format!("over the limit of {MAX_FUEL} operations")),
+        (_, Some(detail)) if limits::is_over_the_limit(error) => over(detail.into()),
+        (_, Some("range has too many elements")) => {
+            over("the range is over the limit of 100000 items".into())
+        }
+        (_, Some("recursion limit exceeded")) => over(format!(
+            "its calls and loops are over the limit of {MAX_CALL_DEPTH} levels"
+        )),
+        (_, Some(detail)) if detail.contains("maximum recursion") => {
+            over("its brackets and blocks are over the limit of nesting".into())
+        }
+        (_, Some(detail)) if detail.starts_with("repeated") => {
+            over("the repetition is over the limit of 100000000 items".into())
+        }
+        (ErrorKind::UndefinedError | ErrorKind::InvalidOperation, Some(detail)) => {
+            let before = detail.strip_suffix("` is undefined");
+            let path = before.and_then(|before| before.rsplit('`').next());
+            let cause = path.map_or(Cause::Other, |path| Cause::Undefined(Rc::new(path.into())));
+            (cause, detail.into())
+        }
+        (ErrorKind::UnknownFilter, _) => {
+            let name = span.source().split('(').next().unwrap_or_default();
+            (Cause::Malformed, format!("unknown filter `{name}`"))
+        }
+        (ErrorKind::UnknownTest, _) => (Cause::Malformed, in_full),
+        _ => (Cause::Other, in_full),
+    }
 }

@@ -197,7 +197,7 @@ impl<'a> Builder<'a> {
                     &error.info(),
                 ))
             }
-            None => Err(Diagnostic::at(
+            None => Err(Diagnostic::malformed(
                 &(self.locate)(0..0),
                 "the YAML ends too early",
             )),
@@ -216,7 +216,7 @@ impl<'a> Builder<'a> {
             &span,
         )?;
         if self.dialect == Dialect::Strict && event.tag().is_some_and(|tag| tag.is_custom()) {
-            let error = Diagnostic::at(&span, "YAML takes a leading `!` for a tag");
+            let error = Diagnostic::malformed(&span, "YAML takes a leading `!` for a tag");
             return Err(error.help("write `not` in an expression, or put text in quotes"));
         }
         let content = match event {
@@ -308,7 +308,7 @@ impl<'a> Builder<'a> {
         } else {
             return Ok(());
         };
-        Err(Diagnostic::at(
+        Err(Diagnostic::over_limit(
             span,
             format!("the YAML is over the limit of {limit}"),
         ))
@@ -361,7 +361,7 @@ impl<'a> Builder<'a> {
                 continue;
             }
             if entries.contains_key(&name) {
-                let repeat = Diagnostic::at(&key.span, format!("key `{name}` is repeated"));
+                let repeat = Diagnostic::malformed(&key.span, format!("key `{name}` is repeated"));
                 if self.dialect == Dialect::Strict {
                     return Err(repeat.help("remove one, or start a new list item with `- `"));
                 }
@@ -380,7 +380,7 @@ impl<'a> Builder<'a> {
 
 /// YAML's own complaint, with the likely cause where the line shows one.
 fn syntax_error(span: &Span, line: &str, complaint: &str) -> Diagnostic {
-    let error = Diagnostic::at(span, format!("invalid YAML: {complaint}"));
+    let error = Diagnostic::malformed(span, format!("invalid YAML: {complaint}"));
 
     let indent = &line[..line.len() - line.trim_start().len()];
     let entry = line.trim_start().trim_start_matches("- ");
@@ -388,7 +388,7 @@ fn syntax_error(span: &Span, line: &str, complaint: &str) -> Diagnostic {
         .split_once(": ")
         .map_or(entry, |(_, value)| value.trim_start());
     if complaint.contains("recursion limit") {
-        Diagnostic::at(
+        Diagnostic::over_limit(
             span,
             format!("the YAML is over the limit of {MAX_DEPTH} levels of nesting"),
         )
@@ -397,7 +397,7 @@ fn syntax_error(span: &Span, line: &str, complaint: &str) -> Diagnostic {
     } else if complaint.contains("found a tab") {
         error.help("indent with spaces; this line or the next has a tab")
     } else if let Some(at) = span.file.text[..span.end].rfind(":\u{a0}") {
-        Diagnostic::at(
+        Diagnostic::malformed(
             &span.file.span(at + 1..at + 2),
             "invalid YAML: this is a no-break space",
         )
