@@ -11,7 +11,7 @@ use super::{
     client::lock,
     discovery::items,
     ignored::Patched,
-    journal::{Change, Entry},
+    journal::{Entry, FieldDiff},
     other_runs::MANAGER_PREFIX,
     retry::{Attempts, Call, JSON_PATCH, MERGE_PATCH},
     session::version_of,
@@ -130,7 +130,7 @@ impl Session {
             metadata = self.read_metadata(target).await?.unwrap_or_default();
         }
         self.check_scale_is_free(target, &metadata).await?;
-        let change = Change {
+        let change = FieldDiff {
             target: target.clone(),
             scale: true,
             before: replicas_of(&scale),
@@ -270,7 +270,7 @@ impl Session {
                 pinned = pinned.only_if("resourceVersion", &preview["metadata"]["resourceVersion"]);
             }
             let (before, after) = difference(&writable(&current), &writable(&preview));
-            let change = Change {
+            let change = FieldDiff {
                 target: Ref::of(&target.kind, &current["metadata"]),
                 scale: false,
                 before,
@@ -303,7 +303,7 @@ impl Session {
 
     async fn send_recorded(
         &self,
-        change: Change,
+        change: FieldDiff,
         call: &Call<'_>,
         gate: &dyn Gate,
     ) -> Result<Json, Error> {
@@ -378,7 +378,7 @@ pub(super) fn replicas_of(scale: &Json) -> Json {
     json!({"spec": {"replicas": scale["spec"]["replicas"].as_u64().unwrap_or(0)}})
 }
 
-fn took_effect(change: &Change, object: &Json) -> bool {
+fn took_effect(change: &FieldDiff, object: &Json) -> bool {
     let now = writable(object);
     change.before == change.after || undo(&change.before, &change.after, &now) != now
 }

@@ -38,7 +38,7 @@ pub(super) struct Header {
 #[serde(rename_all = "snake_case")]
 pub(super) enum Entry {
     Creating(Scope),
-    Changing(Change),
+    Changing(FieldDiff),
     /// The reply to the last `Changing` of this object came.
     Settled {
         uid: String,
@@ -67,7 +67,7 @@ pub(super) enum Place {
 
 /// A change to another's object: only the fields that differ.
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Change {
+pub(super) struct FieldDiff {
     pub target: Ref,
     /// The fields are those of the `scale` subresource.
     pub scale: bool,
@@ -80,7 +80,7 @@ pub(super) struct Change {
 pub(super) struct Ledger {
     pub scopes: IndexSet<Scope>,
     /// By UID, oldest first.
-    pub changes: IndexMap<String, Vec<Change>>,
+    pub changes: IndexMap<String, Vec<FieldDiff>>,
 }
 
 impl Ledger {

@@ -1,12 +1,12 @@
 //! Prometheus metrics: reaching a source, parsing what it says, and reading windows and samples.
 
 mod api_servers;
-mod change;
 mod connection;
 mod direct;
 mod error;
 mod exposition;
 mod forward;
+mod increase;
 mod offers;
 mod opening;
 mod pod_access;
@@ -114,8 +114,8 @@ pub fn fuzz(body: &[u8]) {
                 .families
                 .get(name)
                 .and_then(|family| family.get(labels));
-            change::Change::from_zero(point, false).reduce(family.kind);
-            old.and_then(|old| change::Change::between(old, point).reduce(family.kind));
+            increase::Increase::from_zero(point, false).reduce(family.kind);
+            old.and_then(|old| increase::Increase::between(old, point).reduce(family.kind));
         }
     }
 }

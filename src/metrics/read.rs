@@ -1,6 +1,6 @@
 //! Figures from a window. An `Err` says why there is no data.
 
-use super::change::Change;
+use super::increase::Increase;
 use super::scrape::{Kind, Part, Scrape};
 use super::selector::{missing, of_instance};
 use super::window::{Continuity, ReplicaWindow, Window};
@@ -117,7 +117,7 @@ impl Found<'_> {
     }
 
     /// What each series gained, of the replicas for which that is known.
-    fn changes(&self) -> impl Iterator<Item = (Labels, Change)> {
+    fn changes(&self) -> impl Iterator<Item = (Labels, Increase)> {
         let known = self
             .replicas()
             .filter(|r| r.continuity != Continuity::Unknown);

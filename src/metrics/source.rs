@@ -16,7 +16,7 @@ use super::scraper::{Patience, Scraper, off_thread};
 use super::window::{Continuity, Window};
 use super::{Connection, Error, Read, Reading, Selector};
 use crate::results::{self, Reduced, Sampled};
-use crate::stats::{self, Course};
+use crate::stats::{self, TimeSeries};
 
 /// How long a scrape is retried, since a controller may be restarting.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -230,7 +230,7 @@ impl Source {
     }
 
     /// A sampled series, or with `rate` its rate per interval, by seconds into the span.
-    pub fn course(&self, selector: &Selector, rate: bool) -> Result<Course, String> {
+    pub fn time_series(&self, selector: &Selector, rate: bool) -> Result<TimeSeries, String> {
         let span = self.sampled_span(selector)?;
         let knows_restarts = self.restarts_in_run().is_some();
         let samples = &self.scraper.history().samples;
@@ -238,7 +238,7 @@ impl Source {
         points.retain(|point| !point.1.is_nan());
         let restarts = samples.restarts_at(selector, points.iter().map(|point| point.0), span)?;
         let seconds = |at: Instant| (at - span.0).as_secs_f64();
-        Ok(Course {
+        Ok(TimeSeries {
             points: points
                 .iter()
                 .map(|&(at, value)| (seconds(at), value))

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use tokio::time::Instant;
 
-use super::change::Change;
+use super::increase::Increase;
 use super::scrape::{Family, Kind, Scrape};
 use super::selector::of_instance;
 use crate::results::{Labels, Reduced};
@@ -104,7 +104,7 @@ impl ReplicaWindow {
     }
 
     /// What each series of a family gained, taken as a counter.
-    pub fn changes<'a>(&'a self, name: &'a str) -> impl Iterator<Item = (&'a Labels, Change)> {
+    pub fn changes<'a>(&'a self, name: &'a str) -> impl Iterator<Item = (&'a Labels, Increase)> {
         let (before, after) = (
             self.before.families.get(name),
             self.after.families.get(name),
@@ -116,16 +116,16 @@ impl ReplicaWindow {
                 !self.fell.is_empty() && (fell(name.into()) || fell(format!("{name}_count")));
             let mut change = match before.and_then(|family| family.get(labels)) {
                 Some(old) if self.continuity == Continuity::SameProcess => {
-                    Change::between(old, point)
+                    Increase::between(old, point)
                 }
-                _ => Change::from_zero(point, false),
+                _ => Increase::from_zero(point, false),
             };
             change.reset |= fell || self.restarted;
             (labels, change)
         });
         let vanished = series(before)
             .filter(move |(labels, _)| after.is_none_or(|family| family.get(labels).is_none()));
-        present.chain(vanished.map(|(labels, point)| (labels, Change::vanished(point))))
+        present.chain(vanished.map(|(labels, point)| (labels, Increase::vanished(point))))
     }
 
     fn reduce(&self, reduction: &mut Reduction) {

@@ -84,7 +84,9 @@ impl<'a> Run<'a> {
             stuck_objects: RefCell::default(),
             begun: Cell::new(false),
         };
-        run.observer.dues = job.crew().map(|crew| crew.dues(job.options.info));
+        run.observer.dues = job
+            .coordinator()
+            .map(|coordinator| coordinator.dues(job.options.info));
         for source in &job.plan.sources {
             let connection = source
                 .enabled

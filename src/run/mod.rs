@@ -37,7 +37,7 @@ use interpreter::Run;
 use recorder::Recorder;
 
 pub use inquiry::{Answer, Question};
-pub use shards::{Crew, Link, Role, follow};
+pub use shards::{Coordinator, Link, Role, follow};
 pub use signals::Signals;
 
 pub enum Place {
@@ -53,8 +53,8 @@ pub struct Options<'a> {
     pub keep: bool,
     /// The command that removes what this run leaves.
     pub cleanup_command: String,
-    /// In a Job's pod, the other shards.
-    pub crew: Option<&'a Crew>,
+    /// In a Job's pod, what leads the other shards.
+    pub coordinator: Option<&'a Coordinator>,
 }
 
 /// Why a run ends early.
@@ -107,7 +107,7 @@ pub struct Outcome {
 /// Runs one variant. Whatever happens, its results are saved and what it made is removed.
 pub async fn execute(plan: &Plan, options: &Options<'_>, signals: &Signals) -> Outcome {
     let recorder = Recorder::new(plan, options.info, &options.folder);
-    recorder.edit(|results| results.shards = options.crew.map(Crew::size));
+    recorder.edit(|results| results.shards = options.coordinator.map(Coordinator::size));
     let progress = Progress::new();
     let job = Job {
         plan,
@@ -117,7 +117,7 @@ pub async fn execute(plan: &Plan, options: &Options<'_>, signals: &Signals) -> O
         progress: &progress,
         pod_access: &Arc::new(PodAccess::new(ServiceAccount::Pending)),
     };
-    if let Err(stop) = job.somewhere().await {
+    if let Err(stop) = job.in_sandbox_or_cluster().await {
         recorder.stop(stop);
     }
     progress.clear();
@@ -126,7 +126,7 @@ pub async fn execute(plan: &Plan, options: &Options<'_>, signals: &Signals) -> O
     }
     recorder.conclude();
     // Only the run's folder outlives a pod.
-    let within = options.crew.map(|_| options.folder.join("exports"));
+    let within = options.coordinator.map(|_| options.folder.join("exports"));
     let exported = recorder.lend_to(&plan.exports, |results| {
         export::write_all(plan, results, within.as_deref(), &progress)
     });
@@ -151,12 +151,14 @@ struct Job<'a> {
 }
 
 impl<'a> Job<'a> {
-    /// The other shards, if there are any.
-    fn crew(self) -> Option<&'a Crew> {
-        self.options.crew.filter(|crew| crew.size() > 1)
+    /// The coordinator, if there are other shards to lead.
+    fn coordinator(self) -> Option<&'a Coordinator> {
+        self.options
+            .coordinator
+            .filter(|coordinator| coordinator.size() > 1)
     }
 
-    async fn somewhere(self) -> Result<(), Stop> {
+    async fn in_sandbox_or_cluster(self) -> Result<(), Stop> {
         self.recorder.save()?;
         let overrides = match self.options.place {
             Place::Cluster(target) => return self.on_cluster(target, None).await,
@@ -240,8 +242,8 @@ impl<'a> Job<'a> {
         }
         self.recorder.edit(|results| {
             results.requests = client.requests();
-            if let Some(crew) = self.crew() {
-                crew.add_requests(&mut results.requests);
+            if let Some(coordinator) = self.coordinator() {
+                coordinator.add_requests(&mut results.requests);
             }
         });
         Ok(())

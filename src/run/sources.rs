@@ -60,10 +60,10 @@ impl Run<'_> {
             return Ok(ServiceAccount::Lacking("no step reads this source".into()));
         }
         // A Job's comes with its manifests, so that the Job needs no right to make roles.
-        if let Some(crew) = self.job.options.crew {
+        if let Some(coordinator) = self.job.options.coordinator {
             return Ok(ServiceAccount::Ready {
-                namespace: crew.scraper.namespace.clone().unwrap_or_default(),
-                name: crew.scraper.name.clone(),
+                namespace: coordinator.scraper.namespace.clone().unwrap_or_default(),
+                name: coordinator.scraper.name.clone(),
             });
         }
         let mut needs = Vec::new();

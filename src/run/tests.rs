@@ -9,13 +9,13 @@ use super::observer::{Feed, Observer};
 use super::world::{Aim, Expectation, Store, Verdict};
 use crate::plan::{Flag, Op, Probe, Set, Term, Timer, Type, Value};
 use crate::syntax::expression::Operator;
-use crate::watch::{Change, Event, Object, Query, Uid};
+use crate::watch::{Event, EventType, Object, Query, Uid};
 
 #[derive(Clone)]
 struct Events(UnboundedSender<Vec<Event>>);
 
 impl Events {
-    fn send(&self, late: bool, changes: impl IntoIterator<Item = Change>) {
+    fn send(&self, late: bool, changes: impl IntoIterator<Item = EventType>) {
         let event = |change| Event {
             watch: 0,
             at: Instant::now(),
@@ -28,7 +28,7 @@ impl Events {
     }
 
     /// Sends each change so many milliseconds after the one before.
-    async fn play(&self, script: impl IntoIterator<Item = (u64, Change)>) {
+    async fn play(&self, script: impl IntoIterator<Item = (u64, EventType)>) {
         for (pause, change) in script {
             sleep(ms(pause)).await;
             self.send(false, [change]);
@@ -40,7 +40,7 @@ impl Feed for Events {
     fn start(&self, _: usize, _: Query) {}
 
     fn catch_up(&self, _: usize) {
-        self.send(false, [Change::CaughtUp]);
+        self.send(false, [EventType::CaughtUp]);
     }
 }
 
@@ -59,8 +59,8 @@ fn pod(id: u64, version: u64, ready: bool) -> Object {
     }
 }
 
-fn put(id: u64, version: u64, ready: bool) -> Change {
-    Change::Put(pod(id, version, ready))
+fn put(id: u64, version: u64, ready: bool) -> EventType {
+    EventType::Put(pod(id, version, ready))
 }
 
 fn ready() -> Term {
@@ -93,7 +93,10 @@ fn phase(condition: &Term) -> (Observer, Events, Instant) {
     let (sender, receiver) = unbounded_channel();
     let events = Events(sender);
     let observer = Observer::new(vec![Store::new("pods")], Box::new(events.clone()), receiver);
-    events.send(false, [Change::Relisting, Change::Listed { version: 1 }]);
+    events.send(
+        false,
+        [EventType::Relisting, EventType::Listed { version: 1 }],
+    );
     let start = Instant::now();
     observer
         .edit()
@@ -206,7 +209,7 @@ async fn for_starts_again_after_a_break_and_gives_the_start_of_the_last_stretch(
 async fn for_counts_only_time_within_its_step_and_after_lost_events() {
     let condition = at_least(0.0);
     let (observer, events, start) = phase(&condition);
-    let script = events.play([(2500, Change::Resumed { events_lost: true })]);
+    let script = events.play([(2500, EventType::Resumed { events_lost: true })]);
     let work = async {
         sleep(ms(2000)).await;
         wait(&observer, start, &condition, 0, 1000).await
@@ -236,10 +239,10 @@ async fn true_before_not_before_fails() {
 #[tokio::test(start_paused = true)]
 async fn a_hold_breaks_on_one_event_but_not_on_a_half_read_list() {
     let relist = vec![
-        Change::Relisting,
-        Change::Gone(pod(1, 3, true)),
+        EventType::Relisting,
+        EventType::Gone(pod(1, 3, true)),
         put(2, 4, true),
-        Change::Listed { version: 5 },
+        EventType::Listed { version: 5 },
     ];
     for (changes, breaks) in [
         (vec![put(1, 3, false), put(1, 4, true)], true),
@@ -315,7 +318,7 @@ async fn counts_episodes_and_timers_match_a_recount() {
                     .unwrap_or_else(|| (made += 1, made).1);
                 if live.contains_key(&id) && random.bool() {
                     live.remove(&id);
-                    changes.push(Change::Gone(pod(id, version, false)));
+                    changes.push(EventType::Gone(pod(id, version, false)));
                 } else {
                     live.insert(id, random.bool());
                     ever_ready.extend(live[&id].then_some(id));
@@ -323,8 +326,8 @@ async fn counts_episodes_and_timers_match_a_recount() {
                 }
             }
             if is_relist {
-                changes.insert(0, Change::Relisting);
-                changes.push(Change::Listed { version });
+                changes.insert(0, EventType::Relisting);
+                changes.push(EventType::Listed { version });
             }
             events.send(is_relist, changes);
             let recount = live.values().filter(|ready| **ready).count();

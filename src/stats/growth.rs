@@ -24,7 +24,7 @@ const PEAK_TO_FALL: f64 = 3.5;
 
 /// A series, with what may have broken it.
 #[derive(Clone, Debug, Default)]
-pub struct Course {
+pub struct TimeSeries {
     /// In order of time, and without NaN.
     pub points: Vec<Point>,
     /// The time up to which there should be points.
@@ -61,7 +61,7 @@ pub enum Doubt {
     Infinite,
 }
 
-impl Course {
+impl TimeSeries {
     /// Whether this grows by more than `by`. A part of the series can prove that it does, but
     /// only all of it that it does not.
     pub fn growth(&self, by: f64) -> Result<Growth, Doubt> {

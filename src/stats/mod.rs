@@ -11,7 +11,7 @@ mod trend;
 
 pub use buckets::{Buckets, Located};
 pub use durations::Durations;
-pub use growth::{Course, Growth, changes};
+pub use growth::{Growth, TimeSeries, changes};
 pub use thin::thin;
 pub use trend::{Point, Slope, trend};
 

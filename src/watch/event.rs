@@ -13,12 +13,12 @@ pub struct Event {
     pub at: Instant,
     /// It may have happened well before `at`: it comes from a backlog or a later list.
     pub late: bool,
-    pub change: Change,
+    pub change: EventType,
 }
 
 /// What happened to a selection, or to its watch.
 #[derive(Clone, Debug)]
-pub enum Change {
+pub enum EventType {
     /// An object appeared or changed.
     Put(Object),
     /// An object left the selection. Only its UID and version are certain.

@@ -14,7 +14,7 @@ use super::ledger::Ledger;
 use super::transport::{
     Arrival, Fault, Page, Remedy, Stream, Task, Transport, WHOLE_OBJECTS, lines,
 };
-use super::{Change, Event};
+use super::{Event, EventType};
 
 /// A long list or a batch gives way this often, so that other watches' stamps wait for under a millisecond.
 const ITEMS_PER_TURN: usize = 32;
@@ -118,13 +118,13 @@ impl Follower {
             }
         };
         let resource = self.transport.query.kind.resource();
-        self.ledger.announce(Change::Failed(format!(
+        self.ledger.announce(EventType::Failed(format!(
             "cannot watch `{resource}`: {cause}"
         )));
         self.take_calls();
         self.answer_owed();
         while self.calls.recv().await.is_some() {
-            self.ledger.announce(Change::CaughtUp);
+            self.ledger.announce(EventType::CaughtUp);
         }
     }
 
@@ -157,7 +157,7 @@ impl Follower {
     fn open_list(&mut self) {
         if !std::mem::replace(&mut self.relisting, true) {
             self.ledger.late = self.synced;
-            self.ledger.announce(Change::Relisting);
+            self.ledger.announce(EventType::Relisting);
         }
     }
 
@@ -279,7 +279,7 @@ impl Follower {
     fn go_blind(&mut self, since: Instant, cause: &str) {
         if self.synced && !self.blind {
             self.blind = true;
-            self.ledger.announce(Change::Blind {
+            self.ledger.announce(EventType::Blind {
                 since,
                 cause: cause.to_owned(),
             });
@@ -291,7 +291,7 @@ impl Follower {
         self.ledger.late = false;
         let events_lost = std::mem::take(&mut self.events_lost);
         if std::mem::take(&mut self.blind) {
-            self.ledger.announce(Change::Resumed { events_lost });
+            self.ledger.announce(EventType::Resumed { events_lost });
             if !events_lost {
                 self.down_since = None;
             }
@@ -309,7 +309,7 @@ impl Follower {
 
     fn answer_owed(&mut self) {
         for _ in 0..std::mem::take(&mut self.owed) {
-            self.ledger.announce(Change::CaughtUp);
+            self.ledger.announce(EventType::CaughtUp);
         }
     }
 

@@ -12,7 +12,7 @@ use super::projection::Projector;
 use super::readiness::Rule;
 use super::schema::has_status;
 use super::transport::{Fault, Remedy, Transport};
-use super::{Change, Event, Object, Uid};
+use super::{Event, EventType, Object, Uid};
 
 /// A new kind is served a moment before every API server describes it.
 const DISCOVERY_ATTEMPTS: u32 = 10;
@@ -76,7 +76,7 @@ impl Ledger {
     }
 
     /// Reports a change at once, after those that are waiting.
-    pub fn announce(&mut self, change: Change) {
+    pub fn announce(&mut self, change: EventType) {
         self.push(Instant::now(), change);
         self.flush();
     }
@@ -88,7 +88,7 @@ impl Ledger {
         }
     }
 
-    fn push(&mut self, at: Instant, change: Change) {
+    fn push(&mut self, at: Instant, change: EventType) {
         self.batch.push(Event {
             watch: self.watch,
             at,
@@ -110,14 +110,16 @@ impl Ledger {
             "DELETED" => {
                 let object = self.projector.project(&document);
                 self.hidden.remove(&object.uid);
-                self.shown.remove(&object.uid).map(|_| Change::Gone(object))
+                self.shown
+                    .remove(&object.uid)
+                    .map(|_| EventType::Gone(object))
             }
             "BOOKMARK" => None,
             _ => return Err(Fault::unreadable()),
         };
         self.version = self.version.max(version);
         let version = self.version;
-        self.push(at, change.unwrap_or(Change::Progress { version }));
+        self.push(at, change.unwrap_or(EventType::Progress { version }));
         Ok(())
     }
 
@@ -142,7 +144,7 @@ impl Ledger {
         for (uid, _) in vanished {
             self.push(
                 at,
-                Change::Gone(Object {
+                EventType::Gone(Object {
                     uid,
                     version,
                     ..Object::default()
@@ -150,15 +152,15 @@ impl Ledger {
             );
         }
         self.version = version;
-        self.announce(Change::Listed { version });
+        self.announce(EventType::Listed { version });
     }
 
-    async fn put(&mut self, document: &Document<'_>) -> Result<(Uid, Option<Change>), Fault> {
+    async fn put(&mut self, document: &Document<'_>) -> Result<(Uid, Option<EventType>), Fault> {
         let object = self.projector.project(document);
         let uid = object.uid;
         if let Some(version) = self.shown.get_mut(&uid) {
             let changed = std::mem::replace(version, object.version) != object.version;
-            return Ok((uid, changed.then_some(Change::Put(object))));
+            return Ok((uid, changed.then_some(EventType::Put(object))));
         }
         // A hidden object is judged again on each change, since it may have been adopted.
         if !self.is_wanted(document).await? {
@@ -167,7 +169,7 @@ impl Ledger {
         }
         self.hidden.remove(&uid);
         self.shown.insert(uid, object.version);
-        Ok((uid, Some(Change::Put(object))))
+        Ok((uid, Some(EventType::Put(object))))
     }
 
     async fn is_wanted(&self, document: &Document<'_>) -> Result<bool, Fault> {

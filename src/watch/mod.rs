@@ -29,7 +29,7 @@ mod uid;
 mod watcher;
 
 pub use builtin::{Entry as KnownKind, builtin_kinds, check_builtin_path};
-pub use event::{Change, Event};
+pub use event::{Event, EventType};
 pub use lookup::{project, selector_of};
 pub use near_misses::near_misses;
 pub use object::{Field, Object, Segment};

@@ -12,7 +12,7 @@ use tokio::time::Instant;
 
 use super::follower::Follower;
 use super::transport::{Task, Timing, Transport};
-use super::{Change, Event, Query};
+use super::{Event, EventType, Query};
 use crate::cluster::{self, Client};
 
 /// Why a watcher did not start.
@@ -116,7 +116,11 @@ async fn serve(
                         .await
                         .is_err()
                     {
-                        announce(&queue, watch, Change::Failed("a watch crashed".to_owned()));
+                        announce(
+                            &queue,
+                            watch,
+                            EventType::Failed("a watch crashed".to_owned()),
+                        );
                     }
                 });
                 followers.insert(watch, (calls, task));
@@ -127,14 +131,14 @@ async fn serve(
                     .get(&watch)
                     .is_none_or(|(calls, _)| calls.send(()).is_err())
                 {
-                    announce(&queue, watch, Change::CaughtUp);
+                    announce(&queue, watch, EventType::CaughtUp);
                 }
             }
         }
     }
 }
 
-fn announce(queue: &UnboundedSender<Vec<Event>>, watch: usize, change: Change) {
+fn announce(queue: &UnboundedSender<Vec<Event>>, watch: usize, change: EventType) {
     queue
         .send(vec![Event {
             watch,

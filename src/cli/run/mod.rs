@@ -16,7 +16,7 @@ use super::report::{after_runs, write_junit};
 use super::{BROKEN, FAILED, INVALID, Kubeconfig, fail, say};
 use crate::report::{self, Overall};
 use crate::results::Status;
-use crate::run::{Crew, Outcome, Place, Signals, Stop};
+use crate::run::{Coordinator, Outcome, Place, Signals, Stop};
 
 /// Run a scenario on the kubeconfig's cluster, or in a sandbox if there is none
 #[derive(clap::Args)]
@@ -54,7 +54,7 @@ pub struct Args {
     #[command(flatten)]
     versus: versus::Versus,
     #[arg(skip)]
-    crew: Option<Rc<Crew>>,
+    coordinator: Option<Rc<Coordinator>>,
 }
 
 /// What to run, and where. An A/B has two.

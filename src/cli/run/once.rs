@@ -76,7 +76,7 @@ impl Args {
             place,
             namespace_given: self.namespace.is_some(),
             keep: self.keep,
-            crew: self.crew.as_deref(),
+            coordinator: self.coordinator.as_deref(),
         };
         let outcome = run::execute(&plan, &options, signals).await;
         show_run(&options.folder, &outcome.results);

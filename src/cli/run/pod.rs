@@ -12,7 +12,7 @@ use crate::cli::{BROKEN, INVALID, duration, fail, tell};
 use crate::cluster::{self, Target};
 use crate::job::{Keeper, Names, UID_VARIABLE};
 use crate::plan::RunInfo;
-use crate::run::{self, Crew, Link, Role, Signals};
+use crate::run::{self, Coordinator, Link, Role, Signals};
 use crate::syntax::Diagnostics;
 
 /// Kubernetes sets it in the pods of an Indexed Job.
@@ -81,10 +81,10 @@ impl Args {
         let keeper = Keeper::claim(&client, &names, &uid, &self.run.out).await;
         let keeper = keeper.map_err(|error| fail(BROKEN, error))?;
         let links = (1..self.shards).map(|shard| link(shard, Role::Leader));
-        let crew = Rc::new(Crew::new(names.scraper(), links.collect(), epoch));
-        (self.run.crew, self.run.yes) = (Some(crew.clone()), true);
+        let coordinator = Rc::new(Coordinator::new(names.scraper(), links.collect(), epoch));
+        (self.run.coordinator, self.run.yes) = (Some(coordinator.clone()), true);
         let runs = async {
-            let code = crew.during(Box::pin(super::run(self.run))).await;
+            let code = coordinator.during(Box::pin(super::run(self.run))).await;
             // An `ExitCode` does not tell its number.
             (0..=u8::MAX).find(|&n| code == n.into()).unwrap_or(BROKEN)
         };

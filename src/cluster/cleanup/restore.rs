@@ -12,7 +12,7 @@ use crate::cluster::{
     client::lock,
     delete::CONCURRENCY,
     edit::replicas_of,
-    journal::{Change, Entry, Journal},
+    journal::{Entry, FieldDiff, Journal},
     retry::{Call, MERGE_PATCH, found},
     undo::{merge_patch, not_undone, undo, writable},
 };
@@ -22,7 +22,7 @@ impl Sweep<'_> {
         let client = self.client;
         let mut objects = lock(journal).ledger.changes.clone();
         objects.retain(|_, changes| !changes.is_empty());
-        let restore = async |(uid, changes): (String, Vec<Change>)| {
+        let restore = async |(uid, changes): (String, Vec<FieldDiff>)| {
             let outcome = async {
                 let mut skipped = IndexSet::new();
                 for alike in changes.chunk_by(|a, b| a.scale == b.scale).rev() {
@@ -51,8 +51,8 @@ impl Sweep<'_> {
 
 /// Undoes several changes in one write, which fails if the object has changed since it was read.
 /// Returns the fields that hold someone else's value, and so stay.
-async fn take_back(client: &Client, changes: &[Change]) -> Result<Vec<String>, Error> {
-    let Change { target, scale, .. } = &changes[0];
+async fn take_back(client: &Client, changes: &[FieldDiff]) -> Result<Vec<String>, Error> {
+    let FieldDiff { target, scale, .. } = &changes[0];
     let path = target.path() + if *scale { "/scale" } else { "" };
     for _ in 0..ROUNDS {
         let Some(object) = client
@@ -68,7 +68,7 @@ async fn take_back(client: &Client, changes: &[Change]) -> Result<Vec<String>, E
             writable(&object)
         };
         let (mut restored, mut skipped) = (now.clone(), Vec::new());
-        for Change { before, after, .. } in changes.iter().rev() {
+        for FieldDiff { before, after, .. } in changes.iter().rev() {
             restored = undo(before, after, &restored);
             skipped.extend(not_undone("", before, after, &restored));
         }

@@ -11,7 +11,7 @@ use futures::future::join_all;
 use tokio::time::Instant;
 
 use super::{Connection, Error};
-use crate::stats::{self, Course, Point, Statistic};
+use crate::stats::{self, Point, Statistic, TimeSeries};
 use crate::text::seconds;
 use api::{Api, Grid, Series, milliseconds};
 
@@ -180,12 +180,12 @@ impl Answer {
     }
 
     /// The values, by seconds into the stretch.
-    pub fn course(&self) -> Result<Course, String> {
+    pub fn time_series(&self) -> Result<TimeSeries, String> {
         let points = self.numbers()?;
         let position = |&at: &f64| points.partition_point(|point| point.0 < at);
         let mut restarts: Vec<_> = self.restarts.iter().map(position).collect();
         restarts.sort_unstable();
-        Ok(Course {
+        Ok(TimeSeries {
             points,
             end: self.length,
             // The target may be an exporter, which outlives the process that it describes.

@@ -321,7 +321,7 @@ async fn a_pod_that_does_not_answer_is_missed_but_has_not_restarted() {
     );
     let why = "only 1 of 2 instances were read, and not `b`";
     assert_refused(read(&source, "c", Read::Of(Statistic::Avg)), why);
-    assert_refused(source.course(&select("c"), false).map(drop), why);
+    assert_refused(source.time_series(&select("c"), false).map(drop), why);
     assert_refused(source.restarts(), why);
 
     mock.run("b", LONG_AGO, 9);

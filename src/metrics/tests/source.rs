@@ -149,7 +149,14 @@ async fn samples_see_restarts_between_a_window_s_ends() {
             .value,
         Exact(9.0)
     );
-    assert_eq!(source.course(&select("c"), false).unwrap().points.len(), 3);
+    assert_eq!(
+        source
+            .time_series(&select("c"), false)
+            .unwrap()
+            .points
+            .len(),
+        3
+    );
     assert!(source.take_warnings()[0].starts_with("source `app`: it restarted"));
     assert!(source.take_warnings().is_empty());
 }

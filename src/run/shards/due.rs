@@ -6,7 +6,7 @@ use tokio::time::Instant;
 
 use crate::cluster::{DUE_ANNOTATION, read_due};
 use crate::run::world::Store;
-use crate::watch::{Change, Event, Field, Query, Segment};
+use crate::watch::{Event, EventType, Field, Query, Segment};
 
 pub struct Dues {
     pub(super) run: String,
@@ -23,7 +23,7 @@ impl Dues {
 
     /// Moves it from an event to the store that is about to take the event in.
     pub fn note(&self, store: &mut Store, event: &mut Event) -> Option<()> {
-        let Change::Put(object) = &mut event.change else {
+        let EventType::Put(object) = &mut event.change else {
             return None;
         };
         let text = object.fields.last_mut()?.take();

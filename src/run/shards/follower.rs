@@ -7,7 +7,7 @@ use futures::stream::FuturesUnordered;
 use tokio::time::{sleep, timeout};
 
 use super::Link;
-use super::crew::FAREWELL;
+use super::coordinator::FAREWELL;
 use super::order::{Answer, Command, Order, Report};
 use super::share::{Start, Work, other_plan};
 use crate::cluster::{Client, JOURNAL, RunOptions, STRAGGLERS, Session, Target};

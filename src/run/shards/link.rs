@@ -17,7 +17,7 @@ use tokio::time::{Instant, sleep, timeout};
 use crate::cluster::secret_data::{decode, encode};
 use crate::cluster::{Client, Ref};
 use crate::syntax::units::format_duration;
-use crate::watch::{Change, Field, Query, Segment, Watcher};
+use crate::watch::{EventType, Field, Query, Segment, Watcher};
 
 const BEAT: Duration = Duration::from_secs(2);
 /// A shard that shows no sign of life for this long, while the API server answers, is lost.
@@ -191,8 +191,8 @@ impl Link {
         while let Some(batch) = events.recv().await {
             for event in batch {
                 match event.change {
-                    Change::Put(object) => self.take_in(&object.fields[0], event.at),
-                    Change::Failed(why) => return Err(why),
+                    EventType::Put(object) => self.take_in(&object.fields[0], event.at),
+                    EventType::Failed(why) => return Err(why),
                     _ => {}
                 }
             }

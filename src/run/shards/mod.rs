@@ -4,7 +4,7 @@
 //! sends the others an order, and each takes every Nth slot of the one schedule. An object carries
 //! the time at which its create was due, so shard 0 times it as if it had sent it.
 
-mod crew;
+mod coordinator;
 mod due;
 mod follower;
 mod link;
@@ -12,7 +12,7 @@ mod order;
 mod share;
 mod steps;
 
-pub use crew::Crew;
+pub use coordinator::Coordinator;
 pub use due::Dues;
 pub use follower::follow;
 pub use link::{Link, Role};

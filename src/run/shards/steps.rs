@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep_until};
 
-use super::Crew;
+use super::Coordinator;
 use super::order::{Order, Task, probes};
 use super::share::Work;
 use crate::cluster::{Patch, Ref};
@@ -19,7 +19,7 @@ const FORESIGHT: Duration = Duration::from_secs(1);
 
 /// A step, and the shards that take part in it.
 pub struct Split<'a> {
-    crew: &'a Crew,
+    coordinator: &'a Coordinator,
     step: &'a Step,
     pace: &'a Pace,
     total: u64,
@@ -32,20 +32,20 @@ impl Run<'_> {
         let (plan, info) = (self.job.plan, self.job.options.info);
         // Unboxed, a debug build copies this large future until its stack overflows.
         let phases = Box::pin(self.phases());
-        let Some(crew) = self.job.crew() else {
+        let Some(coordinator) = self.job.coordinator() else {
             return phases.await;
         };
-        let others = crew.size() - 1;
+        let others = coordinator.size() - 1;
         self.job
             .progress
             .note(&format!("waiting for the other shards ({others})"));
-        crew.lead(plan, info, self.session, phases).await
+        coordinator.lead(plan, info, self.session, phases).await
     }
 
     /// Returns once no other shard writes any more.
     pub async fn halt_shards(&self) {
-        if let Some(crew) = self.job.crew()
-            && let Err(stop) = crew.halt(self.session).await
+        if let Some(coordinator) = self.job.coordinator()
+            && let Err(stop) = coordinator.halt(self.session).await
         {
             self.job.recorder.stop(stop);
         }
@@ -54,10 +54,13 @@ impl Run<'_> {
     /// `None` if this process is to send all `total` items itself.
     pub fn split<'s>(&'s self, step: &'s Step, pace: &'s Pace, total: u64) -> Option<Split<'s>> {
         // After a loss, only `finally` is left to do.
-        let crew = self.job.crew().filter(|crew| crew.is_whole())?;
-        let shards = crew.size().min(pace.concurrency).min(total as usize);
+        let coordinator = self
+            .job
+            .coordinator()
+            .filter(|coordinator| coordinator.is_whole())?;
+        let shards = coordinator.size().min(pace.concurrency).min(total as usize);
         (shards > 1).then_some(Split {
-            crew,
+            coordinator,
             step,
             pace,
             total,
@@ -149,7 +152,7 @@ impl Run<'_> {
             }
         };
         let (own, theirs) = (order(0), (1..split.shards).map(order).collect());
-        let (errand, start) = split.crew.dispatch(theirs).await;
+        let (pending, start) = split.coordinator.dispatch(theirs).await;
         let work = Work::new(plan, split.step, self.session, own, start)?;
         let all = async {
             tokio::try_join!(
@@ -159,7 +162,7 @@ impl Run<'_> {
                     Ok(())
                 },
                 work.carry_out(),
-                errand.done(self.session),
+                pending.done(self.session),
             )
         };
         let share = split.total.div_ceil(split.shards as u64);

@@ -6,12 +6,12 @@ use crate::metrics::promql::Answer;
 use crate::plan::eval::{At, Outcome};
 use crate::plan::operators::{self, exact};
 use crate::plan::{Fault, Number, Op, Probe, Query, Term, Timeline, Value};
-use crate::stats::{self, Course, Growth, Slope, Statistic};
+use crate::stats::{self, Growth, Slope, Statistic, TimeSeries};
 use crate::syntax::expression::Operator;
 
 /// A series, with how to turn its slopes into values.
 struct Scaled {
-    course: Course,
+    time_series: TimeSeries,
     duration: bool,
     /// The length of a round or an hour.
     per: f64,
@@ -30,10 +30,10 @@ impl Scaled {
 impl World {
     pub(super) fn trend(&self, timeline: &Timeline, at: At) -> Outcome {
         let series = self.scaled(timeline, at)?;
-        let slope = stats::trend(&series.course.points);
+        let slope = stats::trend(&series.time_series.points);
         let slope = slope.ok_or_else(|| Fault::no_data("a trend needs two values or more"))?;
         if series
-            .course
+            .time_series
             .restarts
             .as_ref()
             .is_some_and(|at| !at.is_empty())
@@ -48,7 +48,7 @@ impl World {
         // The unit of a field is known only now.
         operators::apply(Operator::Greater, &series.value(0.0), &by)?;
         let by = exact(&by)?.value / series.per;
-        let growth = series.course.growth(by);
+        let growth = series.time_series.growth(by);
         let growth = growth.map_err(|doubt| Fault::no_data(doubt.to_string()))?;
         let described = |slope: Slope| {
             let [value, low, high] = [slope.value, slope.low, slope.high].map(|s| series.value(s));
@@ -81,7 +81,7 @@ impl World {
             }
         };
         self.remark(remark, false);
-        match &series.course.restarts {
+        match &series.time_series.restarts {
             Some(restarts) if !restarts.is_empty() => {
                 self.caution("of the longest stretch between restarts");
             }
@@ -106,17 +106,17 @@ impl World {
     }
 
     fn scaled(&self, timeline: &Timeline, at: At) -> Result<Scaled, Fault> {
-        let (course, duration) = match timeline {
+        let (time_series, duration) = match timeline {
             Timeline::Record(name) => return self.rounds(name),
             Timeline::Sampled { metric, rate } => {
                 let source = self.source(metric.source)?;
-                let course = source.course(&selector(metric, at)?, *rate);
-                (course, metric.is_in_seconds() && !rate)
+                let time_series = source.time_series(&selector(metric, at)?, *rate);
+                (time_series, metric.is_in_seconds() && !rate)
             }
-            Timeline::Query(query) => (self.answer(query)?.course(), false),
+            Timeline::Query(query) => (self.answer(query)?.time_series(), false),
         };
         Ok(Scaled {
-            course: course.map_err(Fault::no_data)?,
+            time_series: time_series.map_err(Fault::no_data)?,
             duration,
             per: 3600.0,
         })
@@ -130,13 +130,13 @@ impl World {
         let rounds = (0..).map(f64::from);
         let counts = self.record_restarts.get(name).into_iter().flatten();
         let counts: Option<Vec<_>> = counts.copied().collect();
-        let course = Course {
+        let time_series = TimeSeries {
             points: rounds.zip(values.iter().map(|n| n.value)).collect(),
             end: (values.len() - 1) as f64,
             restarts: counts.map(|counts| stats::changes(&counts)),
         };
         Ok(Scaled {
-            course,
+            time_series,
             duration: values[0].duration,
             per: 1.0,
         })

@@ -23,7 +23,7 @@ use crate::metrics::Source;
 use crate::metrics::promql::Answer;
 use crate::plan::eval::At;
 use crate::plan::{Fault, Query, Secrets, Term, Timer, Value};
-use crate::watch::{Change, Event, Field};
+use crate::watch::{Event, EventType, Field};
 use goal::Condition;
 use timer::Timing;
 
@@ -171,7 +171,7 @@ impl World {
             },
         );
         match &event.change {
-            Change::Failed(why) if self.stores[selection].optional => {
+            EventType::Failed(why) if self.stores[selection].optional => {
                 self.gaps.push(Gap {
                     selection,
                     from: stamp.at,
@@ -180,12 +180,12 @@ impl World {
                     events_lost: true,
                 });
             }
-            Change::Failed(why) => {
+            EventType::Failed(why) => {
                 let name = &self.stores[selection].name;
                 self.failure
                     .get_or_insert(format!("selection `{name}`: {why}"));
             }
-            Change::Blind { since, cause } => {
+            EventType::Blind { since, cause } => {
                 self.gaps.push(Gap {
                     selection,
                     from: *since,
@@ -194,7 +194,7 @@ impl World {
                     events_lost: false,
                 });
             }
-            Change::Resumed { events_lost } => {
+            EventType::Resumed { events_lost } => {
                 for gap in self
                     .gaps
                     .iter_mut()
@@ -214,7 +214,7 @@ impl World {
                         .for_each(|goal| goal.lost_events(selection, stamp.at));
                 }
             }
-            Change::Put(object) => self.learn_secrets(selection, &object.fields),
+            EventType::Put(object) => self.learn_secrets(selection, &object.fields),
             _ => {}
         }
         self.stores[selection].apply(event.change, stamp);

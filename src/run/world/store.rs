@@ -12,7 +12,7 @@ use super::{Census, Stamp};
 use crate::cluster::{Kind, Ref};
 use crate::plan::eval::{At, NoRun};
 use crate::plan::{Fault, Set, Term, TimerKey};
-use crate::watch::{Change, Object, Query, Uid};
+use crate::watch::{EventType, Object, Query, Uid};
 
 /// Each event updates every tally, so a loop that makes a new filter each round must not pile them up.
 const MAX_TALLIES: usize = 512;
@@ -107,10 +107,10 @@ impl Store {
         self.objects.contains_key(&uid)
     }
 
-    pub(super) fn apply(&mut self, change: Change, stamp: Stamp) {
+    pub(super) fn apply(&mut self, change: EventType, stamp: Stamp) {
         let mut version = None;
         match change {
-            Change::Put(object) => {
+            EventType::Put(object) => {
                 version = Some(object.version).filter(|_| self.synced);
                 self.put(
                     object,
@@ -120,20 +120,20 @@ impl Store {
                     },
                 );
             }
-            Change::Gone(object) => {
+            EventType::Gone(object) => {
                 version = Some(object.version).filter(|_| self.synced);
                 self.remove(object.uid);
             }
-            Change::Relisting => (self.relisting, self.synced) = (self.version > 0, false),
-            Change::Listed { version: listed } => {
+            EventType::Relisting => (self.relisting, self.synced) = (self.version > 0, false),
+            EventType::Listed { version: listed } => {
                 (self.relisting, self.synced, version) = (false, true, Some(listed))
             }
-            Change::Progress { version: reached } => {
+            EventType::Progress { version: reached } => {
                 version = Some(reached).filter(|_| self.synced)
             }
-            Change::CaughtUp => self.catch_ups += 1,
-            Change::Blind { .. } | Change::Failed(_) => return,
-            Change::Resumed { events_lost } => {
+            EventType::CaughtUp => self.catch_ups += 1,
+            EventType::Blind { .. } | EventType::Failed(_) => return,
+            EventType::Resumed { events_lost } => {
                 let timings = self.timings.values_mut();
                 timings.for_each(|timing| timing.events_lost |= events_lost);
             }

@@ -2,10 +2,10 @@ use fastrand::Rng;
 
 use super::*;
 
-fn course(values: impl IntoIterator<Item = impl Into<f64>>) -> Course {
+fn time_series(values: impl IntoIterator<Item = impl Into<f64>>) -> TimeSeries {
     let values = values.into_iter().map(Into::into);
     let points: Vec<_> = (0..).map(f64::from).zip(values).collect();
-    Course {
+    TimeSeries {
         end: points.len() as f64 - 1.0,
         points,
         restarts: Some(vec![]),
@@ -13,8 +13,8 @@ fn course(values: impl IntoIterator<Item = impl Into<f64>>) -> Course {
 }
 
 /// What `growing` answers: `None` is no data.
-fn grows(course: &Course, by: f64) -> Option<bool> {
-    match course.growth(by) {
+fn grows(time_series: &TimeSeries, by: f64) -> Option<bool> {
+    match time_series.growth(by) {
         Ok(Growth::Growing(_) | Growth::GrowingLate(..)) => Some(true),
         Ok(Growth::Steady(_)) => Some(false),
         _ => None,
@@ -42,11 +42,11 @@ fn simulate((name, shape, length, sigma, correlation, by): Simulation) -> (f64, 
             Some(correlation * last + fresh * normal())
         });
         let values = (0..length).zip(noise);
-        let course = Course {
+        let time_series = TimeSeries {
             restarts: None,
-            ..course(values.map(|(at, noise)| shape(at.into(), chance) + noise))
+            ..time_series(values.map(|(at, noise)| shape(at.into(), chance) + noise))
         };
-        grows(&course, by)
+        grows(&time_series, by)
     };
     let answers: Vec<_> = (0..TRIALS).map(trial).collect();
     let [passes, undecided, growing] = [Some(false), None, Some(true)].map(|answer| {
@@ -129,10 +129,13 @@ fn where_ten_values_cannot_tell_a_flat_series_is_undecided_and_not_growing() {
 
 #[test]
 fn no_staircase_passes() {
-    assert_eq!(grows(&course((0..10).map(|at| at / 2)), 0.0), Some(true));
+    assert_eq!(
+        grows(&time_series((0..10).map(|at| at / 2)), 0.0),
+        Some(true)
+    );
     for (length, tread) in [(10, 2), (10, 3), (10, 4), (12, 5), (40, 15), (1000, 300)] {
         for offset in 0..tread {
-            let stairs = course((offset..offset + length).map(|at| at / tread));
+            let stairs = time_series((offset..offset + length).map(|at| at / tread));
             for by in [0.0, 0.4 / f64::from(tread)] {
                 assert_ne!(grows(&stairs, by), Some(false), "{tread} {offset} {by}");
             }
@@ -144,19 +147,20 @@ fn no_staircase_passes() {
 fn no_late_onset_or_step_passes() {
     for level in [50, 900] {
         let spike_and_step = (0..100).map(|at| if at == 40 { level } else { at / 95 * 50 });
-        assert_ne!(grows(&course(spike_and_step), 1.0), Some(false));
+        assert_ne!(grows(&time_series(spike_and_step), 1.0), Some(false));
     }
-    let onset = |flat: i32, gain| course((0..1000).map(|at| 100 + (at - flat).max(0) * gain));
+    let onset = |flat: i32, gain| time_series((0..1000).map(|at| 100 + (at - flat).max(0) * gain));
     for flat in [600, 800, 950, 990] {
         assert_eq!(grows(&onset(flat, 10), 1.0), Some(true), "{flat}");
     }
     assert_eq!(grows(&onset(900, 2), 1.0), Some(true));
     assert_eq!(grows(&onset(900, 1), 1.0), Some(false));
-    let after_a_fall = course((0..1000).map(|at: i32| (at - 600).abs() * 3));
+    let after_a_fall = time_series((0..1000).map(|at: i32| (at - 600).abs() * 3));
     assert_eq!(grows(&after_a_fall, 1.0), Some(true));
     for (length, height) in [(10, 20), (30, 100), (200, 500)] {
         for step in length / 2..length {
-            let stepped = |height| course((0..length).map(|at| i32::from(at >= step) * height));
+            let stepped =
+                |height| time_series((0..length).map(|at| i32::from(at >= step) * height));
             assert_ne!(grows(&stepped(1), 0.0), Some(false), "{step} of {length}");
             let answer = grows(&stepped(height), 1.0);
             assert_ne!(answer, Some(false), "{step} of {length}");
@@ -180,26 +184,29 @@ fn ordinary_series_pass() {
         ([9, 8, 7, 6, 5, 4, 3, 2, 1, 0], 0.0),
         ([7, 7, 7, 7, 7, 7, 7, 7, 7, 9], 1.0),
     ] {
-        assert_eq!(grows(&course(values), by), Some(false), "{values:?}");
+        assert_eq!(grows(&time_series(values), by), Some(false), "{values:?}");
     }
-    let at_the_limit = course((0..50).map(|at| 0.1 * f64::from(at)));
+    let at_the_limit = time_series((0..50).map(|at| 0.1 * f64::from(at)));
     assert_eq!(grows(&at_the_limit, 0.1), Some(false));
-    assert_eq!(grows(&course([0.1; 77]), 0.0), Some(false));
+    assert_eq!(grows(&time_series([0.1; 77]), 0.0), Some(false));
 }
 
 #[test]
 fn growth_that_is_far_from_straight_is_shown() {
-    assert_eq!(grows(&course((0..10).map(|at| 1 << at)), 1.0), Some(true));
+    assert_eq!(
+        grows(&time_series((0..10).map(|at| 1 << at)), 1.0),
+        Some(true)
+    );
 }
 
 #[test]
 fn too_few_values_or_a_long_gap_prove_nothing() {
-    assert_eq!(course([1; 0]).growth(0.0), Err(Doubt::TooFew(0)));
-    assert_eq!(course([1; 9]).growth(0.0), Err(Doubt::TooFew(9)));
-    let mut holed = course([1; 40]);
+    assert_eq!(time_series([1; 0]).growth(0.0), Err(Doubt::TooFew(0)));
+    assert_eq!(time_series([1; 9]).growth(0.0), Err(Doubt::TooFew(9)));
+    let mut holed = time_series([1; 40]);
     holed.points.drain(10..25);
     assert_eq!(holed.growth(0.0), Err(Doubt::Gap));
-    let mut ended = course([1; 40]);
+    let mut ended = time_series([1; 40]);
     ended.points.truncate(25);
     assert_eq!(ended.growth(0.0), Err(Doubt::Gap));
 }
@@ -207,14 +214,14 @@ fn too_few_values_or_a_long_gap_prove_nothing() {
 #[test]
 fn a_series_that_ends_in_never_is_not_steady() {
     let rounds = (1..=6).map(f64::from).chain([f64::INFINITY; 4]);
-    assert_eq!(course(rounds).growth(2.0), Err(Doubt::Infinite));
+    assert_eq!(time_series(rounds).growth(2.0), Err(Doubt::Infinite));
 }
 
 #[test]
 fn a_restart_hides_no_leak() {
-    let killed = |life: u32, restarts| Course {
+    let killed = |life: u32, restarts| TimeSeries {
         restarts,
-        ..course((0..60).map(|at| 100 + at % life))
+        ..time_series((0..60).map(|at| 100 + at % life))
     };
     assert_eq!(grows(&killed(25, Some(vec![25, 50])), 0.5), Some(true));
     assert_eq!(

@@ -17,7 +17,7 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use super::json::Document;
 use super::projection::Projector;
 use super::transport::Timing;
-use super::{Change, Event, Field, Object, Query, Segment, Uid, Watcher};
+use super::{Event, EventType, Field, Object, Query, Segment, Uid, Watcher};
 use crate::cluster::{Client, Target};
 use crate::proxy::Proxy;
 use crate::sandbox::testing::kubeconfig;
@@ -168,26 +168,26 @@ impl Observer {
         let event = self.unread.pop_front().unwrap();
         let late = if event.late { " late" } else { "" };
         match event.change {
-            Change::Put(object) => {
+            EventType::Put(object) => {
                 let words = format!("put {}{late}", object.name);
                 self.objects.insert(object.uid, object);
                 words
             }
-            Change::Gone(object) => format!(
+            EventType::Gone(object) => format!(
                 "gone {}{late}",
                 self.objects.remove(&object.uid).unwrap().name
             ),
-            Change::Relisting => "relisting".into(),
-            Change::Listed { .. } => "listed".into(),
-            Change::Progress { .. } => "progress".into(),
-            Change::Blind { since, cause } => {
+            EventType::Relisting => "relisting".into(),
+            EventType::Listed { .. } => "listed".into(),
+            EventType::Progress { .. } => "progress".into(),
+            EventType::Blind { since, cause } => {
                 assert!(since <= event.at && !cause.is_empty());
                 "blind".into()
             }
-            Change::Resumed { events_lost: false } => "resumed".into(),
-            Change::Resumed { events_lost: true } => "resumed with loss".into(),
-            Change::CaughtUp => "caught up".into(),
-            Change::Failed(cause) => format!("failed: {cause}"),
+            EventType::Resumed { events_lost: false } => "resumed".into(),
+            EventType::Resumed { events_lost: true } => "resumed with loss".into(),
+            EventType::CaughtUp => "caught up".into(),
+            EventType::Failed(cause) => format!("failed: {cause}"),
         }
     }
 

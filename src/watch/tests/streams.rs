@@ -265,7 +265,7 @@ async fn batched_events_all_come_in_order_with_a_stamp_each() {
     let mut puts = Vec::new();
     while puts.len() < asked.len() {
         for event in secrets.queue.recv().await.unwrap() {
-            if let Change::Put(object) = event.change {
+            if let EventType::Put(object) = event.change {
                 puts.push((object.name, event.at));
             }
         }

@@ -6,22 +6,22 @@ use crate::stats::{Buckets, Estimate, Located};
 
 /// A series' gain. After a reset it is only what came since.
 #[derive(Clone, Debug)]
-pub struct Change {
+pub struct Increase {
     pub gained: Point,
     pub reset: bool,
 }
 
-impl Change {
+impl Increase {
     /// A series that counts from zero.
-    pub fn from_zero(after: &Point, reset: bool) -> Change {
-        Change {
+    pub fn from_zero(after: &Point, reset: bool) -> Increase {
+        Increase {
             gained: after.clone(),
             reset,
         }
     }
 
     /// A series that is gone, with whatever it gained before it went.
-    pub fn vanished(before: &Point) -> Change {
+    pub fn vanished(before: &Point) -> Increase {
         let buckets = Buckets(
             before
                 .buckets
@@ -30,7 +30,7 @@ impl Change {
                 .map(|bucket| (bucket.0, 0.0))
                 .collect(),
         );
-        Change {
+        Increase {
             gained: Point {
                 value: 0.0,
                 sum: 0.0,
@@ -41,14 +41,14 @@ impl Change {
     }
 
     /// Subtracts, unless any part shows that the series started again.
-    pub fn between(before: &Point, after: &Point) -> Change {
+    pub fn between(before: &Point, after: &Point) -> Increase {
         let (old, new) = (&before.buckets.0, &after.buckets.0);
         if !old
             .iter()
             .map(|bucket| bucket.0)
             .eq(new.iter().map(|bucket| bucket.0))
         {
-            return Change::from_zero(after, true);
+            return Increase::from_zero(after, true);
         }
         let buckets: Vec<_> = old
             .iter()
@@ -64,9 +64,9 @@ impl Change {
             .find(|bucket| bucket.0 >= 0.0)
             .map_or(value, |bucket| bucket.1);
         if value < 0.0 || bucket_fell || sum < 0.0 && maybe_negative == 0.0 {
-            return Change::from_zero(after, true);
+            return Increase::from_zero(after, true);
         }
-        Change {
+        Increase {
             gained: Point {
                 value,
                 sum,

@@ -1,4 +1,4 @@
-//! The other shards, as shard 0 sees them.
+//! Shard 0's side of a Job: it gives the other shards their orders, and gathers their answers.
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
@@ -21,8 +21,8 @@ use crate::run::Stop;
 /// How long the last words to a shard may take.
 pub(super) const FAREWELL: Duration = Duration::from_secs(10);
 
-/// Lasts for all of a Job's runs. A Job without shards has an empty one.
-pub struct Crew {
+/// Lasts for all of a Job's runs. In a Job without shards it has no links.
+pub struct Coordinator {
     /// The Job's service account whose tokens `auth: true` hands to pods.
     pub scraper: Ref,
     /// To shards 1 and up.
@@ -44,10 +44,10 @@ struct Heard {
     requests: HashMap<usize, Requests>,
 }
 
-impl Crew {
+impl Coordinator {
     /// The links' clocks count from `epoch`.
-    pub fn new(scraper: Ref, links: Vec<Link>, epoch: Instant) -> Crew {
-        Crew {
+    pub fn new(scraper: Ref, links: Vec<Link>, epoch: Instant) -> Coordinator {
+        Coordinator {
             scraper,
             links,
             epoch,
@@ -175,14 +175,14 @@ impl Crew {
     }
 
     /// Gives an order to each of the first shards, and starts them together. They stop if the
-    /// `Errand` is dropped before they are done.
-    pub(super) async fn dispatch(&self, orders: Vec<Order>) -> (Errand<'_>, Start) {
-        let errand = Errand {
-            crew: self,
+    /// `PendingOrders` is dropped before they are done.
+    pub(super) async fn dispatch(&self, orders: Vec<Order>) -> (PendingOrders<'_>, Start) {
+        let pending = PendingOrders {
+            coordinator: self,
             id: self.next_id(),
             links: orders.len(),
         };
-        let (id, links) = (errand.id, &self.links[..errand.links]);
+        let (id, links) = (pending.id, &self.links[..pending.links]);
         for (link, order) in links.iter().zip(orders) {
             link.send(&Command::Prepare { id, order });
         }
@@ -192,7 +192,7 @@ impl Crew {
         for link in links {
             link.send(&Command::Start { id, at: seconds });
         }
-        (errand, Start { here, seconds })
+        (pending, Start { here, seconds })
     }
 
     /// Returns once no shard writes any more. Fails if one cannot say so.
@@ -242,16 +242,16 @@ fn loss((link, why): &(usize, String)) -> Stop {
 }
 
 /// Orders that are under way.
-pub(super) struct Errand<'a> {
-    crew: &'a Crew,
+pub(super) struct PendingOrders<'a> {
+    coordinator: &'a Coordinator,
     id: u64,
     /// How many of the first links have one.
     links: usize,
 }
 
-impl Errand<'_> {
+impl PendingOrders<'_> {
     pub async fn done(mut self, session: &Session) -> Result<Vec<Done>, Stop> {
-        let answers = (0..self.links).map(|link| self.crew.answer(session, link, self.id));
+        let answers = (0..self.links).map(|link| self.coordinator.answer(session, link, self.id));
         let done = |answer| match answer {
             Answer::Done(done) => Ok(done),
             _ => Err(Stop::broken("a shard answered out of turn")),
@@ -262,10 +262,10 @@ impl Errand<'_> {
     }
 }
 
-impl Drop for Errand<'_> {
+impl Drop for PendingOrders<'_> {
     /// What ends one step early ends all that run beside it.
     fn drop(&mut self) {
-        for link in &self.crew.links[..self.links] {
+        for link in &self.coordinator.links[..self.links] {
             link.send(&Command::Halt { id: self.id });
         }
     }
