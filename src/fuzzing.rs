@@ -3,6 +3,7 @@
 pub use crate::metrics::fuzz as exposition;
 use crate::syntax::File;
 use crate::syntax::expression::parse;
+pub use crate::watch::differential::compare_with_serde_json as json;
 
 /// Parses `text`, and checks that each part's place, or the error's, can be shown.
 pub fn expression(text: &str) {

@@ -5,6 +5,8 @@
 
 mod audit;
 mod builtin;
+#[cfg(any(test, fuzzing))]
+pub mod differential;
 mod event;
 mod follower;
 mod json;
