@@ -2,6 +2,7 @@
 
 mod api_servers;
 mod compare;
+mod diagnostics;
 mod docs;
 mod files;
 mod fresh_machine;

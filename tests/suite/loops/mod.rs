@@ -162,33 +162,6 @@ fn a_long_loop_is_checked_by_its_first_and_last_rounds() {
 }
 
 #[test]
-fn kinds_selections_and_fields_cannot_come_from_the_run() {
-    let fragment = "{params: {n: 0}, objects: {one: {kind: Pod, name: 'p{{ n }}'}}, steps: [wait: ready(one)]}";
-    for (steps, error) in [
-        (
-            "[{repeat: 1h, as: n, steps: [{use: one.yaml, with: {n: '{{ n }}'}}]}]",
-            "another selection",
-        ),
-        (
-            "[{record: {kind: '\"pod\"'}}, {delete: '{{ kind }}/a'}]",
-            "must be known before the run",
-        ),
-        (
-            "[{each: notes, as: note, steps: [apply: '{{ note.data.text }}']}]",
-            "must be known before the run",
-        ),
-        (
-            "[{each: notes, as: note, steps: [exec: [echo, '{{ note }}']]}]",
-            "is an object, not a value",
-        ),
-    ] {
-        validate(with_steps(steps).file("one.yaml", fragment))
-            .exits(2)
-            .says(error);
-    }
-}
-
-#[test]
 fn a_job_has_the_rights_of_rounds_that_were_not_tried() {
     let case =
         with_steps("[{repeat: 24h, as: n, steps: [{when: n % 1000 == 0, delete: secret/old}]}]");

@@ -1,0 +1,2 @@
+name: widgets
+program: {path: manager}

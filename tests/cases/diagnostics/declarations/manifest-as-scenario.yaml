@@ -1,0 +1,3 @@
+name: T
+apiVersion: v1
+phases: [{phase: only, steps: [{hold: 1s}]}]

@@ -1,0 +1,3 @@
+name: T
+include: [nope.yaml]
+phases: [{phase: only, steps: [{hold: 1s}]}]

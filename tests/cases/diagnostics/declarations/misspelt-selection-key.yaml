@@ -1,0 +1,3 @@
+name: T
+objects: {a: {knd: Job}}
+phases: [{phase: only, steps: [{hold: 1s}]}]

@@ -1,0 +1,3 @@
+name: T
+define: {unused: count(pds)}
+phases: [{phase: only, steps: [{hold: 1s}]}]

@@ -1,0 +1,3 @@
+name: T
+name: Again
+phases: [{phase: only, steps: [{hold: 1s}]}]

@@ -1,0 +1,3 @@
+name: T
+metrics: {a: {url: 'localhost:80'}}
+phases: [{phase: only, steps: [{hold: 1s}]}]

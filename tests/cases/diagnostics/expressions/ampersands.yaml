@@ -1,0 +1,6 @@
+name: T
+objects: {web: {kind: Deployment, name: web}}
+phases:
+- phase: only
+  steps:
+  - check: ready(web) && true

@@ -1,0 +1,5 @@
+name: T
+phases:
+- phase: only
+  steps:
+  - check: all(pods, status.phase == 'x')

@@ -1,0 +1,6 @@
+name: T
+params: {word: abc}
+phases:
+- phase: only
+  steps:
+  - check: "a" in word

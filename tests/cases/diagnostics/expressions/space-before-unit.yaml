@@ -1,0 +1,6 @@
+name: T
+params: {pause: {default: 30s, type: duration}}
+phases:
+- phase: only
+  steps:
+  - check: pause > 5 s

@@ -1,0 +1,3 @@
+name: T
+phases:
+- background: [hold: 1s]

@@ -1,0 +1,6 @@
+name: T
+phases:
+- phase: only
+  steps:
+  - repeat: '"three"'
+    steps: [hold: 1s]

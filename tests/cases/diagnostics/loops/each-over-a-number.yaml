@@ -1,0 +1,7 @@
+name: T
+phases:
+- phase: only
+  steps:
+  - each: 3
+    as: n
+    steps: [hold: 1s]

@@ -1,0 +1,7 @@
+name: T
+phases:
+- phase: only
+  steps:
+  - each: pods
+    as: pod
+    steps: [apply: '{{ pod.metadata.name }}']

@@ -1,0 +1,6 @@
+name: T
+phases:
+- phase: only
+  steps:
+  - repeat: 2.5
+    steps: [hold: 1s]

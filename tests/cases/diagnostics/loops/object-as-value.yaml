@@ -1,0 +1,7 @@
+name: T
+phases:
+- phase: only
+  steps:
+  - each: pods
+    as: pod
+    steps: [exec: [echo, '{{ pod }}']]

@@ -1,0 +1,2 @@
+name: T
+phases: [{repeat: 2, phases: [{phase: up, steps: []}]}]

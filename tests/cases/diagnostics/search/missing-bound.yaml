@@ -1,0 +1,7 @@
+name: T
+phases:
+- phase: only
+  steps:
+  - search: {from: 1}
+    as: n
+    steps: [hold: 1s]

@@ -1,0 +1,6 @@
+name: T
+phases:
+- phase: only
+  steps:
+  - http: /healthz
+    method: GTE

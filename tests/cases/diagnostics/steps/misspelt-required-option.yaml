@@ -1,0 +1,7 @@
+name: T
+objects: {web: {kind: Deployment, name: web}}
+phases:
+- phase: only
+  steps:
+  - scale: web
+    too: 3

@@ -1,0 +1,6 @@
+name: T
+metrics: {api: {path: /metrics}}
+phases:
+- phase: only
+  steps:
+  - scrape: apy

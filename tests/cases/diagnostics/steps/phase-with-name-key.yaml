@@ -1,0 +1,4 @@
+name: T
+phases:
+- name: p
+  steps: []

@@ -1,0 +1,6 @@
+name: T
+params: {replicas: 3}
+phases:
+- phase: only
+  steps:
+  - record: {replicas: 1}

@@ -1,0 +1,6 @@
+name: T
+phases:
+- phase: only
+  steps:
+  - hold: 1s
+    hold: 2s

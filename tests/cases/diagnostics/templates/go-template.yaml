@@ -1,0 +1,4 @@
+name: T
+phases:
+- phase: p{{ .Iteration }}
+  steps: [hold: 1s]

@@ -1,0 +1,6 @@
+name: T
+phases:
+- phase: only
+  steps:
+  - exec: [echo, "{{ range(1000000) }}"]
+  - hold: nope

@@ -1,0 +1,6 @@
+name: T
+phases:
+- phase: only
+  steps:
+  - when: false
+    exec: [echo, "{% set t = namespace() %}{% set t.t = t %}"]

@@ -1,0 +1,7 @@
+name: T
+params: {pause: {default: 30s, type: duration}}
+phases:
+- phase: only
+  steps:
+  - repeat: 130
+    steps: [hold: pause]
