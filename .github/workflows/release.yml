@@ -25,15 +25,15 @@ jobs:
         with:
           persist-credentials: false
       - run: rustup toolchain install 1.95 --profile minimal --target "$TARGET"
-      - run: cargo +1.95 build --release --locked --target "$TARGET"
+      - run: cargo +1.95 build --profile dist --locked --target "$TARGET"
       - name: Try it in an empty folder
         run: |
-          perfdsl="$PWD/target/$TARGET/release/perfdsl"
+          perfdsl="$PWD/target/$TARGET/dist/perfdsl"
           cd "$(mktemp -d)"
           test "$("$perfdsl" --version)" = "perfdsl ${GITHUB_REF_NAME#v}"
           "$perfdsl" init bench.yaml
           "$perfdsl" validate bench.yaml
-      - run: tar -czf "perfdsl-$GITHUB_REF_NAME-$TARGET.tar.gz" LICENSE README.md -C "target/$TARGET/release" perfdsl
+      - run: tar -czf "perfdsl-$GITHUB_REF_NAME-$TARGET.tar.gz" LICENSE README.md -C "target/$TARGET/dist" perfdsl
       - uses: actions/upload-artifact@v4
         with:
           name: ${{ matrix.target }}

@@ -18,6 +18,7 @@ mod loops;
 mod params;
 mod proxy;
 mod real_kubelet;
+mod released;
 mod reliability;
 mod replicas;
 mod reports;

@@ -1,0 +1,34 @@
+description: After a scale-in, wait until Karpenter stops draining nodes, then take the figures.
+
+params:
+  total: {type: int, help: How many pods remain}
+  within: {default: 20m, type: duration}
+define:
+  at_size: count(pods) == total and count(pods where ready) == total
+  # Karpenter looks for moves every 10 s, and validates one for 15 s before it drains.
+  longest_pause: consolidate_after + 40s
+
+steps:
+  - wait: at_size
+    as: scaled-in
+    timeout: within
+  # Until the first drain is due, a quiet cluster proves nothing.
+  - wait: drains > 0 or elapsed > milestone("scaled-in") + longest_pause
+  - wait: none(nodes where draining) and at_size
+    for: max(quiet, consolidate_after)
+    as: consolidated
+    timeout: within + max(quiet, consolidate_after)
+  - warn: quiet >= longest_pause
+    as: quiet outlasts Karpenter's pauses between drains
+  - record:
+      rounds: drains
+  - use: figures.yaml
+    with: {stage: consolidation, total: "{{ total }}", end: consolidated}
+  - record:
+      evaluation_p50: p50(karpenter.karpenter_voluntary_disruption_decision_evaluation_duration_seconds)
+      evaluation_p99: p99(karpenter.karpenter_voluntary_disruption_decision_evaluation_duration_seconds)
+  # Only Balanced scores its moves, and the counter does not exist before the first.
+  - when: consolidation_policy == "Balanced"
+    record:
+      moves_approved: default(delta(karpenter.karpenter_consolidation_moves_total{decision="approved"}), 0)
+      moves_rejected: default(delta(karpenter.karpenter_consolidation_moves_total{decision="rejected"}), 0)
