@@ -7,7 +7,7 @@ use serde_json::{Value as Json, json};
 
 use crate::cluster::{self, Client, Kind};
 use crate::metrics::{self, Auth, joined, pprof, rooted, without_query};
-use crate::plan::{Action, Change, Edit, Effect, Endpoint, Plan, Selection, Step, Target};
+use crate::plan::{Action, Change, Edit, Effect, Endpoint, Plan, Reference, Selection, Step};
 
 /// A kind, as a scenario names it.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -62,8 +62,8 @@ pub fn uses<'a>(
             return None;
         };
         let (kind, namespace) = match target {
-            Target::Named { kind, .. } => (&*kind.value, Some(namespace)),
-            Target::Selected(set) => {
+            Reference::Named { kind, .. } => (&*kind.value, Some(namespace)),
+            Reference::Selected(set) => {
                 let filter = &plan.selections[set.selection].filter;
                 (filter.kind.as_str(), filter.namespace.as_deref())
             }

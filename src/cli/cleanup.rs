@@ -127,7 +127,7 @@ fn run_id(text: &str) -> Result<String, &'static str> {
 mod tests {
     use super::*;
     use crate::{
-        cluster::{RunOptions, Session, Target},
+        cluster::{RestConfig, RunOptions, Session},
         sandbox::testing::kubeconfig,
     };
 
@@ -135,7 +135,7 @@ mod tests {
     async fn a_live_run_is_refused_a_kept_one_removed_and_then_unknown() {
         let out = tempfile::tempdir().unwrap();
         let id = format!("cli-{}", fastrand::u32(..));
-        let target = Target::load(Some(kubeconfig()), None)
+        let target = RestConfig::load(Some(kubeconfig()), None)
             .await
             .unwrap()
             .unwrap();

@@ -8,7 +8,7 @@ use tokio::sync::OnceCell;
 
 use super::loading::{self, Values};
 use super::{BROKEN, INVALID, Kubeconfig, fail};
-use crate::cluster::{Client, Target};
+use crate::cluster::{Client, RestConfig};
 use crate::metrics::{self, Connection};
 use crate::plan::{Endpoint, Inquiry};
 use crate::sandbox;
@@ -35,7 +35,7 @@ pub struct Args {
 
 pub struct Live {
     pub inquiry: Inquiry,
-    pub target: Option<Target>,
+    pub target: Option<RestConfig>,
     pub namespace: String,
     processes: IndexMap<String, Vec<sandbox::Endpoint>>,
     client: OnceCell<Client>,
@@ -55,7 +55,7 @@ impl Args {
             Some(name) => {
                 let kubeconfig =
                     sandbox::kubeconfig_of(name).map_err(|error| fail(INVALID, error))?;
-                Target::load(Some(&kubeconfig), None).await
+                RestConfig::load(Some(&kubeconfig), None).await
             }
             None => self.cluster.load().await,
         };

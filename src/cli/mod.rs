@@ -26,7 +26,7 @@ use std::time::Duration;
 use clap::{ArgAction, Parser, Subcommand};
 use tracing_subscriber::EnvFilter;
 
-use crate::cluster::{self, Client, Target};
+use crate::cluster::{self, Client, RestConfig};
 
 /// A check, wait or hold failed, or a comparison found a regression.
 const FAILED: u8 = 1;
@@ -87,12 +87,12 @@ struct Kubeconfig {
 }
 
 impl Kubeconfig {
-    async fn load(&self) -> Result<Option<Target>, cluster::Error> {
-        Target::load(self.kubeconfig.as_deref(), self.context.as_deref()).await
+    async fn load(&self) -> Result<Option<RestConfig>, cluster::Error> {
+        RestConfig::load(self.kubeconfig.as_deref(), self.context.as_deref()).await
     }
 
     /// For a command that cannot do without a cluster. Prints what goes wrong.
-    async fn connect(&self) -> Result<(Target, Client), ExitCode> {
+    async fn connect(&self) -> Result<(RestConfig, Client), ExitCode> {
         let absent = || {
             fail(
                 INVALID,

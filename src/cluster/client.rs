@@ -13,7 +13,7 @@ use secrecy::ExposeSecret;
 use tokio::{sync::Semaphore, time::timeout};
 
 use super::{
-    Error, Target,
+    Error, RestConfig,
     credentials::{Credentials, Identity},
     discovery::Discovery,
     error::{describe, with_causes},
@@ -64,7 +64,7 @@ struct Counts {
 
 impl Client {
     /// Gets credentials and asks the server for its version, without waiting out an outage.
-    pub async fn connect(target: &Target) -> Result<Self, Error> {
+    pub async fn connect(target: &RestConfig) -> Result<Self, Error> {
         let mut config = target.config.clone();
         config.default_retry = false;
         config.connect_timeout = Some(CONNECT_DEADLINE);

@@ -47,4 +47,4 @@ pub use ownership::{Ownership, RUN_LABEL};
 pub use retry::{Gate, METADATA_LIST};
 pub use session::{RunOptions, STRAGGLERS, Session, Written};
 pub use shared::{DUE_ANNOTATION, read_due};
-pub use target::Target;
+pub use target::RestConfig;

@@ -20,7 +20,7 @@ use super::{
 
 /// A cluster's address and the way to get credentials for it.
 #[derive(Clone)]
-pub struct Target {
+pub struct RestConfig {
     pub config: kube::Config,
     pub context: String,
     /// The kubeconfigs that were read; none inside a pod.
@@ -30,7 +30,7 @@ pub struct Target {
     pub(super) login: Option<Arc<Login>>,
 }
 
-impl Target {
+impl RestConfig {
     /// Reads `kubeconfig`, else `$KUBECONFIG`, else `~/.kube/config`, else the pod's own
     /// credentials. `None` means that none of them names a cluster.
     pub async fn load(

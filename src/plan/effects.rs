@@ -110,8 +110,8 @@ impl Effect<'_> {
         match self {
             Effect::Applies(apply) => (apply.footprint, apply.foreign).hash(&mut hasher),
             Effect::Changes(change) => match &change.target {
-                Target::Selected(set) => set.selection.hash(&mut hasher),
-                Target::Named { kind, .. } => kind.value.hash(&mut hasher),
+                Reference::Selected(set) => set.selection.hash(&mut hasher),
+                Reference::Named { kind, .. } => kind.value.hash(&mut hasher),
             },
             Effect::Requests(http) => match &http.endpoint {
                 Endpoint::Cluster(metrics::Target::Url(_)) => {}

@@ -223,7 +223,7 @@ pub struct Apply {
 /// `scale`, `patch` or `delete`.
 #[derive(Clone)]
 pub struct Change {
-    pub target: Target,
+    pub target: Reference,
     pub edit: Edit,
     pub pace: Pace,
 }
@@ -243,7 +243,7 @@ pub enum PatchType {
 }
 
 #[derive(Clone)]
-pub enum Target {
+pub enum Reference {
     Selected(Set),
     Named { kind: Text, name: String },
 }

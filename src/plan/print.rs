@@ -130,8 +130,8 @@ impl Printer<'_> {
                 ..
             }) => {
                 let kind = match target {
-                    Target::Selected(set) => &self.plan.selections[set.selection].filter.kind,
-                    Target::Named { kind, .. } => &*kind.value,
+                    Reference::Selected(set) => &self.plan.selections[set.selection].filter.kind,
+                    Reference::Named { kind, .. } => &*kind.value,
                 };
                 match patch.render(at) {
                     Ok(_) if kind.to_lowercase().starts_with("secret") => self.line(depth, HIDDEN),

@@ -17,7 +17,10 @@ const MOST_REASONS: usize = 10;
 
 impl Run<'_> {
     fn counted(&self) -> [(&'static str, usize); 2] {
-        [("pods", self.job.plan.pods), ("nodes", self.job.plan.nodes)]
+        [
+            ("pods", self.context.plan.pods),
+            ("nodes", self.context.plan.nodes),
+        ]
     }
 
     /// Must come before the watches start.
@@ -30,9 +33,9 @@ impl Run<'_> {
 
     /// Watches the nodes although the scenario does not read them, if that is allowed.
     pub async fn watch_unasked_nodes(&self) {
-        let index = self.job.plan.nodes;
-        let nodes = &self.job.plan.selections[index];
-        if nodes.used || index == self.job.plan.pods {
+        let index = self.context.plan.nodes;
+        let nodes = &self.context.plan.selections[index];
+        if nodes.used || index == self.context.plan.pods {
             return;
         }
         let Some(kind) = preflight::watchable(nodes, self.client).await else {
@@ -45,7 +48,7 @@ impl Run<'_> {
 
     /// The numbers of pods and nodes from the run's start to `end`.
     pub fn counts(&self, world: &World, end: Instant) -> Vec<Counts> {
-        let start = self.job.recorder.started();
+        let start = self.context.recorder.started();
         let of = |(name, selection): (&str, usize)| {
             let store = &world.stores[selection];
             let mut states = store.census.as_ref()?.since(start);
@@ -70,7 +73,7 @@ impl Run<'_> {
 
     /// The pods and nodes that are not ready now.
     pub fn stuck(&self, world: &World) -> Vec<Stuck> {
-        let secrets = &self.job.plan.secrets;
+        let secrets = &self.context.plan.secrets;
         let mut stuck = Vec::new();
         for (name, selection) in self.counted() {
             for (why, objects) in troubles(&world.stores[selection]) {

@@ -14,8 +14,8 @@ use super::observer::Observer;
 use super::search::Observations;
 use super::steps::Orders;
 use super::world::Store;
-use super::{Job, Stop, preflight};
-use crate::cluster::{Client, Ref, Session, Target};
+use super::{RunContext, Stop, preflight};
+use crate::cluster::{Client, Ref, RestConfig, Session};
 use crate::metrics::Source;
 use crate::plan::{Action, Effect, Fault, Origin, Step, Term, Value};
 use crate::sandbox::Sandbox;
@@ -25,10 +25,10 @@ use crate::watch::{Watcher, omitted_zeros};
 const STATUS_EVERY: Duration = Duration::from_millis(250);
 
 pub struct Run<'a> {
-    pub job: Job<'a>,
+    pub context: RunContext<'a>,
     pub client: &'a Client,
     pub session: &'a Session,
-    pub target: &'a Target,
+    pub target: &'a RestConfig,
     pub observer: Observer,
     pub sources: Vec<Option<Rc<Source>>>,
     /// The selections to watch whose kinds do not exist yet.
@@ -52,21 +52,21 @@ pub struct Run<'a> {
 
 impl<'a> Run<'a> {
     pub fn new(
-        job: Job<'a>,
+        context: RunContext<'a>,
         client: &'a Client,
         session: &'a Session,
-        target: &'a Target,
+        target: &'a RestConfig,
         sandbox: Option<&'a Sandbox>,
     ) -> Result<Run<'a>, Stop> {
         let (watcher, events) = Watcher::new(client).map_err(Stop::broken)?;
-        let stores = job
+        let stores = context
             .plan
             .selections
             .iter()
             .map(|selection| Store::new(&selection.name))
             .collect();
         let mut run = Run {
-            job,
+            context,
             client,
             session,
             target,
@@ -84,10 +84,10 @@ impl<'a> Run<'a> {
             stuck_objects: RefCell::default(),
             begun: Cell::new(false),
         };
-        run.observer.dues = job
+        run.observer.dues = context
             .coordinator()
-            .map(|coordinator| coordinator.dues(job.options.info));
-        for source in &job.plan.sources {
+            .map(|coordinator| coordinator.dues(context.options.info));
+        for source in &context.plan.sources {
             let connection = source
                 .enabled
                 .then(|| run.connect(&source.endpoint))
@@ -97,7 +97,7 @@ impl<'a> Run<'a> {
             }));
         }
         run.observer.edit().sources = run.sources.clone();
-        run.observer.edit().secrets = job.plan.secrets.clone();
+        run.observer.edit().secrets = context.plan.secrets.clone();
         run.begin_counting();
         Ok(run)
     }
@@ -118,11 +118,11 @@ impl<'a> Run<'a> {
     }
 
     pub async fn phases(&self) -> Result<(), Stop> {
-        let plan = self.job.plan;
+        let plan = self.context.plan;
         *self.awaited_kinds.borrow_mut() = preflight::check(
             plan,
             self.client,
-            &self.job.options.info.namespace,
+            &self.context.options.info.namespace,
             self.session.needs(),
         )
         .await?;
@@ -130,7 +130,7 @@ impl<'a> Run<'a> {
         self.watch_new_kinds().await?;
         self.watch_unasked_nodes().await;
         self.begun.set(true);
-        let start = self.job.recorder.start_clock();
+        let start = self.context.recorder.start_clock();
         self.observer.edit().end(start);
         self.deadline.set(start + plan.timeout);
         self.steps(&plan.phases, Branch::default()).await
@@ -142,11 +142,18 @@ impl<'a> Run<'a> {
         if self.begun.get() {
             Box::pin(self.keep_diagnostics()).await;
         }
-        let Some(phase) = self.job.plan.finally.as_ref().filter(|_| self.begun.get()) else {
+        let Some(phase) = self
+            .context
+            .plan
+            .finally
+            .as_ref()
+            .filter(|_| self.begun.get())
+        else {
             return;
         };
-        let note =
-            |outcome: Result<(), Stop>| outcome.unwrap_or_else(|stop| self.job.recorder.stop(stop));
+        let note = |outcome: Result<(), Stop>| {
+            outcome.unwrap_or_else(|stop| self.context.recorder.stop(stop))
+        };
         self.deadline.set(Instant::now() + timeout);
         self.observer.edit().failure = None;
         // A paced step may have been cut short.
@@ -266,7 +273,7 @@ impl<'a> Run<'a> {
     pub fn out_of_time(&self) -> String {
         format!(
             "the scenario's `timeout` of {} is over",
-            format_duration(self.job.plan.timeout.as_secs_f64())
+            format_duration(self.context.plan.timeout.as_secs_f64())
         )
     }
 
@@ -283,7 +290,7 @@ impl<'a> Run<'a> {
     }
 
     async fn watch(&self, selection: usize, needed: bool) -> Result<(), Stop> {
-        let wanted = &self.job.plan.selections[selection];
+        let wanted = &self.context.plan.selections[selection];
         match self.client.resolve(&wanted.filter.kind).await {
             Err(error) if error.is_unknown_kind() && !needed => Ok(()),
             Err(error) => Err(error.into()),
@@ -366,11 +373,11 @@ impl<'a> Run<'a> {
         value: impl Fn() -> String,
         work: impl Future<Output = T>,
     ) -> T {
-        let secrets = &self.job.plan.secrets;
+        let secrets = &self.context.plan.secrets;
         let show = async {
             loop {
                 sleep(STATUS_EVERY).await;
-                self.job
+                self.context
                     .progress
                     .status(&secrets.hide(title), &secrets.hide(&value()));
             }

@@ -45,7 +45,7 @@ impl Run<'_> {
         if let Some(until) = unmet.take()
             && !self.is_reached(step, &until).await?
         {
-            self.job.recorder.warn(format!(
+            self.context.recorder.warn(format!(
                 "{}: `{}` ran out of rounds before `{}` was true; saw {}",
                 step.span,
                 step.title,
@@ -82,7 +82,7 @@ impl Run<'_> {
                     let name = &world.stores[set.selection].name;
                     let warning =
                         format!("a loop over `{name}` matched nothing, so it had no rounds");
-                    self.job.recorder.warn(warning);
+                    self.context.recorder.warn(warning);
                 }
                 Box::new(members.into_iter())
             }
@@ -100,7 +100,7 @@ impl Run<'_> {
     ) -> Result<Round, Stop> {
         // Rounds that take no time must not keep signals, events and the timeout from being noticed.
         tokio::task::consume_budget().await;
-        let plan = async { Ok(self.job.plan.round(of, number, item)?) };
+        let plan = async { Ok(self.context.plan.round(of, number, item)?) };
         let round = self.at_step(step, plan).await?;
         let (episodes, timers) = (&round.follows.episodes, &round.follows.timers);
         if !episodes.is_empty() || !timers.is_empty() {
@@ -131,7 +131,7 @@ impl Run<'_> {
             for term in &deferred.terms {
                 values.push(self.value(term).await?);
             }
-            Ok(self.job.plan.resolve(deferred, values)?)
+            Ok(self.context.plan.resolve(deferred, values)?)
         };
         let resolved = self.at_step(step, resolve).await?;
         self.steps(resolved.as_slice(), branch).await

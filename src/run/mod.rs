@@ -27,7 +27,7 @@ mod world;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::cluster::{self, Cleaned, Client, JOURNAL, RunOptions, Session, Target};
+use crate::cluster::{self, Cleaned, Client, JOURNAL, RestConfig, RunOptions, Session};
 use crate::metrics::{PodAccess, ServiceAccount};
 use crate::plan::{Fault, Plan, RunInfo};
 use crate::report::Progress;
@@ -42,7 +42,7 @@ pub use signals::Signals;
 
 pub enum Place {
     Sandbox(Overrides),
-    Cluster(Box<Target>),
+    Cluster(Box<RestConfig>),
 }
 
 pub struct Options<'a> {
@@ -109,7 +109,7 @@ pub async fn execute(plan: &Plan, options: &Options<'_>, signals: &Signals) -> O
     let recorder = Recorder::new(plan, options.info, &options.folder);
     recorder.edit(|results| results.shards = options.coordinator.map(Coordinator::size));
     let progress = Progress::new();
-    let job = Job {
+    let context = RunContext {
         plan,
         options,
         signals,
@@ -117,7 +117,7 @@ pub async fn execute(plan: &Plan, options: &Options<'_>, signals: &Signals) -> O
         progress: &progress,
         pod_access: &Arc::new(PodAccess::new(ServiceAccount::Pending)),
     };
-    if let Err(stop) = job.in_sandbox_or_cluster().await {
+    if let Err(stop) = context.in_sandbox_or_cluster().await {
         recorder.stop(stop);
     }
     progress.clear();
@@ -141,7 +141,7 @@ pub async fn execute(plan: &Plan, options: &Options<'_>, signals: &Signals) -> O
 }
 
 #[derive(Clone, Copy)]
-struct Job<'a> {
+struct RunContext<'a> {
     plan: &'a Plan,
     options: &'a Options<'a>,
     signals: &'a Signals,
@@ -150,7 +150,7 @@ struct Job<'a> {
     pod_access: &'a Arc<PodAccess>,
 }
 
-impl<'a> Job<'a> {
+impl<'a> RunContext<'a> {
     /// The coordinator, if there are other shards to lead.
     fn coordinator(self) -> Option<&'a Coordinator> {
         self.options
@@ -171,7 +171,7 @@ impl<'a> Job<'a> {
                 .map_err(Stop::broken)
         };
         let sandbox = self.signals.unless_received(start).await?;
-        let outcome = match Target::load(Some(sandbox.kubeconfig()), None).await {
+        let outcome = match RestConfig::load(Some(sandbox.kubeconfig()), None).await {
             Ok(Some(target)) => self.on_cluster(&target, Some(&sandbox)).await,
             Ok(None) => Err(Stop::broken("the sandbox has no kubeconfig")),
             Err(error) => Err(error.into()),
@@ -182,7 +182,7 @@ impl<'a> Job<'a> {
         outcome
     }
 
-    async fn on_cluster(self, target: &Target, sandbox: Option<&Sandbox>) -> Result<(), Stop> {
+    async fn on_cluster(self, target: &RestConfig, sandbox: Option<&Sandbox>) -> Result<(), Stop> {
         let client = self
             .signals
             .unless_received(async { Ok(Client::connect(target).await?) })

@@ -31,14 +31,18 @@ impl Run<'_> {
                 self.end_phase();
                 // A profile of a controller that is stuck may show why.
                 if let Err(missing) = self.save_profiles(Instant::now()).await {
-                    self.job.recorder.warn(missing.to_string());
+                    self.context.recorder.warn(missing.to_string());
                 }
                 // A trial's failure does not end the run.
                 return self.save_phase().and(Err(stop));
             }
         };
         if self.pod_timers().next().is_some() {
-            _ = timeout(SETTLING, self.observer.see_writes(&[self.job.plan.pods])).await;
+            _ = timeout(
+                SETTLING,
+                self.observer.see_writes(&[self.context.plan.pods]),
+            )
+            .await;
         }
         self.end_phase_at(end, false);
         self.save_profiles(self.deadline.get()).await?;
@@ -47,9 +51,9 @@ impl Run<'_> {
     }
 
     pub fn save_phase(&self) -> Result<(), Stop> {
-        if self.job.recorder.append()? {
+        if self.context.recorder.append()? {
             self.save_timelines();
-            self.job.recorder.save()?;
+            self.context.recorder.save()?;
         }
         Ok(())
     }
@@ -74,7 +78,7 @@ impl Run<'_> {
         let pod_timers: Vec<_> = self.pod_timers().collect();
         // An interrupted phase leaves its orders behind.
         self.profiles.take();
-        self.job.progress.phase(&name);
+        self.context.progress.phase(&name);
         let mut world = self.observer.edit();
         // A delay between phases is in no figure.
         self.observer.pulse.take();
@@ -86,7 +90,7 @@ impl Run<'_> {
         );
         self.phase_start.set(Some(start));
         self.observer.moved_on();
-        let recorder = self.job.recorder;
+        let recorder = self.context.recorder;
         let entry = results::Phase {
             name,
             loop_values: self.loop_values(origin),
@@ -117,7 +121,7 @@ impl Run<'_> {
         let mut values = IndexMap::new();
         for (name, value) in &origin.values {
             let mut value = value.to_manifest();
-            self.job.plan.secrets.hide_in(&mut value);
+            self.context.plan.secrets.hide_in(&mut value);
             // Nested loops may have one name, or none.
             let mut names = (1..).map(|depth| match depth {
                 1 => name.clone(),
@@ -131,7 +135,7 @@ impl Run<'_> {
 
     /// Every phase times its pods, whether or not the scenario asks.
     fn pod_timers(&self) -> impl Iterator<Item = Timer> {
-        let pods = self.job.plan.pods;
+        let pods = self.context.plan.pods;
         let are_pods = self.observer.world().stores[pods]
             .query
             .as_ref()
@@ -155,7 +159,7 @@ impl Run<'_> {
         let Some(start) = self.phase_start.take() else {
             return;
         };
-        let recorder = self.job.recorder;
+        let recorder = self.context.recorder;
         self.report_pods();
         self.report_statuses();
         if let Some(lag) = self.observer.pulse.take() {
@@ -175,7 +179,7 @@ impl Run<'_> {
             if cut_short || phase.checks.iter().any(results::Check::fails) {
                 phase.stuck = self.stuck(&self.observer.world());
             }
-            self.job.progress.phase_done(phase);
+            self.context.progress.phase_done(phase);
         });
         self.observer.edit().end(recorder.started());
         self.phase_end.set(Some(end));
@@ -187,7 +191,7 @@ impl Run<'_> {
         let Some(end) = self.phase_end.get() else {
             return;
         };
-        let (recorder, world) = (self.job.recorder, self.observer.edit());
+        let (recorder, world) = (self.context.recorder, self.observer.edit());
         let counts = self.counts(&world, end);
         let gaps = world.gaps.iter();
         let in_figures = gaps.filter(|gap| !world.stores[gap.selection].optional);
@@ -229,7 +233,7 @@ impl Run<'_> {
         }
         warnings
             .iter()
-            .for_each(|warning| self.job.recorder.warn_in_phase(warning));
+            .for_each(|warning| self.context.recorder.warn_in_phase(warning));
     }
 
     fn report_pods(&self) {
@@ -241,7 +245,7 @@ impl Run<'_> {
         {
             let latency = timing.latency(store);
             if let (disputed @ 1.., apart) = timing.disputed {
-                self.job.recorder.warn_in_phase(format!(
+                self.context.recorder.warn_in_phase(format!(
                     "for {disputed} of {} pods, the API's own stamps disagree with the time to readiness, by up to {}: \
                      requests or events lag, or the cluster's clocks differ",
                     latency.count,
@@ -250,7 +254,7 @@ impl Run<'_> {
             }
             if latency.count > 0 {
                 self.note_in_trial(&Latency::figure(&timer.goal.text, "p99"), latency.p99);
-                self.job.recorder.in_phase(|phase| {
+                self.context.recorder.in_phase(|phase| {
                     _ = phase
                         .pod_latency
                         .insert(timer.goal.text.to_string(), latency)

@@ -7,7 +7,7 @@ use k8s_openapi::jiff::Timestamp;
 use tokio::time::Instant;
 
 use super::{Outcome, Stop};
-use crate::cluster::{Client, Target};
+use crate::cluster::{Client, RestConfig};
 use crate::plan::{Export, Plan, RunInfo, Secrets};
 use crate::results::{self, FORMAT, Moment, Results, Saver, Status};
 use crate::sandbox::Sandbox;
@@ -64,7 +64,7 @@ impl Recorder {
         }
     }
 
-    pub fn connected(&self, client: &Client, target: &Target, sandbox: Option<&Sandbox>) {
+    pub fn connected(&self, client: &Client, target: &RestConfig, sandbox: Option<&Sandbox>) {
         self.edit(|results| {
             results.target = if sandbox.is_some() {
                 "sandbox".into()

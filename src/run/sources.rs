@@ -21,7 +21,7 @@ impl Run<'_> {
     pub fn connect(&self, endpoint: &Endpoint) -> Result<Connection, Stop> {
         match endpoint {
             Endpoint::Cluster(target) => {
-                let access = self.job.pod_access.clone();
+                let access = self.context.pod_access.clone();
                 Ok(Connection::new(target.clone(), self.client.clone(), access))
             }
             Endpoint::Process { name, path } => {
@@ -35,11 +35,11 @@ impl Run<'_> {
 
     /// Opens the session, once the sources are known to be usable, and gives `auth` its account.
     pub async fn open_session(&self) -> Result<(), Stop> {
-        let (plan, namespace) = (self.job.plan, &self.job.options.info.namespace);
+        let (plan, namespace) = (self.context.plan, &self.context.options.info.namespace);
         for warning in super::whereabouts::check(plan, self.client, namespace).await? {
             let warning = plan.secrets.hide(&warning);
-            self.job.progress.note(&format!("warning: {warning}"));
-            self.job.recorder.warn(warning);
+            self.context.progress.note(&format!("warning: {warning}"));
+            self.context.recorder.warn(warning);
         }
         let account = self.plan_account().await?;
         self.session.open().await?;
@@ -50,17 +50,17 @@ impl Run<'_> {
             },
             settled => settled,
         };
-        self.job.pod_access.set_account(account);
+        self.context.pod_access.set_account(account);
         Ok(())
     }
 
     /// `Pending` if the run needs one and may make it.
     async fn plan_account(&self) -> Result<ServiceAccount, Stop> {
-        if protected_paths(self.job.plan).is_empty() {
+        if protected_paths(self.context.plan).is_empty() {
             return Ok(ServiceAccount::Lacking("no step reads this source".into()));
         }
         // A Job's comes with its manifests, so that the Job needs no right to make roles.
-        if let Some(coordinator) = self.job.options.coordinator {
+        if let Some(coordinator) = self.context.options.coordinator {
             return Ok(ServiceAccount::Ready {
                 namespace: coordinator.scraper.namespace.clone().unwrap_or_default(),
                 name: coordinator.scraper.name.clone(),
@@ -72,7 +72,7 @@ impl Run<'_> {
             needs.extend(["create", "list", "delete"].map(|verb| Need {
                 verb,
                 kind: kind.clone(),
-                namespace: Some(self.job.options.info.namespace.clone()),
+                namespace: Some(self.context.options.info.namespace.clone()),
             }));
         }
         match self.client.require(&needs).await {
@@ -94,7 +94,10 @@ impl Run<'_> {
 
     /// Makes an account that may ask for the plan's protected paths, and do nothing else.
     async fn make_account(&self) -> Result<ServiceAccount, cluster::Error> {
-        let (info, paths) = (self.job.options.info, protected_paths(self.job.plan));
+        let (info, paths) = (
+            self.context.options.info,
+            protected_paths(self.context.plan),
+        );
         let (namespace, name) = (&info.namespace, format!("perfdsl-scraper-{}", info.id));
         for manifest in rights::scraper_manifests(namespace, &name, &name, &paths) {
             let prepared = self.session.prepare(manifest).await?;
@@ -140,7 +143,7 @@ impl Run<'_> {
     ) -> Result<(), Stop> {
         let sources = self.sources.iter().enumerate();
         let openings = sources.filter_map(|(index, source)| {
-            let keep = self.job.plan.keeps_window(index, phase);
+            let keep = self.context.plan.keeps_window(index, phase);
             Some(
                 source
                     .as_ref()?
@@ -158,11 +161,11 @@ impl Run<'_> {
         match opened.await {
             Ok(Ok(_)) => Ok(()),
             Ok(Err(error)) => {
-                self.job
+                self.context
                     .pod_access
                     .take_warnings()
                     .iter()
-                    .for_each(|w| self.job.recorder.warn(w));
+                    .for_each(|w| self.context.recorder.warn(w));
                 Err(Stop::broken(format!("before phase `{phase}`: {error}")))
             }
             Err(_) => Err(Stop::Failed(format!(

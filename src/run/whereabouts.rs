@@ -8,7 +8,7 @@ use super::Stop;
 use crate::cluster::{Client, is_built_in, items};
 use crate::metrics::{self, PodSelector, Pods, encoded};
 use crate::plan::eval::{At, Rehearsal};
-use crate::plan::{Apply, Change, Edit, Effect, Endpoint, Plan, Step, Target, manifest};
+use crate::plan::{Apply, Change, Edit, Effect, Endpoint, Plan, Reference, Step, manifest};
 use crate::rights::is_read;
 use crate::syntax::quoted_list;
 use crate::watch::label_terms;
@@ -148,8 +148,8 @@ impl<'a> Wanted<'a> {
                 ..
             }) => {
                 let place = match target {
-                    Target::Named { .. } => Some(run_namespace),
-                    Target::Selected(set) => {
+                    Reference::Named { .. } => Some(run_namespace),
+                    Reference::Selected(set) => {
                         let filter = &plan.selections[set.selection].filter;
                         filter
                             .namespace

@@ -15,7 +15,11 @@ fn the_released_scenarios_are_planned_as_they_were() {
     for (sum, file) in sums.lines().filter_map(|line| line.split_once("  ")) {
         let outcome = Case::empty().perfdsl(&["plan", folder.join(file).to_str().unwrap()]);
         let found = digest(&SHA256, outcome.exits(0).stdout.as_bytes());
-        let found: String = found.as_ref().iter().map(|byte| format!("{byte:02x}")).collect();
+        let found: String = found
+            .as_ref()
+            .iter()
+            .map(|byte| format!("{byte:02x}"))
+            .collect();
         assert_eq!(found, sum, "{file}: {outcome}");
     }
 }

@@ -9,7 +9,7 @@ use super::{Args, Side};
 use crate::cli::loading;
 use crate::cli::report::{after_run, show_run};
 use crate::cli::{BROKEN, INVALID, Kubeconfig, fail, shell_word, tell};
-use crate::cluster::Target;
+use crate::cluster::RestConfig;
 use crate::plan::{RunInfo, Variant};
 use crate::run::{self, Options, Outcome, Place, Signals};
 use crate::syntax::Diagnostics;
@@ -89,7 +89,7 @@ impl Args {
 pub(in crate::cli) fn cleanup_command(
     id: &str,
     given: &Kubeconfig,
-    target: &Target,
+    target: &RestConfig,
     out: &Path,
 ) -> String {
     let mut command = format!("perfdsl cleanup {id}");

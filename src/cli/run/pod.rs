@@ -9,7 +9,7 @@ use tokio::time::Instant;
 
 use crate::cli::loading;
 use crate::cli::{BROKEN, INVALID, duration, fail, tell};
-use crate::cluster::{self, Target};
+use crate::cluster::{self, RestConfig};
 use crate::job::{Keeper, Names, UID_VARIABLE};
 use crate::plan::RunInfo;
 use crate::run::{self, Coordinator, Link, Role, Signals};
@@ -94,7 +94,11 @@ impl Args {
     }
 }
 
-async fn follow(args: &super::Args, link: &Link, target: &Target) -> Result<ExitCode, ExitCode> {
+async fn follow(
+    args: &super::Args,
+    link: &Link,
+    target: &RestConfig,
+) -> Result<ExitCode, ExitCode> {
     let signals = Signals::listen().map_err(|error| fail(BROKEN, error))?;
     let mut problems = Diagnostics::default();
     let loaded = args.values.load(&args.file, false, &mut problems);

@@ -37,7 +37,7 @@ async fn kinds_resolve_as_in_kubectl() {
 async fn the_kubeconfig_for_programs_is_private_and_works() {
     let folder = tempfile::tempdir().unwrap();
     let copy = folder.path().join("config");
-    let target = Target::load(Some(kubeconfig()), None)
+    let target = RestConfig::load(Some(kubeconfig()), None)
         .await
         .unwrap()
         .unwrap();
@@ -49,14 +49,14 @@ async fn the_kubeconfig_for_programs_is_private_and_works() {
 
 #[tokio::test]
 async fn a_bad_kubeconfig_is_explained_without_being_quoted() {
-    let error = Target::load(Some(kubeconfig()), Some("prod"))
+    let error = RestConfig::load(Some(kubeconfig()), Some("prod"))
         .await
         .err()
         .unwrap();
     assert_mentions(error, &["no context `prod`, only `"]);
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, "users:\n- name: a\n  user: {token: hunter2\n").unwrap();
-    let error = Target::load(Some(file.path()), None)
+    let error = RestConfig::load(Some(file.path()), None)
         .await
         .err()
         .unwrap()
@@ -82,7 +82,7 @@ async fn a_user_confined_to_a_namespace_can_run_and_is_told_what_is_denied() {
             "subjects": [{"kind": "User", "name": "guest"}],
         }))
         .await;
-    let mut target = Target::load(Some(kubeconfig()), None)
+    let mut target = RestConfig::load(Some(kubeconfig()), None)
         .await
         .unwrap()
         .unwrap();
@@ -138,7 +138,7 @@ async fn a_plugins_certificate_is_renewed_after_a_401() {
     };
     let unknown = rcgen::generate_simple_self_signed([]).unwrap();
     issue(unknown.cert.pem(), unknown.signing_key.serialize_pem());
-    let mut target = Target::load(Some(kubeconfig()), None)
+    let mut target = RestConfig::load(Some(kubeconfig()), None)
         .await
         .unwrap()
         .unwrap();

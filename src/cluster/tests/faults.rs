@@ -116,7 +116,7 @@ async fn an_outage_is_waited_out_within_a_bound_but_not_at_the_start() {
     assert!(session.client.requests().by_status["none"] > 0);
 
     proxy.down_for(Duration::from_secs(600));
-    let target = Target::load(Some(proxy.kubeconfig()), None)
+    let target = RestConfig::load(Some(proxy.kubeconfig()), None)
         .await
         .unwrap()
         .unwrap();
@@ -156,7 +156,7 @@ async fn a_rotated_token_is_picked_up_from_a_file_or_a_plugin() {
     }
     assert_eq!(std::fs::read(runs).unwrap().len(), 2);
 
-    let target = Target::load(Some(proxy.kubeconfig()), None)
+    let target = RestConfig::load(Some(proxy.kubeconfig()), None)
         .await
         .unwrap()
         .unwrap();

@@ -14,14 +14,17 @@ use std::{path::Path, time::Duration};
 use serde_json::{Value as Json, json};
 
 use super::{
-    Cleaned, Client, Error, Ref, RunOptions, Session, Target, Written,
+    Cleaned, Client, Error, Ref, RestConfig, RunOptions, Session, Written,
     delete::Propagation,
     retry::{Call, MERGE_PATCH},
 };
 use crate::sandbox::testing::kubeconfig;
 
 async fn connect(kubeconfig: &Path) -> Client {
-    let target = Target::load(Some(kubeconfig), None).await.unwrap().unwrap();
+    let target = RestConfig::load(Some(kubeconfig), None)
+        .await
+        .unwrap()
+        .unwrap();
     Client::connect(&target).await.unwrap()
 }
 

@@ -13,7 +13,7 @@ use crate::sandbox::testing;
 use crate::stats::{Estimate, Statistic};
 
 pub async fn connect(kubeconfig: &std::path::Path) -> Client {
-    let target = cluster::Target::load(Some(kubeconfig), None)
+    let target = cluster::RestConfig::load(Some(kubeconfig), None)
         .await
         .unwrap()
         .unwrap();

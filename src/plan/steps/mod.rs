@@ -14,7 +14,7 @@ mod write;
 use super::fields::{Fields, is_split, unknown_key};
 use super::planner::Planner;
 use super::scope::Scope;
-use super::{Action, Body, Change, Deferred, Effect, Step, Target, Type, Value};
+use super::{Action, Body, Change, Deferred, Effect, Reference, Step, Type, Value};
 use crate::syntax::yaml::Node;
 use crate::syntax::{Diagnostic, quoted_list};
 
@@ -263,7 +263,7 @@ impl Planner {
         let argument = match &action {
             Action::Phase(phase) => Some(phase.name.clone()),
             Action::Change(Change {
-                target: Target::Named { kind, name },
+                target: Reference::Named { kind, name },
                 ..
             }) => Some(self.secrets.hide(&format!("{}/{name}", kind.value))),
             _ => None,

@@ -11,7 +11,7 @@ use crate::plan::scenario::unreadable;
 use crate::plan::scope::Scope;
 use crate::plan::settings::sole_name;
 use crate::plan::{
-    Action, Apply, Bound, Change, Edit, Op, PatchType, Target, Term, Type, Value, manifest,
+    Action, Apply, Bound, Change, Edit, Op, PatchType, Reference, Term, Type, Value, manifest,
 };
 use crate::syntax::document::{self, Document};
 use crate::syntax::template::Template;
@@ -295,13 +295,13 @@ impl Planner {
     }
 
     /// `NAME`, `NAME where P` or `kind/name`.
-    fn reference(&mut self, site: StepSite) -> Option<Target> {
+    fn reference(&mut self, site: StepSite) -> Option<Reference> {
         let text = self.problems.keep(site.value.text())?;
         let first_word = text.value.split_whitespace().next().unwrap_or_default();
         let is_named =
             first_word.contains('/') || first_word.starts_with("{{") && text.value.contains('/');
         if !is_named {
-            return self.compile_set(&text, site.scope).map(Target::Selected);
+            return self.compile_set(&text, site.scope).map(Reference::Selected);
         }
         let deferred = self.deferred.len();
         let mut whole =
@@ -316,7 +316,7 @@ impl Planner {
         }
         match whole.split_once('/') {
             Some((kind, name)) if !kind.is_empty() && !name.is_empty() && !name.contains('/') => {
-                Some(Target::Named {
+                Some(Reference::Named {
                     kind: Text {
                         value: kind.into(),
                         span: text.span,

@@ -54,12 +54,15 @@ impl Run<'_> {
 
     /// Saves the stuck objects with their events and logs, and the logs of the sources' pods.
     pub async fn keep_diagnostics(&self) {
-        if !matches!(self.job.recorder.status(), Status::Failed | Status::Error) {
+        if !matches!(
+            self.context.recorder.status(),
+            Status::Failed | Status::Error
+        ) {
             return;
         }
         {
             let world = self.observer.edit();
-            let pods = &world.stores[self.job.plan.pods];
+            let pods = &world.stores[self.context.plan.pods];
             let troubled = pods
                 .objects()
                 .filter(|pod| pod.trouble.is_some() && !pod.deleting);
@@ -70,7 +73,12 @@ impl Run<'_> {
             );
         }
         let targets = self.stuck_objects.take();
-        let sources = self.job.plan.sources.iter().filter(|source| source.enabled);
+        let sources = self
+            .context
+            .plan
+            .sources
+            .iter()
+            .filter(|source| source.enabled);
         let gather = async {
             tokio::join!(
                 join_all(targets.iter().map(|target| inspect(self.client, target))),
@@ -86,7 +94,7 @@ impl Run<'_> {
             .flatten()
             .flat_map(|one| [one].into_iter().chain(&one.pods));
         let inspections: Vec<_> = stuck.chain(controllers).collect();
-        let folder = self.job.options.folder.join(FOLDER);
+        let folder = self.context.options.folder.join(FOLDER);
         match inspections
             .iter()
             .try_for_each(|one| self.save_inspection(one, &folder))
@@ -94,10 +102,10 @@ impl Run<'_> {
             Ok(()) if inspections.is_empty() => {}
             Ok(()) => {
                 let note = format!("objects, events and logs are kept in {}", folder.display());
-                self.job.progress.note(&note);
+                self.context.progress.note(&note);
             }
             Err(error) => self
-                .job
+                .context
                 .recorder
                 .warn(format!("cannot keep diagnostics: {error}")),
         }
@@ -127,7 +135,7 @@ impl Run<'_> {
     }
 
     fn save_inspection(&self, inspection: &Inspection, folder: &Path) -> io::Result<()> {
-        let (target, secrets) = (&inspection.target, &self.job.plan.secrets);
+        let (target, secrets) = (&inspection.target, &self.context.plan.secrets);
         let mut object = without_credentials(inspection.object.clone());
         secrets.hide_in(&mut object);
         let mut files = vec![("object.json".to_owned(), format!("{object:#}\n"))];

@@ -36,7 +36,7 @@ impl Run<'_> {
         };
         let before = self.at_step(step, begin).await?;
         let mut index = 0;
-        self.job.recorder.edit(|results| {
+        self.context.recorder.edit(|results| {
             index = results.searches.len();
             results.searches.push(results::Search {
                 variable: of.variable().unwrap_or_default(),
@@ -56,10 +56,12 @@ impl Run<'_> {
                 .await?;
             let trial = self.trial(&round.steps, value).await?;
             bracket.note(value, trial.finding);
-            self.job
-                .progress
-                .trial(&of.variable().unwrap_or_default(), &trial, search.duration);
-            self.job
+            self.context.progress.trial(
+                &of.variable().unwrap_or_default(),
+                &trial,
+                search.duration,
+            );
+            self.context
                 .recorder
                 .edit(|results| results.searches[index].trials.push(trial));
             let remove = async {
@@ -77,7 +79,7 @@ impl Run<'_> {
             number += 1;
         }
         let answer = bracket.answer();
-        self.job.recorder.edit(|results| {
+        self.context.recorder.edit(|results| {
             let saved = &mut results.searches[index];
             saved.answer = answer.map(|(value, _)| value);
             saved.lower_bound = answer.is_some_and(|(_, is_lower_bound)| is_lower_bound);
@@ -105,7 +107,7 @@ impl Run<'_> {
         Ok(Trial {
             value,
             finding,
-            why: why.map(|why| self.job.plan.secrets.hide(&why)),
+            why: why.map(|why| self.context.plan.secrets.hide(&why)),
             checks: observed.checks,
             durations: observed.durations,
         })
@@ -127,7 +129,7 @@ impl Run<'_> {
     ) -> Result<(), Stop> {
         let Some(name) = &search.save else {
             if answer.is_none() {
-                self.job
+                self.context
                     .recorder
                     .warn(format!("{}: no value of the search passed", step.span));
             }

@@ -10,7 +10,7 @@ use super::Link;
 use super::coordinator::FAREWELL;
 use super::order::{Answer, Command, Order, Report};
 use super::share::{Start, Work, other_plan};
-use crate::cluster::{Client, JOURNAL, RunOptions, STRAGGLERS, Session, Target};
+use crate::cluster::{Client, JOURNAL, RestConfig, RunOptions, STRAGGLERS, Session};
 use crate::plan::{Plan, RunInfo};
 use crate::run::phase::WARM_CONNECTIONS;
 use crate::run::{Signals, Stop};
@@ -18,7 +18,7 @@ use crate::run::{Signals, Stop};
 /// Serves shard 0 until it has no more runs. `plan` plans the variant of that name.
 pub async fn follow(
     link: &Link,
-    target: &Target,
+    target: &RestConfig,
     plan: impl Fn(Option<&str>, &RunInfo) -> Option<Plan>,
     signals: &Signals,
 ) -> Result<(), Stop> {
@@ -50,7 +50,7 @@ pub async fn follow(
 /// Serves one run, and returns the command that ends it.
 async fn serve(
     link: &Link,
-    target: &Target,
+    target: &RestConfig,
     plan: &Plan,
     run: &RunInfo,
     begin: u64,

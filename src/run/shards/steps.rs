@@ -29,14 +29,14 @@ pub struct Split<'a> {
 impl Run<'_> {
     /// The phases, for as long as every shard is there.
     pub async fn phases_in_company(&self) -> Result<(), Stop> {
-        let (plan, info) = (self.job.plan, self.job.options.info);
+        let (plan, info) = (self.context.plan, self.context.options.info);
         // Unboxed, a debug build copies this large future until its stack overflows.
         let phases = Box::pin(self.phases());
-        let Some(coordinator) = self.job.coordinator() else {
+        let Some(coordinator) = self.context.coordinator() else {
             return phases.await;
         };
         let others = coordinator.size() - 1;
-        self.job
+        self.context
             .progress
             .note(&format!("waiting for the other shards ({others})"));
         coordinator.lead(plan, info, self.session, phases).await
@@ -44,10 +44,10 @@ impl Run<'_> {
 
     /// Returns once no other shard writes any more.
     pub async fn halt_shards(&self) {
-        if let Some(coordinator) = self.job.coordinator()
+        if let Some(coordinator) = self.context.coordinator()
             && let Err(stop) = coordinator.halt(self.session).await
         {
-            self.job.recorder.stop(stop);
+            self.context.recorder.stop(stop);
         }
     }
 
@@ -55,7 +55,7 @@ impl Run<'_> {
     pub fn split<'s>(&'s self, step: &'s Step, pace: &'s Pace, total: u64) -> Option<Split<'s>> {
         // After a loss, only `finally` is left to do.
         let coordinator = self
-            .job
+            .context
             .coordinator()
             .filter(|coordinator| coordinator.is_whole())?;
         let shards = coordinator.size().min(pace.concurrency).min(total as usize);
@@ -72,7 +72,7 @@ impl Run<'_> {
     pub async fn apply_shared(&self, split: Split<'_>, apply: &Apply) -> Option<Result<(), Stop>> {
         let probes = probes(&apply.manifests);
         if probes.iter().any(|term| term.reads.index) {
-            self.job.recorder.warn_in_phase(format!(
+            self.context.recorder.warn_in_phase(format!(
                 "shard 0 sent all of `{}`, since what it reads of the cluster depends on `index`",
                 split.step.title
             ));
@@ -133,7 +133,7 @@ impl Run<'_> {
         task: impl Fn(Share) -> Task,
         meanwhile: impl AsyncFnOnce(Instant),
     ) -> Result<(), Stop> {
-        let (plan, title) = (self.job.plan, &split.step.title);
+        let (plan, title) = (self.context.plan, &split.step.title);
         let watched: Vec<_> = (self.observer.world().stores.iter().enumerate())
             .take(plan.selections.len())
             .filter_map(|(index, store)| Some((index, store.query.as_ref()?.kind.clone())))

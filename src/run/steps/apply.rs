@@ -65,7 +65,7 @@ impl Run<'_> {
             };
             let mut prepared = self.session.prepare(object).await?;
             // Only a field selector needs more to tell whether a selection will show the object.
-            let mut selections = self.job.plan.selections.iter();
+            let mut selections = self.context.plan.selections.iter();
             prepared.identity_suffices = selections.all(|s| s.filter.fields.is_none());
             self.observer.creating(&prepared.target, due);
             let written = self.session.apply(prepared, foreign, pacer).await?;

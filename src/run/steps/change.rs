@@ -1,7 +1,7 @@
 //! `scale`, `patch` and `delete`: one edit to each object that a reference names.
 
 use crate::cluster::{Patch, Ref};
-use crate::plan::{Bound, Change, Edit, PatchType, Step, Target};
+use crate::plan::{Bound, Change, Edit, PatchType, Reference, Step};
 use crate::run::Stop;
 use crate::run::interpreter::Run;
 use crate::run::pace::Pacer;
@@ -19,20 +19,20 @@ impl Run<'_> {
     async fn edit_all(&self, change: &Change, step: &Step, targets: Vec<Ref>) -> Result<(), Stop> {
         let (title, pacer) = (&step.title, &Pacer::new(&change.pace));
         let is_one = match &change.target {
-            Target::Selected(set) => {
+            Reference::Selected(set) => {
                 set.filter.is_none()
-                    && self.job.plan.selections[set.selection]
+                    && self.context.plan.selections[set.selection]
                         .filter
                         .name
                         .is_some()
             }
-            Target::Named { .. } => true,
+            Reference::Named { .. } => true,
         };
         let missing = || Stop::broken("it does not exist");
         match (targets.is_empty(), &change.edit) {
             (true, Edit::Scale(_) | Edit::Patch(..)) if is_one => return Err(missing()),
             (true, _) => self
-                .job
+                .context
                 .recorder
                 .warn_in_phase(format!("`{title}` matched nothing")),
             _ => {}
@@ -107,14 +107,14 @@ impl Run<'_> {
         })
     }
 
-    async fn targets(&self, target: &Target) -> Result<Vec<Ref>, Stop> {
+    async fn targets(&self, target: &Reference) -> Result<Vec<Ref>, Stop> {
         let set = match target {
-            Target::Selected(set) => set,
-            Target::Named { kind, name } => {
+            Reference::Selected(set) => set,
+            Reference::Named { kind, name } => {
                 let kind = self.client.resolve(&kind.value).await?;
                 let namespace = kind
                     .namespaced
-                    .then(|| self.job.options.info.namespace.clone());
+                    .then(|| self.context.options.info.namespace.clone());
                 return Ok(vec![Ref {
                     kind,
                     namespace,

@@ -55,13 +55,13 @@ impl Run<'_> {
     fn save_check(&self, step: &Step, mut check: results::Check) {
         let texts = [&mut check.expression, &mut check.actual].into_iter();
         for text in texts.chain(&mut check.details) {
-            *text = self.job.plan.secrets.hide(text);
+            *text = self.context.plan.secrets.hide(text);
         }
         check.loop_values = self.loop_values(&step.origin);
-        self.job.progress.check(&check);
+        self.context.progress.check(&check);
         match &mut *self.trial.borrow_mut() {
             Some(trial) => trial.checks.push(check),
-            None => self.job.recorder.check(check),
+            None => self.context.recorder.check(check),
         }
     }
 }

@@ -47,7 +47,7 @@ impl Run<'_> {
         let limit = self
             .duration(exec.timeout.as_ref())
             .await?
-            .unwrap_or(self.job.plan.timeout);
+            .unwrap_or(self.context.plan.timeout);
         let exit = self
             .showing(
                 title,
@@ -71,7 +71,7 @@ impl Run<'_> {
             }
         }
         if !tail.is_empty() {
-            self.job.progress.note(&tail);
+            self.context.progress.note(&tail);
         }
         self.see_program_s_writes().await
     }
@@ -95,7 +95,7 @@ impl Run<'_> {
             PathBuf::from(&words[0])
         };
         self.target.write_kubeconfig(kubeconfig)?;
-        let info = self.job.options.info;
+        let info = self.context.options.info;
         let mut command = Command::new(program);
         command
             .args(&words[1..])
@@ -119,8 +119,12 @@ impl Run<'_> {
             output.metadata()?.len().saturating_sub(KEPT_BYTES),
         ))?;
         output.take(KEPT_BYTES).read_to_end(&mut bytes)?;
-        let text = self.job.plan.secrets.hide(&String::from_utf8_lossy(&bytes));
-        let logs = self.job.options.folder.join("logs");
+        let text = self
+            .context
+            .plan
+            .secrets
+            .hide(&String::from_utf8_lossy(&bytes));
+        let logs = self.context.options.folder.join("logs");
         std::fs::create_dir_all(&logs)?;
         write!(
             OpenOptions::new()

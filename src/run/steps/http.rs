@@ -34,7 +34,7 @@ impl Run<'_> {
             .showing(&title, String::new, connection.request(&http.method, body))
             .await;
         for warning in connection.take_warnings() {
-            self.job.recorder.warn_in_phase(warning);
+            self.context.recorder.warn_in_phase(warning);
         }
         let wanted: Vec<_> = http.statuses.iter().map(u16::to_string).collect();
         let is_wanted = |status: &u16| {
@@ -50,7 +50,11 @@ impl Run<'_> {
             wanted.join(" or ")
         };
         // A server may echo the request's address.
-        let reply = self.job.plan.secrets.hide(&String::from_utf8_lossy(&reply));
+        let reply = self
+            .context
+            .plan
+            .secrets
+            .hide(&String::from_utf8_lossy(&reply));
         let reply = without_credentials(&reply);
         Err(Stop::Failed(format!(
             "expected status {wanted}, got {status}: {}",

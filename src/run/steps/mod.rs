@@ -81,10 +81,12 @@ impl Run<'_> {
                 );
                 match &mut *self.trial.borrow_mut() {
                     Some(trial) => _ = trial.fell_behind.get_or_insert(why),
-                    None => self.job.recorder.warn_in_phase(why),
+                    None => self.context.recorder.warn_in_phase(why),
                 }
             }
-            self.job.recorder.in_phase(|phase| phase.loads.push(load));
+            self.context
+                .recorder
+                .in_phase(|phase| phase.loads.push(load));
         }
     }
 

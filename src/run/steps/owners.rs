@@ -129,7 +129,7 @@ impl Run<'_> {
 
     /// After a program or a request that may have evicted any pod, holds each workload to its pods.
     pub async fn doubt_workloads(&self) -> Result<(), Stop> {
-        let pods = self.job.plan.pods;
+        let pods = self.context.plan.pods;
         let doubts: Vec<_> = {
             let (possible, world) = (self.possible_owners(), self.observer.world());
             let query = world.stores[pods].query.as_ref();
@@ -166,7 +166,7 @@ impl Run<'_> {
             let mut kinds = store.query.iter().map(|query| &query.kind);
             kinds.any(|kind| !kind.group.is_empty() || kind.kind == "ReplicationController")
         };
-        let selections = self.job.plan.selections.iter().zip(&world.stores);
+        let selections = self.context.plan.selections.iter().zip(&world.stores);
         let places = selections.enumerate();
         let possible = places.filter(|(_, (selection, store))| selection.used && may_own(store));
         possible.map(|(index, _)| index).collect()

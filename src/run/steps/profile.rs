@@ -61,7 +61,7 @@ impl Run<'_> {
     }
 
     fn profile_server(&self, source: usize) -> Result<Connection, Stop> {
-        let place = &self.job.plan.sources[source].pprof;
+        let place = &self.context.plan.sources[source].pprof;
         if let Endpoint::Process { name, path } = place
             && let Some(endpoint) = self.sandbox.and_then(|sandbox| sandbox.pprof(name))
             && let Some(server) = Connection::local(vec![endpoint], path)
@@ -82,15 +82,15 @@ impl Run<'_> {
             return Ok(());
         }
         let phase = self
-            .job
+            .context
             .recorder
             .results()
             .phases
             .last()
             .map(|phase| phase.name.clone());
-        let phase = self.job.plan.secrets.hide(&phase.unwrap_or_default());
+        let phase = self.context.plan.secrets.hide(&phase.unwrap_or_default());
         let saves = orders.into_iter().map(async |((source, kind), order)| {
-            let name = &self.job.plan.sources[source].name;
+            let name = &self.context.plan.sources[source].name;
             let saved = self
                 .save_profile(&phase, source, kind, order, deadline)
                 .await;
@@ -104,7 +104,7 @@ impl Run<'_> {
         for saved in self.showing("profile", String::new, join_all(saves)).await {
             match saved {
                 Ok(saved) => self
-                    .job
+                    .context
                     .recorder
                     .in_phase(|phase| phase.profiles.push(saved)),
                 Err(stop) => outcome = outcome.and(Err(stop)),
@@ -121,7 +121,10 @@ impl Run<'_> {
         order: Order,
         deadline: Instant,
     ) -> Result<results::Profile, Stop> {
-        let (recorder, name) = (self.job.recorder, &self.job.plan.sources[source].name);
+        let (recorder, name) = (
+            self.context.recorder,
+            &self.context.plan.sources[source].name,
+        );
         let now = Instant::now();
         let (length, reply) = match order {
             Order::Snapshot => {
@@ -135,7 +138,7 @@ impl Run<'_> {
                 (Some(recording.length), reply)
             }
         };
-        for warning in self.job.pod_access.take_warnings() {
+        for warning in self.context.pod_access.take_warnings() {
             recorder.warn_in_phase(warning);
         }
         let pprof::Profile {
@@ -143,7 +146,7 @@ impl Run<'_> {
             started: from,
             pod,
         } = reply.map_err(Stop::broken)?;
-        let server = &self.job.plan.sources[source].pprof;
+        let server = &self.context.plan.sources[source].pprof;
         if let (Endpoint::Cluster(Target::Pods(Pods { all: true, .. })), Some(pod)) = (server, pod)
         {
             recorder.warn_in_phase(format!("the profiles of `{name}` are of pod `{pod}` alone"));
@@ -156,7 +159,7 @@ impl Run<'_> {
             ));
         }
         let file = format!("{FOLDER}/{}.{}.{kind}.pprof", plain(phase), plain(name));
-        let folder = &self.job.options.folder;
+        let folder = &self.context.options.folder;
         let write = async {
             tokio::fs::create_dir_all(folder.join(FOLDER)).await?;
             tokio::fs::write(folder.join(&file), body).await

@@ -40,7 +40,7 @@ impl Run<'_> {
 
     /// `None` if the phase that it starts from did not run.
     async fn answer(&self, query: &Query, restarts: bool) -> Result<Option<Answer>, Stop> {
-        let recorder = self.job.recorder;
+        let recorder = self.context.recorder;
         let started = {
             let results = recorder.results();
             let phase = results
@@ -49,7 +49,7 @@ impl Run<'_> {
                 .rfind(|phase| phase.name == query.since);
             phase.map(|phase| phase.started.0)
         };
-        let declared = &self.job.plan.sources[query.source];
+        let declared = &self.context.plan.sources[query.source];
         let (Some(started), Some(token), Some(source)) =
             (started, &declared.prometheus, &self.sources[query.source])
         else {

@@ -16,7 +16,7 @@ impl Run<'_> {
                 return Err(Stop::broken(format!("`{name}`: {why}")));
             }
             for remark in remarks.iter().filter(|remark| remark.weakens) {
-                self.job
+                self.context
                     .recorder
                     .warn_in_phase(format!("`{name}`: {}", remark.text));
             }
@@ -26,7 +26,7 @@ impl Run<'_> {
     }
 
     pub fn save_record(&self, name: &str, term: &Term, outcome: Outcome) {
-        let recorder = self.job.recorder;
+        let recorder = self.context.recorder;
         let mut stored = match &outcome {
             Err(no_data) => {
                 recorder.warn_in_phase(format!("`{name}` has {no_data}"));
@@ -37,7 +37,7 @@ impl Run<'_> {
             Ok(Value::Quantity(number, _)) => Value::number(*number).to_stored(),
             Ok(value) => value.to_stored(),
         };
-        self.job.plan.secrets.hide_in(&mut stored);
+        self.context.plan.secrets.hide_in(&mut stored);
         let is_lower_bound = matches!(&outcome, Ok(Value::Number(number)) if number.above);
         let is_duration = outcome.as_ref().map_or(term.ty, Value::ty) == Type::Duration;
         if is_duration {

@@ -5,14 +5,14 @@ use crate::run::interpreter::Run;
 
 impl Run<'_> {
     pub async fn scrape(&self, source: usize, since: &str) -> Result<(), Stop> {
-        let name = &self.job.plan.sources[source].name;
+        let name = &self.context.plan.sources[source].name;
         let source = self.sources[source]
             .as_ref()
             .ok_or_else(|| Stop::broken("the source is off"))?;
         let title = format!("scrape {name}");
         let closed = self.showing(&title, String::new, source.close(since)).await;
         let (reduced, window) = closed.map_err(Stop::broken)?;
-        self.job.recorder.window(name, reduced, window);
+        self.context.recorder.window(name, reduced, window);
         self.observer.change(|_| ());
         Ok(())
     }

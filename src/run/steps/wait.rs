@@ -105,14 +105,14 @@ impl Run<'_> {
         let seconds = stamp.at.saturating_duration_since(start).as_secs_f64();
         let milestone = Milestone {
             name: name.to_owned(),
-            at: self.job.recorder.moment(stamp.at),
+            at: self.context.recorder.moment(stamp.at),
             seconds,
             approximate: stamp.late,
         };
         self.observer
             .change(|world| _ = world.milestones.insert(name.to_owned(), seconds));
-        self.job.progress.milestone(&milestone);
-        self.job
+        self.context.progress.milestone(&milestone);
+        self.context
             .recorder
             .in_phase(|phase| phase.milestones.push(milestone));
     }

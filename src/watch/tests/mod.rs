@@ -18,7 +18,7 @@ use super::json::Document;
 use super::projection::Projector;
 use super::transport::Timing;
 use super::{Event, EventType, Field, Object, Query, Segment, Uid, Watcher};
-use crate::cluster::{Client, Target};
+use crate::cluster::{Client, RestConfig};
 use crate::proxy::Proxy;
 use crate::sandbox::testing::kubeconfig;
 
@@ -40,7 +40,10 @@ fn project(kind: &str, fields: Vec<Field>, object: &Json) -> Object {
 }
 
 async fn connect(kubeconfig: &Path) -> Client {
-    let target = Target::load(Some(kubeconfig), None).await.unwrap().unwrap();
+    let target = RestConfig::load(Some(kubeconfig), None)
+        .await
+        .unwrap()
+        .unwrap();
     Client::connect(&target).await.unwrap()
 }
 
