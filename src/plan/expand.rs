@@ -201,6 +201,6 @@ fn find(steps: &[Step], id: u32) -> Option<&Step> {
 pub(super) fn varies_by_round(step: &Node) -> Diagnostic {
     let message = "each round of this loop reads another selection, field or file";
     Diagnostic::at(&step.span, message).help(
-        "these are fixed before the run, and this loop's rounds are not; narrow one selection with `where` instead",
+        "watches start before the run, so a long or timed loop cannot put its variable into a selection's `name` or `labels`, or into a path; declare one selection, and narrow it with `where`",
     )
 }

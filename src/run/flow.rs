@@ -19,7 +19,33 @@ use crate::plan::Step;
 pub struct Branch {
     /// How many of them may change objects.
     writers: usize,
-    in_background: bool,
+    background: Background,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Background {
+    #[default]
+    No,
+    Once,
+    /// In a loop, which is meant to be stopped in the middle of a round.
+    Looping,
+}
+
+impl Branch {
+    pub fn in_loop(self) -> Branch {
+        match self.background {
+            Background::Once => Branch {
+                background: Background::Looping,
+                ..self
+            },
+            _ => self,
+        }
+    }
+
+    /// Whether a step that is stopped here leaves something undone that the scenario asked for.
+    pub fn runs_once_in_background(self) -> bool {
+        self.background == Background::Once
+    }
 }
 
 /// The branches that are under way.
@@ -62,7 +88,7 @@ impl Branches {
 
     /// Whether a step that runs beside this branch may still change objects.
     pub fn others_may_write(&self, branch: Branch) -> bool {
-        branch.in_background || self.writers.get() > branch.writers
+        branch.background != Background::No || self.writers.get() > branch.writers
     }
 }
 
@@ -96,7 +122,7 @@ impl Run<'_> {
     ) -> Result<Instant, Stop> {
         let branch = Branch {
             writers: 0,
-            in_background: true,
+            background: Background::Once,
         };
         let run =
             async |(steps, _running): (Rc<[Step]>, Running)| self.parallel(&steps, branch).await;

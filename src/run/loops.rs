@@ -39,7 +39,7 @@ impl Run<'_> {
         let run = async |steps: Vec<Step>| {
             let beside = (of.concurrency > 1).then(|| self.branches.enter(outer, step.writes));
             let branch = beside.as_ref().map_or(outer, |(branch, _)| *branch);
-            self.steps(&steps, branch).await
+            self.steps(&steps, branch.in_loop()).await
         };
         rounds.try_for_each_concurrent(of.concurrency, run).await?;
         if let Some(until) = unmet.take()

@@ -275,6 +275,12 @@ impl Planner {
             self.context.looping = looping;
         }
         self.context.mode.looks_ahead |= number > 0;
+        let note = name.filter(|_| matches!(item, Item::Value(_)) && number > 0);
+        let note = note.map(|name| {
+            self.secrets
+                .hide(&format!("in the round with {name} = {shown}"))
+        });
+        let found = self.problems.count();
         let origin = Rc::make_mut(&mut self.context.origin);
         let unnamed = if looping == Looping::Repeat {
             "round"
@@ -300,6 +306,7 @@ impl Planner {
         // An empty round counts too, or empty loops could nest without limit.
         self.budget.tried = self.budget.tried.max(tried + 1);
         (self.context, self.next_id) = (context, next_id);
+        note.inspect(|note| self.problems.note_since(found, note));
         Round {
             until,
             steps: steps.unwrap_or_default(),

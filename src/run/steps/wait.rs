@@ -1,9 +1,11 @@
 //! `wait`
 
+use std::cell::Cell;
 use std::time::Duration;
 
 use tokio::time::{Instant, timeout_at};
 
+use super::OnDrop;
 use crate::plan::{Step, Term, Wait};
 use crate::results::Milestone;
 use crate::run::Stop;
@@ -38,10 +40,21 @@ impl Run<'_> {
             self.observer.reach(condition, aim, may_be_replaced).await
         };
         let progress = || self.observer.world().brief(condition);
-        let Ok(goal) = self
+        let is_over = Cell::new(false);
+        let _stopped = OnDrop(|| {
+            if !is_over.get() && branch.runs_once_in_background() {
+                let title = &step.title;
+                let warning = format!(
+                    "the phase ended before `{title}` did, so it and the steps after it show nothing"
+                );
+                self.context.recorder.warn_in_phase(warning);
+            }
+        });
+        let outcome = self
             .showing(&step.title, progress, timeout_at(deadline, reach))
-            .await
-        else {
+            .await;
+        is_over.set(true);
+        let Ok(goal) = outcome else {
             let limit = if deadline == self.deadline.get() {
                 self.out_of_time()
             } else {

@@ -237,3 +237,51 @@ fn orders_and_results_may_be_larger_than_one_object() {
     let folder = job.collect(&[]).exits(0).folders().remove(0);
     assert!(std::fs::read(folder.join("noise")).unwrap() == noise);
 }
+
+#[test]
+fn shards_follow_loops_searches_and_the_background() {
+    let case = Case::new(
+        r#"
+        name: Rounds
+        objects: {maps: {kind: ConfigMap, labels: role=load}}
+        phases:
+          - phase: objects
+            steps:
+              - {apply: map.yaml, count: 2, with: {name: seed}}
+              - record: {seeds: count(maps)}
+              - each: maps
+                as: seed
+                concurrency: 2
+                steps:
+                  - {apply: map.yaml, count: seeds * 2, rate: seeds * 20/s, with: {name: "{{ seed.metadata.name }}"}}
+              - check: count(maps where .metadata.name == "seed-2-4") == 1 and count(maps) == 10
+          - search: {from: 2, to: 4, within: 100%}
+            as: n
+            save: most
+            phases:
+              - phase: at-{{ n }}
+                steps:
+                  - {apply: map.yaml, count: n, with: {name: trial}}
+                  - check: count(maps) == 10 + n
+          - phase: noisy
+            steps:
+              - check: most >= 4
+              - background: [{apply: map.yaml, count: 10000, rate: 20/s, with: {name: noise}}]
+              - wait: count(maps) >= 14
+          - phase: quiet
+            steps:
+              - record: {made: count(maps)}
+              - {hold: 500ms, while: count(maps) == made}
+        "#,
+    )
+    .file(
+        "map.yaml",
+        "{apiVersion: v1, kind: ConfigMap, metadata: {name: '{{ name }}-{{ index }}', labels: {role: load}}}",
+    );
+    let job = Job::create(case, &["--shards=2"]);
+    let [leader, other] = [0, 1].map(|index| job.pod(index));
+    leader.wait().exits(0);
+    // Half of the seeds, of the rounds' objects and of the three trials', and some of the noise.
+    assert!(sent(other.wait().exits(0), "POST", "configmaps") > 1 + 4 + 5);
+    assert_as_found(&job);
+}

@@ -10,6 +10,7 @@ fn background_steps_run_beside_the_others_and_stop_with_the_phase() {
             steps:
               - background:
                   - {apply: note.yaml, count: 100000, rate: 20/s, with: {name: "n{{ index }}"}}
+                  - wait: count(notes) > 100000
                   - {hold: 10h, while: count(notes) < 100000}
               - wait: count(notes) >= 5
           - phase: quiet
@@ -19,6 +20,7 @@ fn background_steps_run_beside_the_others_and_stop_with_the_phase() {
               - {hold: 500ms, while: count(notes) == made}"#,
     )
     .run();
+    outcome.says("the phase ended before `wait count(notes) > 100000` did");
     let load = &outcome.exits(0).phase("busy")["loads"][0];
     assert!(load["requests"].as_u64().unwrap() >= 5, "{load}");
 }
