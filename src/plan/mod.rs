@@ -1,63 +1,40 @@
 //! Trees to a checked plan: parameters resolved, fragments written out, and every name, type and
 //! unit checked. Nothing here opens a socket.
 
-mod bound;
-mod cache;
 mod compile;
-mod context;
-mod declarations;
-mod effects;
-pub mod eval;
-mod expand;
-mod exports;
-mod fault;
-mod fields;
-mod files;
-pub mod functions;
-mod gates;
-mod inquiry;
-pub mod manifest;
-mod merge;
+mod input;
 mod model;
-pub mod operators;
-mod params;
 mod planner;
 pub mod print;
-mod sandbox;
-mod scenario;
 #[cfg(test)]
 mod schema_tests;
-mod scope;
-mod secrets;
-mod servers;
-mod settings;
+mod sections;
 mod shape;
-mod size;
-mod sources;
 mod steps;
-mod term;
 #[cfg(test)]
 mod tests;
-mod urls;
-mod value;
-mod variants;
+mod values;
 
-pub use bound::Bound;
-pub use effects::Effect;
-pub use expand::{Body, Expansion, Item, Member, Origin, Round};
-pub use fault::{Fault, Missing};
-pub use files::{Files, Tree};
-pub use inquiry::Inquiry;
+pub use input::files::{Files, Tree};
+pub use input::params::Inputs;
+pub use input::scenario::{Scenario, is_part};
+pub use input::variants::Variant;
 pub use model::*;
-pub use params::Inputs;
+pub use planner::effects::Effect;
+pub use planner::expand::{Body, Expansion, Item, Member, Origin, Round};
+pub use planner::inquiry::Inquiry;
 pub use planner::{RunInfo, plan};
-pub use scenario::{Scenario, is_part};
-pub use secrets::{HIDDEN, LAST_APPLIED, Secrets};
 pub use shape::Shape;
 pub use steps::{Length, MAX_COUNT};
-pub use term::{
+pub use values::bound::Bound;
+pub use values::eval;
+pub use values::fault::{Fault, Missing};
+pub use values::functions;
+pub use values::manifest;
+pub use values::operators;
+pub use values::secrets::{HIDDEN, LAST_APPLIED, Secrets};
+pub use values::term::{
     Flag, Metric, Op, Probe, Query, Series, Set, Term, Timeline, Timer, TimerKey, Utilization,
 };
-pub use urls::without_credentials;
-pub use value::{Number, Type, Value};
-pub use variants::Variant;
+pub use values::urls::without_credentials;
+pub use values::value::{Number, Type, Value};

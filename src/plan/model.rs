@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use indexmap::IndexMap;
 
-use super::planner::{Made, Planner};
-use super::{Body, Bound, Files, Origin, Secrets, Set, Shape, Term, Timer, TimerKey, Value};
+use crate::plan::planner::{Made, Planner};
+use crate::plan::{Body, Bound, Files, Origin, Secrets, Set, Shape, Term, Timer, TimerKey, Value};
 use crate::syntax::{Span, Text};
 use crate::{metrics, results, sandbox, watch};
 

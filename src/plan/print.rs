@@ -4,10 +4,10 @@ use std::fmt::Write;
 
 use serde_json::Value as Json;
 
-use super::eval::{At, Rehearsal};
-use super::secrets::HIDDEN;
-use super::steps::SAMPLED_ROUNDS;
-use super::*;
+use crate::plan::eval::{At, Rehearsal};
+use crate::plan::steps::SAMPLED_ROUNDS;
+use crate::plan::values::secrets::HIDDEN;
+use crate::plan::*;
 use crate::syntax::units::format_duration;
 
 pub fn print(plan: &Plan) -> String {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value as Json, json};
 
-use super::{Inputs, RunInfo, Scenario, plan};
+use crate::plan::{Inputs, RunInfo, Scenario, plan};
 use crate::shipped::SCHEMA;
 use crate::syntax::{Diagnostics, File, document, scalar, yaml};
 
@@ -219,7 +219,7 @@ fn the_shipped_scenarios_and_their_parts_pass_and_name_the_schema() {
     for path in files {
         let file = File::read(&path).unwrap();
         assert!(passes(&as_json(&file)), "{path:?}");
-        if !super::is_part(&path) {
+        if !crate::plan::is_part(&path) {
             let header = file
                 .text
                 .lines()

@@ -2,10 +2,10 @@
 
 use serde_json::json;
 
-use super::eval::{At, Outcome, Probes};
-use super::planner::Planner;
-use super::scope::Scope;
-use super::*;
+use crate::plan::eval::{At, Outcome, Probes};
+use crate::plan::planner::Planner;
+use crate::plan::planner::scope::Scope;
+use crate::plan::*;
 use crate::syntax::File;
 
 /// Answers each name of [`NAMES`].

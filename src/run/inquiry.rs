@@ -8,13 +8,13 @@ use futures::future::try_join_all;
 use indexmap::IndexSet;
 use tokio::time::{Instant, sleep};
 
-use super::observer::Observer;
-use super::world::Store;
-use super::{Stop, preflight};
 use crate::cluster::Client;
 use crate::metrics::{Connection, Read, Source, promql};
 use crate::plan::eval::Outcome;
 use crate::plan::{Fault, Inquiry, Op, Probe, Term, Value};
+use crate::run::observer::Observer;
+use crate::run::world::Store;
+use crate::run::{Stop, preflight};
 use crate::watch::Watcher;
 
 /// What stands in for the phase in which a window opens.

@@ -1,27 +1,19 @@
 //! Carrying out a plan, from an empty folder to results and a clean cluster.
 
-mod counts;
 mod diagnosis;
 mod export;
-mod flow;
 mod inquiry;
 mod interpreter;
-mod loops;
 mod observer;
 mod pace;
-mod phase;
 pub mod preflight;
-mod pulse;
-mod pursuit;
 mod recorder;
-mod search;
 mod shards;
 mod signals;
 mod sources;
 mod steps;
 #[cfg(test)]
 mod tests;
-mod whereabouts;
 mod world;
 
 use std::path::{Path, PathBuf};

@@ -8,10 +8,10 @@ use futures::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep_until};
 
-use super::Stop;
 use crate::cluster::Gate;
 use crate::plan::{Pace, Shape};
 use crate::results::Load;
+use crate::run::Stop;
 
 /// How much longer than the requests their replies may be spread out, by chance alone.
 const REPLY_SLACK: Duration = Duration::from_millis(250);

@@ -5,7 +5,7 @@ use std::io;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 
-use super::Stop;
+use crate::run::Stop;
 
 pub struct Signals(watch::Receiver<Vec<i32>>);
 

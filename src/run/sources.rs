@@ -6,12 +6,12 @@ use futures::future::try_join_all;
 use serde_json::{Value as Json, json};
 use tokio::time::{Instant, sleep, timeout_at};
 
-use super::Stop;
-use super::interpreter::Run;
 use crate::cluster::{self, Need};
 use crate::metrics::{Connection, ServiceAccount};
 use crate::plan::{Endpoint, Phase};
 use crate::rights::{self, protected_paths};
+use crate::run::Stop;
+use crate::run::interpreter::Run;
 
 /// How long a new binding may take to reach the API server's authorizer.
 const BINDING_PATIENCE: Duration = Duration::from_secs(5);
@@ -36,7 +36,9 @@ impl Run<'_> {
     /// Opens the session, once the sources are known to be usable, and gives `auth` its account.
     pub async fn open_session(&self) -> Result<(), Stop> {
         let (plan, namespace) = (self.context.plan, &self.context.options.info.namespace);
-        for warning in super::whereabouts::check(plan, self.client, namespace).await? {
+        for warning in
+            crate::run::preflight::whereabouts::check(plan, self.client, namespace).await?
+        {
             let warning = plan.secrets.hide(&warning);
             self.context.progress.note(&format!("warning: {warning}"));
             self.context.recorder.warn(warning);

@@ -5,9 +5,9 @@ use std::time::Duration;
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::observer::{Feed, Observer};
-use super::world::{Aim, Expectation, Store, Verdict};
 use crate::plan::{Flag, Op, Probe, Set, Term, Timer, Type, Value};
+use crate::run::observer::{Feed, Observer};
+use crate::run::world::{Aim, Expectation, Store, Verdict};
 use crate::syntax::expression::Operator;
 use crate::watch::{Event, EventType, Object, Query, Uid};
 
@@ -359,7 +359,7 @@ async fn counts_episodes_and_timers_match_a_recount() {
 async fn events_are_not_batched_under_a_condition_that_reads_more_than_one_watch() {
     let minds_order = |condition: &Term| {
         let stores = vec![Store::new("pods"), Store::new("nodes")];
-        let mut world = super::world::World::new(stores);
+        let mut world = crate::run::world::World::new(stores);
         world.begin(Instant::now(), [condition].into_iter(), [].iter());
         world.minds_order()
     };

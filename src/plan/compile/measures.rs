@@ -2,9 +2,9 @@
 
 use super::{Meaning, Place};
 use crate::metrics::Read;
-use crate::plan::context::Evaluation;
 use crate::plan::functions::Function;
 use crate::plan::planner::Planner;
+use crate::plan::planner::context::Evaluation;
 use crate::plan::{Fault, Metric, Op, Probe, Series, Source, Term, Timer, Type};
 use crate::stats::Statistic;
 use crate::syntax::expression::Expr;

@@ -10,11 +10,11 @@ use std::rc::Rc;
 
 use indexmap::IndexSet;
 
-use super::eval::{At, NoRun};
-use super::planner::Planner;
-use super::scope::Scope;
-use super::size::too_large;
-use super::{Metric, Op, Probe, Query, Set, Term, Timer, Type, Value};
+use crate::plan::eval::{At, NoRun};
+use crate::plan::planner::Planner;
+use crate::plan::planner::scope::Scope;
+use crate::plan::values::size::too_large;
+use crate::plan::{Metric, Op, Probe, Query, Set, Term, Timer, Type, Value};
 use crate::stats::Statistic;
 use crate::syntax::expression::{self, Expr, Form};
 use crate::syntax::{Diagnostic, Span, Text};

@@ -1,8 +1,8 @@
 //! What a name in an expression or a template refers to.
 
 use super::{Meaning, Place, Subject};
+use crate::plan::planner::scope::{Binding, Definition, Scope};
 use crate::plan::planner::{PhaseState, Planner};
-use crate::plan::scope::{Binding, Definition, Scope};
 use crate::plan::{Flag, Op, Probe, Term, Type};
 use crate::syntax::{Diagnostic, Span, Text, nearest};
 

@@ -2,8 +2,8 @@
 
 use super::{Meaning, Place};
 use crate::metrics::promql::RANGE;
-use crate::plan::context::Evaluation;
 use crate::plan::planner::Planner;
+use crate::plan::planner::context::Evaluation;
 use crate::plan::{Op, Probe, Query, Term, Timeline, Type, operators};
 use crate::syntax::expression::{Expr, Operator};
 

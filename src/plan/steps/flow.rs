@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use super::{Level, StepSite};
-use crate::plan::context::Looping;
+use crate::plan::planner::context::Looping;
+use crate::plan::planner::scope::Scope;
 use crate::plan::planner::{PhaseState, Planner};
-use crate::plan::scope::Scope;
 use crate::plan::{Action, Phase, Step, Term};
 use crate::syntax::Diagnostic;
 use crate::syntax::yaml::Node;

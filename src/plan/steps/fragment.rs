@@ -4,11 +4,11 @@ use std::path::Path;
 use std::rc::Rc;
 
 use super::StepSite;
-use crate::plan::fields::Fields;
-use crate::plan::params::Param;
+use crate::plan::input::fields::Fields;
+use crate::plan::input::params::Param;
+use crate::plan::input::scenario::{Declarations, identity, read_yaml};
 use crate::plan::planner::Planner;
-use crate::plan::scenario::{Declarations, identity, read_yaml};
-use crate::plan::scope::{Binding, Names};
+use crate::plan::planner::scope::{Binding, Names};
 use crate::plan::{Action, Term};
 use crate::syntax::template::is_template;
 use crate::syntax::yaml::Node;

@@ -4,11 +4,11 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use super::{Level, StepSite, least_time};
-use crate::plan::context::{Evaluation, Looping};
-use crate::plan::expand::varies_by_round;
+use crate::plan::input::scenario::check_name;
 use crate::plan::planner::Planner;
-use crate::plan::scenario::check_name;
-use crate::plan::scope::{Binding, Names};
+use crate::plan::planner::context::{Evaluation, Looping};
+use crate::plan::planner::expand::varies_by_round;
+use crate::plan::planner::scope::{Binding, Names};
 use crate::plan::{
     Action, Body, Expansion, Fault, Item, Loop, Op, Round, Rounds, Set, Term, Type, Value,
 };

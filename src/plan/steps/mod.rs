@@ -11,10 +11,10 @@ mod profile;
 mod search;
 mod write;
 
-use super::fields::{Fields, is_split, unknown_key};
-use super::planner::Planner;
-use super::scope::Scope;
-use super::{Action, Body, Change, Deferred, Effect, Reference, Step, Type, Value};
+use crate::plan::input::fields::{Fields, is_split, unknown_key};
+use crate::plan::planner::Planner;
+use crate::plan::planner::scope::Scope;
+use crate::plan::{Action, Body, Change, Deferred, Effect, Reference, Step, Type, Value};
 use crate::syntax::yaml::Node;
 use crate::syntax::{Diagnostic, quoted_list};
 
@@ -284,9 +284,9 @@ impl Planner {
         let argument = argument.unwrap_or_else(|| match value.text() {
             // A manifest written as text may hold a Secret.
             Ok(text) if verb.name == "apply" && text.value.trim().contains('\n') => String::new(),
-            Ok(text) if verb.name == "http" => {
-                self.secrets.hide(&super::without_credentials(&text.value))
-            }
+            Ok(text) if verb.name == "http" => self
+                .secrets
+                .hide(&crate::plan::without_credentials(&text.value)),
             Ok(text) => text.value.to_string(),
             Err(_) => summary(value),
         });

@@ -3,12 +3,12 @@
 use std::rc::Rc;
 
 use super::StepSite;
-use crate::plan::context::Evaluation;
-use crate::plan::fields::{is_split, unknown_key};
+use crate::plan::input::fields::{is_split, unknown_key};
+use crate::plan::input::scenario::clash;
 use crate::plan::planner::Planner;
-use crate::plan::scenario::clash;
-use crate::plan::scope::{Binding, Scope};
-use crate::plan::settings::sole_name;
+use crate::plan::planner::context::Evaluation;
+use crate::plan::planner::scope::{Binding, Scope};
+use crate::plan::planner::settings::sole_name;
 use crate::plan::{Action, Check, Hold, Term, Type, Wait};
 use crate::syntax::yaml::Node;
 use crate::syntax::{Diagnostic, Span, Text};

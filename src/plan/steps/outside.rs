@@ -1,10 +1,10 @@
 //! `exec` and `http`.
 
 use super::StepSite;
-use crate::plan::fields::Fields;
+use crate::plan::input::fields::Fields;
 use crate::plan::planner::Planner;
-use crate::plan::scope::Binding;
-use crate::plan::sources::TARGET_KEYS;
+use crate::plan::planner::scope::Binding;
+use crate::plan::sections::sources::TARGET_KEYS;
 use crate::plan::{Action, Endpoint, Exec, Http, Term, Value};
 use crate::syntax::{Diagnostic, File, scalar};
 

@@ -1,9 +1,9 @@
 //! The `rate` and `concurrency` of a step that writes.
 
 use super::StepSite;
-use crate::plan::fields::Fields;
+use crate::plan::input::fields::Fields;
 use crate::plan::planner::Planner;
-use crate::plan::scope::Scope;
+use crate::plan::planner::scope::Scope;
 use crate::plan::shape::Ramp;
 use crate::plan::{Pace, Shape, Value};
 use crate::syntax::template::is_template;

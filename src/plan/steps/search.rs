@@ -1,9 +1,9 @@
 //! `search`
 
 use super::StepSite;
-use crate::plan::fields::Fields;
+use crate::plan::input::fields::Fields;
 use crate::plan::planner::Planner;
-use crate::plan::scope::Scope;
+use crate::plan::planner::scope::Scope;
 use crate::plan::{Action, Fault, Number, Rounds, Search, Tolerance, Type, Value};
 use crate::syntax::yaml::Node;
 use crate::syntax::{Diagnostic, Text};

@@ -6,10 +6,10 @@ use std::rc::Rc;
 
 use super::StepSite;
 use crate::plan::eval::At;
+use crate::plan::input::scenario::unreadable;
 use crate::plan::planner::Planner;
-use crate::plan::scenario::unreadable;
-use crate::plan::scope::Scope;
-use crate::plan::settings::sole_name;
+use crate::plan::planner::scope::Scope;
+use crate::plan::planner::settings::sole_name;
 use crate::plan::{
     Action, Apply, Bound, Change, Edit, Op, PatchType, Reference, Term, Type, Value, manifest,
 };

@@ -3,10 +3,10 @@
 mod folder;
 mod inspection;
 
-use super::observer::Observer;
-use super::world::Explanation;
 use crate::cluster::Client;
 use crate::plan::Term;
+use crate::run::observer::Observer;
+use crate::run::world::Explanation;
 use crate::watch;
 
 impl Observer {

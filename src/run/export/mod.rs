@@ -5,11 +5,11 @@ mod path;
 
 use std::path::{Component, Path};
 
-use super::Stop;
 use crate::plan::eval::{At, Outcome, Probes};
 use crate::plan::{Export, Fault, Plan, Probe, Term, Value};
 use crate::report::Progress;
 use crate::results::Results;
+use crate::run::Stop;
 use crate::syntax::document::Document;
 use crate::syntax::template;
 

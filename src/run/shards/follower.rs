@@ -12,7 +12,7 @@ use super::order::{Answer, Command, Order, Report};
 use super::share::{Start, Work, other_plan};
 use crate::cluster::{Client, JOURNAL, RestConfig, RunOptions, STRAGGLERS, Session};
 use crate::plan::{Plan, RunInfo};
-use crate::run::phase::WARM_CONNECTIONS;
+use crate::run::interpreter::phase::WARM_CONNECTIONS;
 use crate::run::{Signals, Stop};
 
 /// Serves shard 0 until it has no more runs. `plan` plans the variant of that name.

@@ -15,11 +15,11 @@ mod wait;
 
 use tokio::time::Instant;
 
-use super::Stop;
-use super::interpreter::Run;
-use super::pace::Pacer;
 use crate::plan::{Op, Term};
 use crate::results::Load;
+use crate::run::Stop;
+use crate::run::interpreter::Run;
+use crate::run::pace::Pacer;
 use crate::text::{number, seconds};
 
 pub use profile::Orders;

@@ -9,8 +9,8 @@ use super::OnDrop;
 use crate::plan::{Step, Term, Wait};
 use crate::results::Milestone;
 use crate::run::Stop;
-use crate::run::flow::Branch;
 use crate::run::interpreter::Run;
+use crate::run::interpreter::flow::Branch;
 use crate::run::world::{Aim, Stamp, Verdict};
 use crate::text::seconds;
 

@@ -283,5 +283,5 @@ fn shards_follow_loops_searches_and_the_background() {
     leader.wait().exits(0);
     // Half of the seeds, of the rounds' objects and of the three trials', and some of the noise.
     assert!(sent(other.wait().exits(0), "POST", "configmaps") > 1 + 4 + 5);
-    assert_as_found(&job);
+    assert_eq!(job.collect(&[]).exits(0).result()["leftovers"], json!([]));
 }

@@ -1,0 +1,13 @@
+//! Values, the terms that compute them, and their evaluation. The run uses these too.
+
+pub mod bound;
+pub mod eval;
+pub mod fault;
+pub mod functions;
+pub mod manifest;
+pub mod operators;
+pub mod secrets;
+pub mod size;
+pub mod term;
+pub mod urls;
+pub mod value;

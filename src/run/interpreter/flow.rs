@@ -1,0 +1,165 @@
+//! Steps that run beside each other: `parallel` and `background`.
+
+use std::cell::{Cell, RefCell};
+use std::future::poll_fn;
+use std::rc::Rc;
+use std::task::Poll;
+
+use futures::StreamExt;
+use futures::future::try_join_all;
+use futures::stream::FuturesUnordered;
+use tokio::time::Instant;
+
+use crate::plan::Step;
+use crate::run::Stop;
+use crate::run::interpreter::Run;
+
+/// What a step knows of the branches that it lies in.
+#[derive(Clone, Copy, Default)]
+pub struct Branch {
+    /// How many of them may change objects.
+    writers: usize,
+    background: Background,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Background {
+    #[default]
+    No,
+    Once,
+    /// In a loop, which is meant to be stopped in the middle of a round.
+    Looping,
+}
+
+impl Branch {
+    pub fn in_loop(self) -> Branch {
+        match self.background {
+            Background::Once => Branch {
+                background: Background::Looping,
+                ..self
+            },
+            _ => self,
+        }
+    }
+
+    /// Whether a step that is stopped here leaves something undone that the scenario asked for.
+    pub fn runs_once_in_background(self) -> bool {
+        self.background == Background::Once
+    }
+}
+
+/// The branches that are under way.
+#[derive(Default)]
+pub struct Branches {
+    running: Cell<usize>,
+    writers: Cell<usize>,
+    /// What `background` has started, and the phase has yet to take up.
+    started: RefCell<Vec<(Rc<[Step]>, Running)>>,
+}
+
+/// Counts a branch until it is dropped, which is how a branch is stopped.
+pub struct Running {
+    branches: Rc<Branches>,
+    writes: bool,
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let Branches {
+            running, writers, ..
+        } = &*self.branches;
+        running.update(|count| count - 1);
+        writers.update(|count| count - usize::from(self.writes));
+    }
+}
+
+impl Branches {
+    pub fn enter(self: &Rc<Self>, outer: Branch, writes: bool) -> (Branch, Running) {
+        self.running.update(|count| count + 1);
+        self.writers.update(|count| count + usize::from(writes));
+        let writers = outer.writers + usize::from(writes);
+        let branches = self.clone();
+        (Branch { writers, ..outer }, Running { branches, writes })
+    }
+
+    pub fn is_alone(&self) -> bool {
+        self.running.get() == 0
+    }
+
+    /// Whether a step that runs beside this branch may still change objects.
+    pub fn others_may_write(&self, branch: Branch) -> bool {
+        branch.background != Background::No || self.writers.get() > branch.writers
+    }
+}
+
+impl Run<'_> {
+    pub async fn parallel(&self, steps: &[Step], outer: Branch) -> Result<(), Stop> {
+        // All are counted before the first starts.
+        let branches = steps
+            .iter()
+            .map(|step| (step, self.branches.enter(outer, step.writes)));
+        let branches: Vec<_> = branches.collect();
+        let run = async |(step, (branch, _running))| self.step(step, branch).await;
+        try_join_all(branches.into_iter().map(run)).await.map(drop)
+    }
+
+    pub async fn start_in_background(&self, steps: &Rc<[Step]>) {
+        let writes = steps.iter().any(|step| step.writes);
+        let (_, running) = self.branches.enter(Branch::default(), writes);
+        self.branches
+            .started
+            .borrow_mut()
+            .push((steps.clone(), running));
+        // They get their turn before the next step does.
+        tokio::task::yield_now().await;
+    }
+
+    /// Does a phase's `work`, and beside it what that starts in the background. Returns when the
+    /// work ended.
+    pub async fn with_background(
+        &self,
+        work: impl Future<Output = Result<(), Stop>>,
+    ) -> Result<Instant, Stop> {
+        let branch = Branch {
+            writers: 0,
+            background: Background::Once,
+        };
+        let run =
+            async |(steps, _running): (Rc<[Step]>, Running)| self.parallel(&steps, branch).await;
+        let (mut tasks, unfinished) = (FuturesUnordered::new(), Cell::new(0));
+        let first_failure = poll_fn(|context| {
+            loop {
+                tasks.extend(self.branches.started.take().into_iter().map(run));
+                let next = tasks.poll_next_unpin(context);
+                unfinished.set(tasks.len());
+                match next {
+                    Poll::Ready(Some(Err(stop))) => return Poll::Ready(stop),
+                    Poll::Ready(Some(Ok(()))) => {}
+                    _ if self.branches.started.borrow().is_empty() => return Poll::Pending,
+                    _ => {}
+                }
+            }
+        });
+        let finish = async {
+            work.await?;
+            let end = Instant::now();
+            if !self.branches.is_alone() {
+                // A `hold` in the background must have seen all that happened up to the end.
+                self.observer.catch_up(&self.watched_selections()).await?;
+                tokio::task::yield_now().await;
+            }
+            Ok(end)
+        };
+        let outcome = tokio::select! {
+            biased;
+            stop = first_failure => Err(stop),
+            outcome = finish => outcome,
+        };
+        self.branches.started.take();
+        drop(tasks);
+        if unfinished.get() > 0 {
+            self.halt_shards().await;
+        }
+        outcome
+    }
+}
