@@ -76,7 +76,14 @@ impl Rule {
         match self {
             Rule::Pod => phase().is("Failed") || phase().is("Succeeded"),
             Rule::Job => state.holds("Failed") || state.holds("Complete"),
-            Rule::Custom => state.holds("Stalled"),
+            Rule::Custom => {
+                // A status that names no generation may be from before the edit that mends the object.
+                let stalled = state.condition("Stalled");
+                let observed = state
+                    .observed
+                    .or(stalled.and_then(|stalled| stalled.observed));
+                state.holds("Stalled") && (observed.is_some() || state.generation <= 1)
+            }
             Rule::Reports("certificate") => state.holds("Denied") || state.holds("Failed"),
             _ => false,
         }

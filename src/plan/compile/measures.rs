@@ -76,7 +76,7 @@ impl Planner {
             "milestone" => {
                 let wanted = self.static_string(first, place)?;
                 let is_made = self.made().any(|made| made.milestones.contains(&wanted));
-                if !is_made && !self.misses_earlier_steps() {
+                if !is_made && !self.may_be_of_other_round(&wanted, self.made.milestones.iter()) {
                     let error = place.error(first, format!("no earlier `wait` has `as: {wanted}`"));
                     return self.fail(error.suggest(&wanted, &self.made.milestones));
                 }

@@ -118,6 +118,18 @@ impl Plan {
         Ok(Round { follows, ..round })
     }
 
+    /// Learns which of this round's phases the next round's windows start with.
+    pub fn look_past(&self, of: &Loop, number: u64) {
+        let has_long_windows = !self.planner.borrow().effects.long_windows.is_empty();
+        let is_unknown = !of.tried_all && has_long_windows && of.body.level == Level::Phases;
+        if let (true, Rounds::Repeat(_), Some(item)) =
+            (is_unknown, &of.rounds, of.rounds.example(number + 1))
+        {
+            // A mistake there is reported when that round comes.
+            _ = self.round(of, number + 1, item);
+        }
+    }
+
     /// The step with a value for each of its terms.
     pub fn resolve(&self, step: &Deferred, values: Vec<Value>) -> Result<Option<Step>, Diagnostic> {
         let body = &step.body;

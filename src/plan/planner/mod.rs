@@ -344,9 +344,17 @@ impl Planner {
         self.made_in_all.is_some()
     }
 
-    /// Whether a phase, a milestone or a scrape may have come before without the planner knowing.
-    pub fn misses_earlier_steps(&self) -> bool {
-        self.is_running() || self.has_skipped_rounds
+    /// Whether a round that was not tried may have given a phase or a milestone this name.
+    pub fn may_be_of_other_round<'a>(
+        &self,
+        name: &str,
+        mut known: impl Iterator<Item = &'a String>,
+    ) -> bool {
+        let without_numbers =
+            |name: &str| name.replace(|c: char| c.is_ascii_digit() || c == '.', "");
+        self.is_running()
+            || self.has_skipped_rounds
+                && known.any(|other| without_numbers(other) == without_numbers(name))
     }
 
     pub fn error(&mut self, span: &Span, message: impl Into<String>) {

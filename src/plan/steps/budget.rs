@@ -13,6 +13,8 @@ pub struct Budget {
     pub written: u64,
     /// Steps with every round that has been tried.
     pub tried: u64,
+    /// Later rounds make records that the first does not, so no round can stand for another.
+    pub names_vary: bool,
     is_exceeded: bool,
 }
 
@@ -31,7 +33,7 @@ impl Budget {
     /// Starts afresh for a round. Within a phase, planning is timed, so inner loops are only sampled.
     pub fn renew(&mut self, level: Level) {
         self.written = 0;
-        self.tried = if level == Level::Steps {
+        self.tried = if level == Level::Steps && !self.names_vary {
             self.share()
         } else {
             0

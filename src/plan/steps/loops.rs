@@ -236,7 +236,9 @@ impl Planner {
             return Duration::ZERO;
         }
         let written = std::mem::take(&mut self.budget.written);
+        let records = self.made.records.len();
         let round = self.round(body, rounds, number, item);
+        self.budget.names_vary |= self.made.records.len() > records;
         self.budget.written = written;
         least_time(&round.steps)
     }

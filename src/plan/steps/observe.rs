@@ -96,7 +96,9 @@ impl Planner {
     }
 
     pub fn earlier_phase(&mut self, name: String, span: &Span) -> Option<String> {
-        if self.phase_names.contains(&name) || self.misses_earlier_steps() {
+        if self.phase_names.contains(&name)
+            || self.may_be_of_other_round(&name, self.phase_names.iter())
+        {
             return Some(name);
         }
         let error = Diagnostic::at(

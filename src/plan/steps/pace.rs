@@ -31,20 +31,17 @@ impl Planner {
     }
 
     fn known_pace(&mut self, site: StepSite) -> Option<Pace> {
-        let shape = match site.fields.get("rate") {
-            Some(node) if node.is_map() => Some(self.shape(node, site.scope)?),
-            Some(node) => Some(Shape::steady(self.rate(node, MIN_RATE, site.scope)?)),
-            None => None,
-        };
+        let shape = site.fields.get("rate").map(|node| match node.is_map() {
+            true => self.shape(node, site.scope),
+            false => self.rate(node, MIN_RATE, site.scope).map(Shape::steady),
+        });
         let concurrency = match site.fields.get("concurrency") {
-            Some(node) => self.count_within(node, 1, MAX_CONCURRENCY, site.scope)?,
-            None if shape.is_some() => PACED_CONCURRENCY,
-            None => UNPACED_CONCURRENCY,
+            Some(node) => self.concurrency(node, site.scope)?,
+            None if shape.is_some() => PACED_CONCURRENCY as usize,
+            None => UNPACED_CONCURRENCY as usize,
         };
-        Some(Pace {
-            shape,
-            concurrency: concurrency as usize,
-        })
+        let shape = shape.map_or(Some(None), |planned| planned.map(Some))?;
+        Some(Pace { shape, concurrency })
     }
 
     fn shape(&mut self, node: &Node, scope: &Scope) -> Option<Shape> {

@@ -31,6 +31,10 @@ impl Search {
 
     /// A value that reads well in a phase's name. Whole bounds keep it whole, so it can be a `count`.
     pub fn rounded(&self, value: f64) -> f64 {
+        let mut bounds = [self.from, self.to].into_iter();
+        if let Some(bound) = bounds.find(|bound| (value / bound - 1.0).abs() < 1e-9) {
+            return bound;
+        }
         let is_whole = self.from.fract() == 0.0 && self.to.fract() == 0.0 && !self.duration;
         let rounded = match is_whole {
             true => value.round(),

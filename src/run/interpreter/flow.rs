@@ -4,15 +4,19 @@ use std::cell::{Cell, RefCell};
 use std::future::poll_fn;
 use std::rc::Rc;
 use std::task::Poll;
+use std::time::Duration;
 
 use futures::StreamExt;
 use futures::future::try_join_all;
 use futures::stream::FuturesUnordered;
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep, timeout_at};
 
 use crate::plan::Step;
 use crate::run::Stop;
 use crate::run::interpreter::Run;
+use crate::run::steps::OnDrop;
+
+const FAILING_TICK: Duration = Duration::from_millis(10);
 
 /// What a step knows of the branches that it lies in.
 #[derive(Clone, Copy, Default)]
@@ -53,6 +57,8 @@ impl Branch {
 pub struct Branches {
     running: Cell<usize>,
     writers: Cell<usize>,
+    /// How many steps have failed, and are finding out why.
+    failing: Cell<usize>,
     /// What `background` has started, and the phase has yet to take up.
     started: RefCell<Vec<(Rc<[Step]>, Running)>>,
 }
@@ -80,6 +86,14 @@ impl Branches {
         let writers = outer.writers + usize::from(writes);
         let branches = self.clone();
         (Branch { writers, ..outer }, Running { branches, writes })
+    }
+
+    /// Does what a step has left to do once it has failed. The phase's end waits for that, or a
+    /// failure in the background would be lost.
+    pub async fn failing<T>(&self, work: impl Future<Output = T>) -> T {
+        self.failing.update(|count| count + 1);
+        let _done = OnDrop(|| self.failing.update(|count| count - 1));
+        work.await
     }
 
     pub fn is_alone(&self) -> bool {
@@ -144,9 +158,9 @@ impl Run<'_> {
             work.await?;
             let end = Instant::now();
             if !self.branches.is_alone() {
-                // A `hold` in the background must have seen all that happened up to the end.
-                self.observer.catch_up(&self.watched_selections()).await?;
-                tokio::task::yield_now().await;
+                let late = |_| Stop::Failed(self.out_of_time());
+                let settled = timeout_at(self.deadline.get(), self.let_background_conclude());
+                settled.await.map_err(late)??;
             }
             Ok(end)
         };
@@ -161,5 +175,15 @@ impl Run<'_> {
             self.halt_shards().await;
         }
         outcome
+    }
+
+    /// A `hold` in the background must have seen all that happened up to the phase's end.
+    async fn let_background_conclude(&self) -> Result<(), Stop> {
+        self.observer.catch_up(&self.watched_selections()).await?;
+        tokio::task::yield_now().await;
+        while self.branches.failing.get() > 0 {
+            sleep(FAILING_TICK).await;
+        }
+        Ok(())
     }
 }

@@ -102,6 +102,7 @@ impl Run<'_> {
         tokio::task::consume_budget().await;
         let plan = async { Ok(self.context.plan.round(of, number, item)?) };
         let round = self.at_step(step, plan).await?;
+        self.context.plan.look_past(of, number);
         let (episodes, timers) = (&round.follows.episodes, &round.follows.timers);
         if !episodes.is_empty() || !timers.is_empty() {
             let mut world = self.observer.edit();

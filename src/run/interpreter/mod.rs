@@ -317,11 +317,11 @@ impl<'a> Run<'a> {
         }
     }
 
-    /// Every selection whose watch has started.
+    /// Every selection that a figure may depend on, and whose watch has started.
     pub fn watched_selections(&self) -> Vec<usize> {
         let world = self.observer.world();
         let stores = world.stores.iter().enumerate();
-        let watched = stores.filter(|(_, store)| store.query.is_some());
+        let watched = stores.filter(|(_, store)| store.query.is_some() && !store.optional);
         watched.map(|(index, _)| index).collect()
     }
 

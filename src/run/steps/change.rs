@@ -1,5 +1,8 @@
 //! `scale`, `patch` and `delete`: one edit to each object that a reference names.
 
+use std::cell::Cell;
+
+use super::OnDrop;
 use crate::cluster::{Patch, Ref};
 use crate::plan::{Bound, Change, Edit, PatchType, Reference, Step};
 use crate::run::Stop;
@@ -10,9 +13,16 @@ impl Run<'_> {
     pub async fn change(&self, change: &Change, step: &Step) -> Result<(), Stop> {
         let targets = self.targets(&change.target).await?;
         let owners = Box::pin(self.owners_of(&targets)).await;
+        let is_done = Cell::new(false);
+        let _stopped = OnDrop(|| {
+            if !is_done.get() {
+                self.doubt_nearest(&owners);
+            }
+        });
         self.edit_all(change, step, targets).await?;
         let relabelled = matches!(change.edit, Edit::Patch(..));
-        Box::pin(self.doubt(owners, relabelled)).await;
+        Box::pin(self.doubt(&owners, relabelled)).await;
+        is_done.set(true);
         Ok(())
     }
 

@@ -13,13 +13,16 @@ impl Run<'_> {
         let mut passed = passes();
         // Watches of different kinds are not ordered, so one may merely be behind another.
         if !passed && !selections.is_empty() {
-            self.observer.catch_up(&selections).await?;
+            self.branches
+                .failing(self.observer.catch_up(&selections))
+                .await?;
             passed = passes();
         }
         let (actual, details) = if passed {
             (self.observer.world().actual(condition), vec![])
         } else {
-            let explanation = self.observer.explain(condition, self.client).await;
+            let explain = self.observer.explain(condition, self.client);
+            let explanation = self.branches.failing(explain).await;
             self.note_stuck(explanation.stuck);
             (explanation.actual, explanation.details)
         };

@@ -31,7 +31,10 @@ impl Run<'_> {
         drop(proof);
         match goal.verdict() {
             Some(Verdict::Violated(stamp, explanation)) => {
-                let explanation = Box::pin(self.inspected(explanation.clone())).await;
+                let explanation = self
+                    .branches
+                    .failing(Box::pin(self.inspected(explanation.clone())))
+                    .await;
                 let about = if stamp.late { "at most " } else { "" };
                 Err(Stop::Failed(format!(
                     "`{}` was false after {about}{}\n{explanation}",

@@ -29,7 +29,7 @@ const KEPT_RATE: f64 = 0.95;
 const NOTABLE_LATENESS: f64 = 0.25;
 
 /// Does something when a step ends, even if that is because it is dropped.
-struct OnDrop<F: FnMut()>(F);
+pub struct OnDrop<F: FnMut()>(pub F);
 
 impl<F: FnMut()> Drop for OnDrop<F> {
     fn drop(&mut self) {

@@ -83,7 +83,7 @@ impl Run<'_> {
     }
 
     /// To be called once the changes have been answered. `relabelled` targets may leave their owners.
-    pub async fn doubt(&self, owners: Owners, relabelled: bool) {
+    pub async fn doubt(&self, owners: &Owners, relabelled: bool) {
         if owners.families.is_empty() {
             return;
         }
@@ -98,6 +98,22 @@ impl Run<'_> {
             .buffered(LOOKUPS_AT_ONCE)
             .collect()
             .await;
+        self.raise_doubts(owners, lineages);
+    }
+
+    /// For a step that is stopped, and has no time to ask who the owners' owners are.
+    pub fn doubt_nearest(&self, owners: &Owners) {
+        let families = owners.families.values();
+        let lineages: Vec<_> = families
+            .map(|family| (family, family.owner.keys().collect()))
+            .collect();
+        if !lineages.is_empty() {
+            self.raise_doubts(owners, lineages);
+        }
+    }
+
+    fn raise_doubts(&self, owners: &Owners, lineages: Vec<(&Family, Vec<OwnerKey>)>) {
+        let possible = self.possible_owners();
         let mut world = self.observer.edit();
         let watched = watched_by_key(&world, &possible);
         for (family, lineage) in lineages {
@@ -267,11 +283,14 @@ impl Run<'_> {
     async fn whole_selection(&self, kind: &Kind, namespace: Option<&str>) -> Option<usize> {
         let is_whole = |store: &Store| {
             let mut query = store.query.iter();
-            store.synced && query.any(|query| query.is_of(kind) && query.covers(namespace))
+            query.any(|query| query.is_of(kind) && query.covers(namespace))
         };
         let watched = self.observer.world().stores.iter().position(is_whole);
         if let Some(index) = watched {
-            self.observer.see_writes(&[index]).await.ok()?;
+            timeout(FIRST_LIST, self.observer.see_writes(&[index]))
+                .await
+                .ok()?
+                .ok()?;
             return Some(index);
         }
         let selection = Selection {

@@ -100,8 +100,11 @@ impl Run<'_> {
     }
 
     async fn unmet(&self, condition: &Term, limit: &str, steady_for: Duration) -> Stop {
-        let explanation = self.observer.explain(condition, self.client).await;
-        let explanation = Box::pin(self.inspected(explanation)).await;
+        let explain = Box::pin(async {
+            let explanation = self.observer.explain(condition, self.client).await;
+            self.inspected(explanation).await
+        });
+        let explanation = self.branches.failing(explain).await;
         let steady = if steady_for.is_zero() {
             String::new()
         } else {

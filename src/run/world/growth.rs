@@ -1,5 +1,7 @@
 //! Answering `trend`, `growing` and `promql`.
 
+use std::collections::HashMap;
+
 use super::World;
 use super::probes::selector;
 use crate::metrics::promql::Answer;
@@ -162,5 +164,25 @@ impl World {
             .or_default()
             .push(restarts);
         self.records.entry(name.into()).or_default().push(outcome);
+    }
+
+    /// How many values each record has.
+    pub fn record_lengths(&self) -> HashMap<String, usize> {
+        let records = self.records.iter();
+        records
+            .map(|(name, values)| (name.clone(), values.len()))
+            .collect()
+    }
+
+    /// Forgets the values that were recorded since the records had these lengths.
+    pub fn rewind_records(&mut self, lengths: &HashMap<String, usize>) {
+        let length = |name: &String| lengths.get(name).copied().unwrap_or(0);
+        self.records.retain(|name, values| {
+            values.truncate(length(name));
+            !values.is_empty()
+        });
+        for (name, restarts) in &mut self.record_restarts {
+            restarts.truncate(length(name));
+        }
     }
 }

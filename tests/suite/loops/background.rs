@@ -39,3 +39,15 @@ fn a_failure_in_the_background_fails_the_phase() {
             .says("intruder");
     }
 }
+
+#[test]
+fn a_failure_is_not_lost_while_the_background_looks_for_its_cause() {
+    // An object that is not ready is inspected, which takes requests that the phase must wait for.
+    let pod = "{apiVersion: v1, kind: Pod, metadata: {name: stuck}, \
+               spec: {nodeSelector: {no: such-node}, containers: [{name: idle, image: idle}]}}";
+    let steps = format!("[background: [{{hold: 1h, while: none(pods)}}], apply: {pod}]");
+    with_steps(&steps)
+        .run()
+        .exits(1)
+        .says("`none(pods)` was false");
+}

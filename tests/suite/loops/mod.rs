@@ -187,3 +187,49 @@ fn a_killed_run_of_many_phases_can_be_reported() {
     let page = fs::read_to_string(case.path("results/report.html")).unwrap();
     assert!(page.contains("range of 1500 phases"));
 }
+
+#[test]
+fn a_round_reads_records_that_an_inner_loop_names() {
+    let outcome = with_steps(
+        r#"[{repeat: 2, steps: [
+              {each: [a, b, c, d, e, f], as: j, steps: [record: {"x_{{ j }}": 1}]},
+              {apply: note.yaml, with: {name: note, text: "{{ x_d | default(7) }}"}},
+              {check: 'all(notes, .data.text == "1")'}]}]"#,
+    );
+    outcome.run().exits(0);
+}
+
+#[test]
+fn a_window_may_start_in_the_round_before() {
+    let case = Case::new(
+        "
+        name: Windows
+        metrics: {health: {path: /metrics/slis}}
+        phases:
+          - {phase: up-0, steps: []}
+          - repeat: 10m
+            as: c
+            until: c > 6
+            phases:
+              - phase: up-{{ c }}
+                steps: [{scrape: health, since: 'up-{{ c - 1 }}'}]
+        ",
+    );
+    let outcome = case
+        .on_cluster()
+        .args(["--namespace", &cluster().namespace()])
+        .run();
+    assert_eq!(
+        outcome.exits(0).phase("up-6")["windows"]["health"]["since"],
+        "up-5"
+    );
+}
+
+#[test]
+fn a_typo_after_a_timed_loop_is_found() {
+    let steps = "[{repeat: 1m, as: n, steps: [{wait: 'true', as: 'up-{{ n }}'}]}, check: milestone('NAME') < 1h]";
+    validate(with_steps(&steps.replace("NAME", "up-9"))).exits(0);
+    validate(with_steps(&steps.replace("NAME", "typo")))
+        .exits(2)
+        .says("no earlier `wait`");
+}

@@ -115,3 +115,12 @@ fn the_scheduler_capacity_benchmark_finds_a_throttled_schedulers_limit() {
     );
     assert!(stored(&outcome, "report.html").contains("pods scheduled p99 against pods_a_second"));
 }
+
+#[test]
+fn a_trial_does_not_see_the_records_of_another() {
+    let outcome = with_steps(
+        "[{search: {from: 1, to: 64, within: 1}, as: n, save: most,
+           steps: [record: {cost: n}, check: max(cost) <= 11]}, check: most == 11]",
+    );
+    outcome.run().exits(0);
+}

@@ -137,6 +137,26 @@ mod tests {
     }
 
     #[test]
+    fn a_search_reaches_a_bound_that_is_not_round() {
+        let search = Search {
+            from: 0.5,
+            to: 16384.0,
+            ..SEARCH
+        };
+        let mut bracket = Bracket::new(&search);
+        for _ in 0..10 {
+            bracket
+                .next()
+                .into_iter()
+                .for_each(|value| bracket.note(value, Finding::Passed));
+        }
+        assert_eq!(
+            (bracket.next(), bracket.answer()),
+            (None, Some((16384.0, true)))
+        );
+    }
+
+    #[test]
     fn a_rate_that_was_not_sent_is_no_limit_of_the_cluster() {
         let (found, is_lower_bound) = search(up_to(300.0, Finding::NotSent)).1.unwrap();
         assert!((273.0..=300.0).contains(&found) && is_lower_bound);

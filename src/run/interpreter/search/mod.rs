@@ -90,7 +90,10 @@ impl Run<'_> {
 
     async fn trial(&self, steps: &[Step], value: f64) -> Result<Trial, Stop> {
         let outer = self.trial.replace(Some(Observations::default()));
+        let recorded = self.observer.world().record_lengths();
         let outcome = self.steps(steps, Branch::default()).await;
+        // Otherwise one slow trial would be the `max` of every later one.
+        self.observer.edit().rewind_records(&recorded);
         let observed = self.trial.replace(outer).unwrap_or_default();
         let failure = match outcome {
             Err(Stop::Failed(why)) if Instant::now() < self.deadline.get() => Some(why),
