@@ -196,6 +196,13 @@ impl Pacer {
         Duration::from_secs_f64(last.unwrap_or(0.0).min(86_400.0))
     }
 
+    /// How many requests left in a second, whether or not they were answered.
+    pub fn sending_rate(&self) -> Option<f64> {
+        let state = self.state.borrow();
+        let (first, last) = state.first_sent.zip(state.last_sent)?;
+        (last > first).then(|| (state.sent - 1) as f64 / (last - first).as_secs_f64())
+    }
+
     /// How many items have finished.
     pub fn done(&self) -> u64 {
         self.state.borrow().done
@@ -216,9 +223,9 @@ impl Pacer {
         // How fast requests left is the step's rate only if their replies kept up with them.
         let answering = state.first_done.unwrap_or(first).elapsed();
         let kept_up = answering <= sending + sending.min(REPLY_SLACK);
-        let rate_reached = match rate_asked.is_some() && kept_up {
-            true => (state.sent - 1) as f64 / sending.as_secs_f64(),
-            false => state.sent as f64 / seconds,
+        let rate_reached = match self.sending_rate() {
+            Some(rate) if rate_asked.is_some() && kept_up => rate,
+            _ => state.sent as f64 / seconds,
         };
         Some(Load {
             step: step.to_owned(),

@@ -39,7 +39,7 @@ pub async fn check_paths(
 
 /// For each field, whether its absence means 0.
 ///
-/// Built-in kinds omit a count of 0 from their status, and a flag that is false. Of a custom kind,
+/// Built-in kinds omit a count of 0 from their status, a flag that is false, and an empty list or map. Of a custom kind,
 /// only a `default` of 0 says so.
 pub async fn omitted_zeros(client: &Client, kind: &Kind, fields: &[Field]) -> Vec<bool> {
     let Some((root, schemas)) = schema_of(client, kind).await else {
@@ -58,7 +58,9 @@ pub async fn omitted_zeros(client: &Client, kind: &Kind, fields: &[Field]) -> Ve
         Some(match is_built_in(&kind.group) {
             true => {
                 let is_count = field.is_status() && schema["type"] == "integer";
-                path.len() == 2 && (is_count || schema["type"] == "boolean")
+                let is_collection =
+                    schema["type"] == "array" || schema["additionalProperties"].is_object();
+                is_collection || path.len() == 2 && (is_count || schema["type"] == "boolean")
             }
             false => schema["default"].as_f64() == Some(0.0),
         })

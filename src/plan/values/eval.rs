@@ -77,11 +77,8 @@ impl<'a> At<'a> {
         let Some(zeros) = self.omitted_zeros else {
             return self.compute(term);
         };
-        let takes_absence = term.ty == Type::Bool
-            || matches!(
-                &*term.op,
-                Op::Call(Function::Len | Function::Size | Function::Text, _)
-            );
+        let takes_absence =
+            term.ty == Type::Bool || matches!(&*term.op, Op::Call(Function::Text, _));
         let value = if takes_absence { self.lenient() } else { self }.compute(term)?;
         match &*term.op {
             Op::Field(slot) if value == Value::Null && zeros.get(*slot) == Some(&true) => Ok(value),

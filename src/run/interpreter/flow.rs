@@ -1,7 +1,7 @@
 //! Steps that run beside each other: `parallel` and `background`.
 
 use std::cell::{Cell, RefCell};
-use std::future::poll_fn;
+use std::future::{pending, poll_fn};
 use std::rc::Rc;
 use std::task::Poll;
 use std::time::Duration;
@@ -9,14 +9,15 @@ use std::time::Duration;
 use futures::StreamExt;
 use futures::future::try_join_all;
 use futures::stream::FuturesUnordered;
+use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout_at};
 
-use crate::plan::Step;
+use crate::plan::{Action, Step};
 use crate::run::Stop;
 use crate::run::interpreter::Run;
 use crate::run::steps::OnDrop;
 
-const FAILING_TICK: Duration = Duration::from_millis(10);
+const JUDGING_TICK: Duration = Duration::from_millis(10);
 
 /// What a step knows of the branches that it lies in.
 #[derive(Clone, Copy, Default)]
@@ -57,8 +58,10 @@ impl Branch {
 pub struct Branches {
     running: Cell<usize>,
     writers: Cell<usize>,
-    /// How many steps have failed, and are finding out why.
-    failing: Cell<usize>,
+    /// How many steps are coming to a verdict.
+    judging: Cell<usize>,
+    /// The phase's own steps have ended, and the background is about to be stopped.
+    closing: watch::Sender<bool>,
     /// What `background` has started, and the phase has yet to take up.
     started: RefCell<Vec<(Rc<[Step]>, Running)>>,
 }
@@ -88,11 +91,11 @@ impl Branches {
         (Branch { writers, ..outer }, Running { branches, writes })
     }
 
-    /// Does what a step has left to do once it has failed. The phase's end waits for that, or a
-    /// failure in the background would be lost.
-    pub async fn failing<T>(&self, work: impl Future<Output = T>) -> T {
-        self.failing.update(|count| count + 1);
-        let _done = OnDrop(|| self.failing.update(|count| count - 1));
+    /// Judges a condition, or finds out why it failed. The phase's end waits for that, or a failure
+    /// in the background would be lost.
+    pub async fn judging<T>(&self, work: impl Future<Output = T>) -> T {
+        self.judging.update(|count| count + 1);
+        let _done = OnDrop(|| self.judging.update(|count| count - 1));
         work.await
     }
 
@@ -126,6 +129,41 @@ impl Run<'_> {
             .push((steps.clone(), running));
         // They get their turn before the next step does.
         tokio::task::yield_now().await;
+    }
+
+    /// Does a step's `work`. Once the phase's own steps have ended, the background only finishes
+    /// judging: no step starts there, and none goes on writing.
+    pub async fn unless_closing<T>(
+        &self,
+        step: &Step,
+        branch: Branch,
+        work: impl Future<Output = T>,
+    ) -> T {
+        if branch.background == Background::No {
+            return work.await;
+        }
+        let mut closing = self.branches.closing.subscribe();
+        let is_late = *closing.borrow();
+        if is_late && branch.runs_once_in_background() {
+            self.warn_of_stopped(step);
+        }
+        let is_write = matches!(
+            step.action,
+            Action::Apply(_) | Action::Change(_) | Action::Exec(_) | Action::Http(_)
+        );
+        tokio::select! {
+            biased;
+            _ = closing.wait_for(|is_closing| *is_closing), if is_late || is_write => {}
+            done = work => return done,
+        }
+        pending().await
+    }
+
+    pub fn warn_of_stopped(&self, step: &Step) {
+        self.context.recorder.warn_in_phase(format!(
+            "the phase ended before `{}` did, so it and the steps after it show nothing",
+            step.title
+        ));
     }
 
     /// Does a phase's `work`, and beside it what that starts in the background. Returns when the
@@ -171,6 +209,7 @@ impl Run<'_> {
         };
         self.branches.started.take();
         drop(tasks);
+        self.branches.closing.send_replace(false);
         if unfinished.get() > 0 {
             self.halt_shards().await;
         }
@@ -179,10 +218,11 @@ impl Run<'_> {
 
     /// A `hold` in the background must have seen all that happened up to the phase's end.
     async fn let_background_conclude(&self) -> Result<(), Stop> {
+        self.branches.closing.send_replace(true);
         self.observer.catch_up(&self.watched_selections()).await?;
         tokio::task::yield_now().await;
-        while self.branches.failing.get() > 0 {
-            sleep(FAILING_TICK).await;
+        while self.branches.judging.get() > 0 {
+            sleep(JUDGING_TICK).await;
         }
         Ok(())
     }

@@ -98,8 +98,8 @@ impl Run<'_> {
         number: u64,
         item: Item,
     ) -> Result<Round, Stop> {
-        // Rounds that take no time must not keep signals, events and the timeout from being noticed.
-        tokio::task::consume_budget().await;
+        // Rounds that take no time must not keep other steps, signals and events waiting.
+        tokio::task::yield_now().await;
         let plan = async { Ok(self.context.plan.round(of, number, item)?) };
         let round = self.at_step(step, plan).await?;
         self.context.plan.look_past(of, number);

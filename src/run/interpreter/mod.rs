@@ -202,7 +202,7 @@ impl<'a> Run<'a> {
                     return Ok(());
                 }
             }
-            self.action(step, branch).await?;
+            Box::pin(self.unless_closing(step, branch, self.action(step, branch))).await?;
             if !matches!(step.action, Action::Record(_) | Action::Check(_)) {
                 self.observer.moved_on();
             }
@@ -236,7 +236,10 @@ impl<'a> Run<'a> {
             Action::Change(change) => self.bounded(step, self.change(change, step)),
             Action::Scrape { source, since } => self.bounded(step, self.scrape(*source, since)),
             Action::Record(records) => self.bounded(step, self.record(records)),
-            Action::Check(check) => self.bounded(step, self.check(check, step)),
+            Action::Check(check) => self.bounded(
+                step,
+                self.branches.judging(Box::pin(self.check(check, step))),
+            ),
             Action::Exec(exec) => self.bounded(step, self.exec(exec, &step.title)),
             Action::Http(http) => self.bounded(step, self.http(http)),
             Action::Profile(profile) => self.bounded(step, self.profile(profile)),

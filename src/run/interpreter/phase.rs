@@ -74,7 +74,7 @@ impl Run<'_> {
             .values()
             .rev()
             .chain(follows.milestones.values());
-        let name = self.unique_name(&phase.name);
+        let name = self.unique_name(&self.context.plan.secrets.hide(&phase.name));
         let pod_timers: Vec<_> = self.pod_timers().collect();
         // An interrupted phase leaves its orders behind.
         self.profiles.take();

@@ -13,16 +13,13 @@ impl Run<'_> {
         let mut passed = passes();
         // Watches of different kinds are not ordered, so one may merely be behind another.
         if !passed && !selections.is_empty() {
-            self.branches
-                .failing(self.observer.catch_up(&selections))
-                .await?;
+            self.observer.catch_up(&selections).await?;
             passed = passes();
         }
         let (actual, details) = if passed {
             (self.observer.world().actual(condition), vec![])
         } else {
-            let explain = self.observer.explain(condition, self.client);
-            let explanation = self.branches.failing(explain).await;
+            let explanation = self.observer.explain(condition, self.client).await;
             self.note_stuck(explanation.stuck);
             (explanation.actual, explanation.details)
         };
@@ -57,7 +54,7 @@ impl Run<'_> {
 
     fn save_check(&self, step: &Step, mut check: results::Check) {
         let texts = [&mut check.expression, &mut check.actual].into_iter();
-        for text in texts.chain(&mut check.details) {
+        for text in texts.chain(&mut check.name).chain(&mut check.details) {
             *text = self.context.plan.secrets.hide(text);
         }
         check.loop_values = self.loop_values(&step.origin);

@@ -33,7 +33,7 @@ impl Run<'_> {
             Some(Verdict::Violated(stamp, explanation)) => {
                 let explanation = self
                     .branches
-                    .failing(Box::pin(self.inspected(explanation.clone())))
+                    .judging(Box::pin(self.inspected(explanation.clone())))
                     .await;
                 let about = if stamp.late { "at most " } else { "" };
                 Err(Stop::Failed(format!(

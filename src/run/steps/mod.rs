@@ -16,7 +16,6 @@ mod wait;
 use tokio::time::Instant;
 
 use crate::plan::{Op, Term};
-use crate::results::Load;
 use crate::run::Stop;
 use crate::run::interpreter::Run;
 use crate::run::pace::Pacer;
@@ -61,33 +60,28 @@ impl Run<'_> {
     }
 
     pub(super) fn save_load(&self, title: &str, pacer: &Pacer, total: u64) {
-        if let Some(load) = pacer
-            .load(title)
-            .filter(|load| total > 1 || load.rate_asked.is_some())
-        {
-            if let Load {
-                rate_asked: Some(asked),
-                rate_reached: Some(reached),
-                max_lateness,
-                ..
-            } = load
-                && (reached < asked * KEPT_RATE && load.requests >= 10
-                    || max_lateness > NOTABLE_LATENESS)
-            {
-                let (asked, reached, late) =
-                    (number(asked), number(reached), seconds(max_lateness));
-                let why = format!(
-                    "`{title}` fell behind its rate: {reached}/s for {asked}/s, and up to {late} late"
-                );
+        let load = pacer.load(&self.context.plan.secrets.hide(title));
+        let Some(load) = load.filter(|load| total > 1 || load.rate_asked.is_some()) else {
+            return;
+        };
+        let recorder = self.context.recorder;
+        if let Some((asked, reached)) = load.rate_asked.zip(load.rate_reached) {
+            let is_short = |rate: f64| rate < asked * KEPT_RATE && load.requests >= 10;
+            let rates = format!("{}/s for {}/s", number(reached), number(asked));
+            if load.max_lateness > NOTABLE_LATENESS || pacer.sending_rate().is_some_and(is_short) {
+                let late = seconds(load.max_lateness);
+                let why = format!("`{title}` fell behind its rate: {rates}, and up to {late} late");
                 match &mut *self.trial.borrow_mut() {
                     Some(trial) => _ = trial.fell_behind.get_or_insert(why),
-                    None => self.context.recorder.warn_in_phase(why),
+                    None => recorder.warn_in_phase(why),
                 }
+            } else if is_short(reached) {
+                recorder.warn_in_phase(format!(
+                    "`{title}` was sent on time, but the replies fell behind: {rates}"
+                ));
             }
-            self.context
-                .recorder
-                .in_phase(|phase| phase.loads.push(load));
         }
+        recorder.in_phase(|phase| phase.loads.push(load));
     }
 
     /// Makes all that the terms read current, and returns their selections.

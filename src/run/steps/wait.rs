@@ -43,11 +43,7 @@ impl Run<'_> {
         let is_over = Cell::new(false);
         let _stopped = OnDrop(|| {
             if !is_over.get() && branch.runs_once_in_background() {
-                let title = &step.title;
-                let warning = format!(
-                    "the phase ended before `{title}` did, so it and the steps after it show nothing"
-                );
-                self.context.recorder.warn_in_phase(warning);
+                self.warn_of_stopped(step);
             }
         });
         let outcome = self
@@ -104,7 +100,7 @@ impl Run<'_> {
             let explanation = self.observer.explain(condition, self.client).await;
             self.inspected(explanation).await
         });
-        let explanation = self.branches.failing(explain).await;
+        let explanation = self.branches.judging(explain).await;
         let steady = if steady_for.is_zero() {
             String::new()
         } else {
@@ -120,7 +116,7 @@ impl Run<'_> {
         let start = self.phase_start.get().unwrap_or(stamp.at);
         let seconds = stamp.at.saturating_duration_since(start).as_secs_f64();
         let milestone = Milestone {
-            name: name.to_owned(),
+            name: self.context.plan.secrets.hide(name),
             at: self.context.recorder.moment(stamp.at),
             seconds,
             approximate: stamp.late,

@@ -214,7 +214,10 @@ impl World {
                         .for_each(|goal| goal.lost_events(selection, stamp.at));
                 }
             }
-            EventType::Put(object) => self.learn_secrets(selection, &object.fields),
+            EventType::Put(object) => {
+                self.learn_secrets(selection, &object.fields);
+                self.note_reaction(selection, object);
+            }
             _ => {}
         }
         self.stores[selection].apply(event.change, stamp);

@@ -3,7 +3,7 @@
 //! Deleting a Deployment's pods changes neither its generation nor, for a moment, its status. Nor is
 //! its next status proof: that may have been computed before the write, or may never come.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use indexmap::IndexMap;
@@ -102,6 +102,8 @@ pub struct Doubts {
     raised: HashMap<usize, IndexMap<(Uid, OwnerKey), Raised>>,
     /// For each selection, when its last doubt was put to rest.
     proven: HashMap<usize, Stamp>,
+    /// The owners that have been seen not to be ready since their doubt was raised.
+    reacted: HashSet<Uid>,
     warnings: Vec<String>,
 }
 
@@ -113,11 +115,27 @@ impl World {
             store.ready_under(&doubt.key);
             store.writes_made()
         });
+        if !self.has_doubts() {
+            self.doubts.get_mut().reacted.clear();
+        }
+        self.doubts.get_mut().reacted.remove(&doubt.owner);
         let raised = self.doubts.get_mut().raised.entry(doubt.selection);
         let (key, at) = ((doubt.owner, doubt.key.clone()), Instant::now());
         raised
             .or_default()
             .insert(key, Raised { doubt, at, writes });
+    }
+
+    pub(super) fn note_reaction(&mut self, selection: usize, object: &Object) {
+        let doubts = self.doubts.get_mut();
+        if !object.ready
+            && doubts
+                .raised
+                .get(&selection)
+                .is_some_and(|all| !all.is_empty())
+        {
+            doubts.reacted.insert(object.uid);
+        }
     }
 
     pub fn has_doubts(&self) -> bool {
@@ -141,7 +159,11 @@ impl World {
         let mut index = 0;
         while let Some((_, raised)) = all.get_index(index) {
             let owner = store.get(raised.doubt.owner);
-            let proven = match (owner, owner.map(|owner| self.standing(raised, owner))) {
+            let reacted = doubts.reacted.contains(&raised.doubt.owner);
+            let proven = match (
+                owner,
+                owner.map(|owner| self.standing(raised, owner, reacted)),
+            ) {
                 (_, Some(Standing::Open)) => return owner,
                 (_, Some(Standing::Consistent)) => {
                     index += 1;
@@ -168,7 +190,12 @@ impl World {
         None
     }
 
-    fn standing(&self, Raised { doubt, at, writes }: &Raised, owner: &Object) -> Standing {
+    fn standing(
+        &self,
+        Raised { doubt, at, writes }: &Raised,
+        owner: &Object,
+        reacted: bool,
+    ) -> Standing {
         let dependents = doubt.dependents.map(|selection| &self.stores[selection]);
         let counted = dependents
             .filter(|store| store.has_seen(*writes))
@@ -182,12 +209,11 @@ impl World {
             (_, Some((_, stamp))) => Standing::Closed(stamp),
             (Proof::PodCount, None) => Standing::Open,
             (Proof::Reaction { version, .. }, None) => {
-                let has_reacted = owner.version != version && !owner.ready;
-                match (has_reacted, at.elapsed() < REACTION_TIME) {
-                    (true, true) => Standing::Consistent,
+                let has_changed = owner.version != version;
+                match (has_changed, at.elapsed() < REACTION_TIME) {
+                    (true, _) if reacted || !owner.ready => Standing::Closed(None),
+                    (_, true) => Standing::Open,
                     (true, false) => Standing::Closed(None),
-                    (false, true) => Standing::Open,
-                    (false, false) if owner.version != version => Standing::Closed(None),
                     (false, false) => Standing::Expired,
                 }
             }

@@ -51,3 +51,15 @@ fn a_failure_is_not_lost_while_the_background_looks_for_its_cause() {
         .exits(1)
         .says("`none(pods)` was false");
 }
+
+#[test]
+fn a_check_that_has_started_in_the_background_is_judged() {
+    let outcome = with_steps("[background: [check: count(notes) == 77]]").run();
+    outcome.exits(1).says("count(notes) = 0");
+}
+
+#[test]
+fn a_loop_that_never_waits_lets_the_other_steps_run() {
+    let steps = "[background: [{repeat: 50m, as: n, steps: [record: {turn: n}]}], hold: 200ms]";
+    with_steps(steps).run().exits(0);
+}

@@ -170,6 +170,18 @@ fn a_custom_owner_is_given_time_to_react() {
 }
 
 #[test]
+fn an_owner_that_has_reacted_is_believed_without_a_replacement() {
+    let outcome = widget_without_its_note(|report, _| {
+        std::thread::sleep(std::time::Duration::from_secs(1));
+        report("False");
+        report("True");
+    });
+    let phase = outcome.exits(0).lacks("neither reacted").phase("recover");
+    let lag = number(&phase["seconds"]) - number(&phase["milestones"][0]["seconds"]);
+    assert!(lag < 5.0, "it waited out the time to react; {outcome}");
+}
+
+#[test]
 fn an_owner_that_never_reacts_is_believed_with_a_warning() {
     let outcome = widget_without_its_note(|_, _| ());
     outcome.exits(0).says("`one` neither reacted");

@@ -61,7 +61,8 @@ fn a_secret_that_is_read_shows_nowhere() {
           - phase: read
             steps:
               - check: login.data.password != ""
-              - check: login.data == null
+              - {check: login.data == null, as: "is {{ login.data.password }}"}
+              - {wait: ready(login), as: "saw {{ login.data.password }}"}
               - check: all(secrets, .data.password > 3)
               - record:
                   copy: '"is " + login.data.password'
