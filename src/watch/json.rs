@@ -13,6 +13,7 @@ use super::skip::{container_end, string_end};
 pub struct Raw<'a>(pub &'a [u8]);
 
 impl<'a> Raw<'a> {
+    #[inline]
     pub fn is_absent(self) -> bool {
         self.0.is_empty() || self.0 == b"null"
     }
@@ -43,6 +44,7 @@ impl<'a> Raw<'a> {
     }
 
     /// Whether this is the string `text`.
+    #[inline]
     pub fn is(self, text: &str) -> bool {
         match self.0 {
             [b'"', inner @ .., b'"'] if inner.len() == text.len() => {
@@ -161,6 +163,7 @@ impl<'a> Document<'a> {
     }
 
     /// A top-level value.
+    #[inline]
     pub fn get(&self, key: &str) -> Raw<'a> {
         let found = self.sections.iter().find(|section| section.key.is(key));
         found.map(|section| section.value).unwrap_or_default()
@@ -188,6 +191,7 @@ impl<'a> Cursor<'a> {
         Cursor { bytes, at: 0 }
     }
 
+    #[inline]
     fn peek(&mut self) -> Option<u8> {
         while self.bytes.get(self.at)?.is_ascii_whitespace() {
             self.at += 1;
@@ -195,12 +199,14 @@ impl<'a> Cursor<'a> {
         Some(self.bytes[self.at])
     }
 
+    #[inline]
     fn eat(&mut self, byte: u8) -> bool {
         let found = self.peek() == Some(byte);
         self.at += usize::from(found);
         found
     }
 
+    #[inline]
     fn key(&mut self) -> Option<Raw<'a>> {
         self.eat(b',');
         if self.peek()? != b'"' {
@@ -224,6 +230,7 @@ impl<'a> Cursor<'a> {
         Some(Raw(&self.bytes[start..self.at]))
     }
 
+    #[inline]
     fn value(&mut self) -> Option<Raw<'a>> {
         let first = self.peek()?;
         let start = self.at;
