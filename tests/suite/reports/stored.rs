@@ -72,6 +72,7 @@ fn a_thousand_phases_and_series_fold_and_keep_the_failure_and_the_doubts() {
     page.is_sound()
         .shows(".failure", "first in up-c871; 1 of 1000 failed")
         .shows(".caveats", "pods: 3s from 00:00:07Z: cut")
+        .shows(".failure", "saw a = 3")
         .shows(".phase", "about 500ms")
         .shows(".phase", "above 2.5")
         .shows("figcaption", "app.m0 shard=900 900 to 949")
