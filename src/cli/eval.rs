@@ -36,12 +36,12 @@ async fn evaluate(args: &Args) -> Result<ExitCode, ExitCode> {
     add_kinds(&mut live, &text).await?;
     let term = live.inquiry.compile(&text);
     let term = live.checked(term)?;
-    let Answer { outcome, details } = match term.is_static() {
-        true => Answer {
+    let Answer { outcome, details } = match term.reads.run {
+        false => Answer {
             outcome: At::new(&NoRun).eval(&term),
             details: vec![],
         },
-        false => ask(&live, &term, args.window).await?,
+        true => ask(&live, &term, args.window).await?,
     };
     let shown = |text: &str| clean(&live.inquiry.secrets().hide(text));
     let value = match &outcome {

@@ -43,6 +43,9 @@ pub struct Args {
     /// Run each variant this many times
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
     runs: u32,
+    /// What `random` and `choice` draw from [default: a new one each time the Job runs]
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
     /// Ask the cluster what custom kinds are called, instead of guessing
     #[arg(long = "cluster")]
     ask_cluster: bool,
@@ -108,7 +111,10 @@ impl Args {
                 true,
             ),
         };
-        let run = loading::future_run(false, Some(&workload.0));
+        let run = RunInfo {
+            seed: self.seed.unwrap_or_default(),
+            ..loading::future_run(false, Some(&workload.0))
+        };
         let tree = loaded.files(&run, problems)?;
         // Its mistakes have just been reported.
         let plans = loaded.rehearse(&run, &mut Diagnostics::default());
@@ -118,6 +124,7 @@ impl Args {
             run_as_user: self.run_as_user,
             shards: self.shards.into(),
             runs: self.runs,
+            seed: self.seed,
             variant: self.values.variant.clone(),
             start_timeout: self.start_timeout,
             workload,

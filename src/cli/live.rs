@@ -68,7 +68,8 @@ impl Args {
             .as_ref()
             .map_or("default", |target| &target.config.default_namespace);
         let namespace = self.namespace.as_deref().unwrap_or(usual).to_owned();
-        let run = loading::future_run(processes.is_some(), Some(&namespace));
+        let mut run = loading::future_run(processes.is_some(), Some(&namespace));
+        run.seed = fastrand::u64(..);
         let processes = processes.unwrap_or_default();
 
         let mut problems = Diagnostics::default();

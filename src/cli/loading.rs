@@ -160,6 +160,7 @@ pub fn future_run(sandbox: bool, namespace: Option<&str>) -> RunInfo {
         id,
         namespace,
         sandbox,
+        seed: 0,
         validating: false,
     }
 }

@@ -21,6 +21,7 @@ pub struct Spec {
     pub run_as_user: Option<u32>,
     pub shards: usize,
     pub runs: u32,
+    pub seed: Option<u64>,
     pub variant: Option<String>,
     pub start_timeout: Duration,
     /// The runs' namespace, and whether it is to be made.
@@ -113,6 +114,7 @@ fn arguments(spec: &Spec, inputs: &Inputs) -> Vec<String> {
             .iter()
             .map(|regex| format!("--variant={regex}")),
     );
+    words.extend(spec.seed.map(|seed| format!("--seed={seed}")));
     words.extend(inputs.arguments.iter().cloned());
     words
 }

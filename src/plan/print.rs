@@ -165,7 +165,7 @@ impl Printer<'_> {
         let live: Vec<_> = from
             .names
             .iter()
-            .filter(|(_, term)| term.reads.run || term.reads.variable)
+            .filter(|(_, term)| term.reads.run || term.reads.variable || term.reads.seed)
             .map(|(name, _)| name)
             .collect();
         match live.is_empty() {

@@ -39,6 +39,9 @@ pub struct Results {
     /// Why the run ended early, if it did.
     pub error: Option<String>,
     pub params: IndexMap<String, Value>,
+    /// What its random values derive from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub seed: Option<u64>,
     pub gates: Vec<Gate>,
     pub started: Moment,
     pub seconds: f64,

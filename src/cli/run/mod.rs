@@ -26,6 +26,9 @@ pub struct Args {
     /// Run each variant this many times
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
     runs: u32,
+    /// What `random` and `choice` draw from [default: a new one, which all the runs share]
+    #[arg(long, value_name = "N", default_value_t = fastrand::u32(..).into(), hide_default_value = true)]
+    seed: u64,
     /// Where each run's folder goes
     #[arg(long, value_name = "DIR", default_value = "results")]
     out: PathBuf,

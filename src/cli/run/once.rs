@@ -47,6 +47,7 @@ impl Args {
                 .map_err(unwritable)?
                 .display()
                 .to_string(),
+            seed: self.seed,
             validating: false,
             id,
         };
@@ -63,7 +64,9 @@ impl Args {
             .name
             .map(|name| format!(", side {name}"))
             .unwrap_or_default();
-        tell(&format!("\n{}{side}: {}", clean(&title), info.id));
+        let seed = plan.is_random().then(|| format!(", seed {}", info.seed));
+        let seed = seed.unwrap_or_default();
+        tell(&format!("\n{}{side}: {}{seed}", clean(&title), info.id));
         let options = Options {
             cleanup_command: match place {
                 Place::Cluster(target) => {

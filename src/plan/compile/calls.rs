@@ -8,6 +8,7 @@ use super::series::SERIES;
 use super::{Meaning, Place, Subject};
 use crate::plan::functions::{FUNCTIONS, Function};
 use crate::plan::planner::Planner;
+use crate::plan::values::random::{DRAWS, Draw};
 use crate::plan::{Filter, Op, Probe, Term, Type, Utilization, Value, operators};
 use crate::syntax::expression::{Expr, Operator};
 use crate::watch::{Field, Segment};
@@ -37,6 +38,9 @@ impl Planner {
             self.arity(expr, name, arguments, *count..=*count, place)?;
             return self.measure(expr, name, arguments, place);
         }
+        if let Some(draw) = Draw::named(name) {
+            return self.draw(expr, name, draw, arguments, place);
+        }
         if SERIES.contains(&name) {
             return self.series_call(expr, name, arguments, place);
         }
@@ -59,7 +63,8 @@ impl Planner {
                     .map(|f| f.0)
                     .into_iter()
                     .chain(STATISTICS.map(|s| s.0))
-                    .chain(MEASURES.map(|m| m.0));
+                    .chain(MEASURES.map(|m| m.0))
+                    .chain(DRAWS.map(|d| d.0));
                 let span = place
                     .text
                     .span_of(expr.range.start..expr.range.start + name.len());

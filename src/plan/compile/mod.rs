@@ -4,6 +4,7 @@ mod calls;
 mod measures;
 mod names;
 mod operations;
+mod random;
 mod series;
 
 use std::rc::Rc;
@@ -21,6 +22,7 @@ use crate::syntax::{Diagnostic, Span, Text};
 use crate::watch::{self, Field, Segment};
 
 pub use names::FLAGS;
+pub use random::DrawSite;
 
 const MAX_DEPTH: usize = 250;
 

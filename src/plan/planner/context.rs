@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::rc::Rc;
 
+use crate::plan::compile::DrawSite;
 use crate::plan::planner::Planner;
 use crate::plan::{Origin, Value};
 
@@ -15,6 +16,7 @@ pub(in crate::plan) struct Context {
     /// The steps that lead here, with the item of each `each`. Rounds of a `repeat` share it.
     pub place: Vec<usize>,
     pub looping: Looping,
+    pub draw_site: DrawSite,
     pub origin: Rc<Origin>,
     /// What the run found the deferred step's terms to be, by their keys.
     pub supplied: HashMap<u64, Value>,

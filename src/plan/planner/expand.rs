@@ -192,6 +192,11 @@ impl Plan {
         find(&steps, id).cloned()
     }
 
+    /// Whether what it does depends on the seed.
+    pub fn is_random(&self) -> bool {
+        self.planner.borrow().is_random
+    }
+
     /// Whether a later phase's window of this source starts with this phase.
     pub fn keeps_window(&self, source: usize, phase: &str) -> bool {
         let windows = &self.planner.borrow().effects.long_windows;

@@ -36,6 +36,8 @@ pub struct RunInfo {
     pub namespace: String,
     pub sandbox: bool,
     pub folder: String,
+    /// What random values derive from.
+    pub seed: u64,
     /// Only checking the file: a required parameter may be left unset.
     pub validating: bool,
 }
@@ -73,6 +75,8 @@ pub(in crate::plan) struct Planner {
     pub made_in_all: Option<Rc<Made>>,
     /// Some rounds were not tried, so not every phase, milestone and record is known.
     pub has_skipped_rounds: bool,
+    /// It draws random values.
+    pub is_random: bool,
 
     // The place that is being planned.
     pub context: Context,

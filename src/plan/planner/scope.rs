@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use indexmap::IndexMap;
 
-use crate::plan::{Set, Term};
+use crate::plan::{Op, Set, Term};
 use crate::syntax::Text;
 
 #[derive(Clone)]
@@ -60,6 +60,13 @@ impl Scope {
             Some(binding) => Some((binding, self)),
             None => self.0.outer.iter().find_map(|outer| outer.find(name)),
         }
+    }
+
+    /// Whether it lies in a step that counts its items, even if another name hides `index`.
+    pub fn has_index(&self) -> bool {
+        let own = self.0.names.get("index");
+        matches!(own, Some(Binding::Term(term)) if matches!(*term.op, Op::Position))
+            || self.0.outer.iter().any(Scope::has_index)
     }
 
     pub fn names(&self) -> Vec<String> {

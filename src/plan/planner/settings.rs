@@ -89,22 +89,22 @@ impl Planner {
         read: impl Fn(&Value) -> Result<T, Fault>,
     ) -> Option<T> {
         let may_defer = self.context.mode.evaluation == Evaluation::BeforeStep && !term.reads.index;
-        let value =
-            match term.value().or(self.context.supplied.get(&term.key)) {
-                Some(value) => value.clone(),
-                None if may_defer && !term.is_static() => {
-                    self.uses(term);
-                    self.deferred.push(term.clone());
-                    self.start_guessing();
-                    At::new(&Rehearsal).eval(term).ok()?
-                }
-                None => {
-                    let error = Diagnostic::at(span, "this must be known before the run starts");
-                    return self.bad_value(error.help(
-                        "use parameters, or the variable of a loop over a list that is known",
-                    ));
-                }
-            };
+        let value = match term.value().or(self.context.supplied.get(&term.key)) {
+            Some(value) => value.clone(),
+            None if may_defer && !term.is_static() => {
+                self.uses(term);
+                self.deferred.push(term.clone());
+                self.start_guessing();
+                At::new(&Rehearsal).eval(term).ok()?
+            }
+            None => {
+                let error = Diagnostic::at(span, "this must be known before the run starts");
+                return self.bad_value(error.help(match term.reads.seed {
+                    true => "a random value is drawn when its step runs; use a parameter here",
+                    false => "use parameters, or the variable of a loop over a list that is known",
+                }));
+            }
+        };
         read(&value).map_or_else(|fault| self.bad_value(fault.at(span)), Some)
     }
 
@@ -250,6 +250,13 @@ impl Planner {
                     continue;
                 }
                 let span = || template.span_of(name);
+                if !is_known
+                    && template.calls(name)
+                    && let Some(function) = self.template_draw(name, &span(), scope)
+                {
+                    names.push((name.to_owned(), function));
+                    continue;
+                }
                 let templates = document.templates();
                 let paths = templates
                     .iter()

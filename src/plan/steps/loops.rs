@@ -277,6 +277,7 @@ impl Planner {
             self.context.looping = looping;
         }
         self.context.mode.looks_ahead |= number > 0;
+        self.context.draw_site = self.context.draw_site.child(number);
         let note = name.filter(|_| matches!(item, Item::Value(_)) && number > 0);
         let note = note.map(|name| {
             self.secrets

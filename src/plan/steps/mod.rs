@@ -160,10 +160,13 @@ impl Planner {
         let items = self.problems.keep(list.items()).unwrap_or_default();
         // What was supplied to a step is not meant for those within it.
         let supplied = std::mem::take(&mut self.context.supplied);
-        let steps = items
-            .iter()
-            .filter_map(|node| self.step(node, level, scope));
+        let outer = std::mem::take(&mut self.context.draw_site);
+        let steps = items.iter().zip(0..).filter_map(|(node, position)| {
+            self.context.draw_site = outer.child(level as u64).child(position);
+            self.step(node, level, scope)
+        });
         let steps = steps.collect();
+        self.context.draw_site = outer;
         self.context.supplied = supplied;
         steps
     }

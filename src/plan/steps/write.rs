@@ -241,7 +241,8 @@ impl Planner {
 
     pub(super) fn scale(&mut self, site: StepSite) -> Option<Action> {
         let to = site.fields.need("to", &mut self.problems).and_then(|node| {
-            let to = self.expression(node, Type::Number, site.scope)?;
+            let to =
+                self.per_target(|planner| planner.expression(node, Type::Number, site.scope))?;
             self.check_value(&to, &node.span, Value::as_count)
                 .map(|()| to)
         });
@@ -270,7 +271,7 @@ impl Planner {
                 self.fail(node.unexpected("the patch as YAML, not in quotes"))
             }
             [(ty, node)] => self
-                .inline(node, scalar::as_kubectl, site.scope)
+                .per_target(|planner| planner.inline(node, scalar::as_kubectl, site.scope))
                 .map(|patch| Edit::Patch(ty, patch)),
             _ => self.fail(Diagnostic::at(
                 &site.value.span,

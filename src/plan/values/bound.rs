@@ -25,6 +25,12 @@ impl Bound {
     pub fn context(&self, at: At) -> Result<Context, Diagnostic> {
         let mut pairs = Vec::with_capacity(self.names.len());
         for (name, term) in &self.names {
+            if let Op::Draw(draw, seed, arguments) = &*term.op
+                && arguments.is_empty()
+            {
+                pairs.push((name.as_str(), draw.for_template(name, seed.at(at))));
+                continue;
+            }
             let value = at.eval(term).map_err(|fault| self.failed(name, &fault))?;
             pairs.push((name.as_str(), Context::from(Serde(value.to_manifest()))));
         }

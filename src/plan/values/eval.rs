@@ -126,6 +126,7 @@ impl<'a> At<'a> {
             Op::IsNull(operand) => Value::Bool(self.eval(operand)? == Value::Null),
             Op::Index(within, key) => index(&self.eval(within)?, &self.eval(key)?)?,
             Op::Call(function, arguments) => function.call(&all(arguments)?)?,
+            Op::Draw(draw, seed, arguments) => draw.call(seed.at(self), &all(arguments)?)?,
             Op::Default(first, fallback) => match self.eval(first) {
                 Ok(Value::Null) => self.eval(fallback)?,
                 Err(fault) if fault.is_absence() => self.eval(fallback)?,

@@ -6,6 +6,7 @@ pub mod fault;
 pub mod functions;
 pub mod manifest;
 pub mod operators;
+pub mod random;
 pub mod secrets;
 pub mod size;
 pub mod term;

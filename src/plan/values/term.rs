@@ -7,6 +7,7 @@ use std::rc::Rc;
 
 use crate::metrics::{MatchOp, Read};
 use crate::plan::functions::Function;
+use crate::plan::values::random::{Draw, Seed, Varies};
 use crate::plan::{Bound, Member, Type, Value};
 use crate::stats::Statistic;
 use crate::syntax::expression::Operator;
@@ -31,6 +32,8 @@ pub struct Reads {
     pub run: bool,
     /// A loop's variable that has no value yet.
     pub variable: bool,
+    /// The run's seed.
+    pub seed: bool,
 }
 
 #[derive(Debug)]
@@ -44,6 +47,8 @@ pub enum Op {
     IsNull(Term),
     Index(Term, Term),
     Call(Function, Vec<Term>),
+    /// A random value. Without arguments it is the function itself, for a template to call.
+    Draw(Draw, Seed, Vec<Term>),
     Default(Term, Term),
     If(Term, Term, Term),
     Render(Bound),
@@ -161,11 +166,17 @@ impl Term {
             index: matches!(op, Op::Position),
             clock: matches!(op, Op::Probe(Probe::Elapsed)),
             run: matches!(op, Op::Probe(_)),
+            seed: false,
             variable: match &op {
                 Op::Probe(probe) => probe.set().is_some_and(Set::is_stand_in),
                 op => matches!(op, Op::Variable),
             },
         };
+        if let Op::Draw(_, seed, _) = &op {
+            reads.seed = true;
+            reads.index = matches!(seed.varies, Varies::ByIndex);
+            reads.object = matches!(seed.varies, Varies::ByObject { .. });
+        }
         let binds_object = op.selections().next().is_some();
         for child in op.children() {
             reads.object |= child.reads.object && !binds_object;
@@ -173,6 +184,7 @@ impl Term {
             reads.clock |= child.reads.clock;
             reads.run |= child.reads.run;
             reads.variable |= child.reads.variable;
+            reads.seed |= child.reads.seed;
         }
         Term {
             key: key_of(&op),
@@ -261,7 +273,7 @@ impl Op {
     pub fn children(&self) -> Vec<&Term> {
         match self {
             Op::Const(_) | Op::Position | Op::Variable | Op::Flag(_) | Op::Field(_) => vec![],
-            Op::List(items) | Op::Call(_, items) => items.iter().collect(),
+            Op::List(items) | Op::Call(_, items) | Op::Draw(_, _, items) => items.iter().collect(),
             Op::Map(entries) => entries.iter().map(|(_, term)| term).collect(),
             Op::Not(a) | Op::Negate(a) | Op::IsNull(a) => vec![a],
             Op::Binary(_, a, b) | Op::Index(a, b) | Op::Default(a, b) => vec![a, b],

@@ -181,8 +181,9 @@ impl<'a> Wanted<'a> {
             *budget -= rendered;
             // What the stand-ins hide may differ, but mostly in names and sizes.
             let is_in_loop = !step.origin.values.is_empty();
-            let is_partial =
-                is_in_loop || Some(rendered) != count || bound.terms().any(|term| term.reads.run);
+            let is_partial = is_in_loop
+                || Some(rendered) != count
+                || bound.terms().any(|term| term.reads.run || term.reads.seed);
             made = made.max(perhaps(rendered == 0 && is_partial));
             for index in 1..=rendered {
                 let at = At {

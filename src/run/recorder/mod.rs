@@ -48,6 +48,7 @@ impl Recorder {
                 .iter()
                 .map(|(name, value)| (name.clone(), value.to_stored()))
                 .collect(),
+            seed: Some(info.seed),
             gates: plan.gates.clone(),
             started: Moment(origin.1),
             namespace: info.namespace.clone(),

@@ -4,6 +4,7 @@ use std::cell::Cell;
 
 use super::OnDrop;
 use crate::cluster::{Patch, Ref};
+use crate::plan::eval::At;
 use crate::plan::{Bound, Change, Edit, PatchType, Reference, Step};
 use crate::run::Stop;
 use crate::run::interpreter::Run;
@@ -49,9 +50,15 @@ impl Run<'_> {
         }
         match &change.edit {
             Edit::Scale(to) => {
-                let replicas = i32::try_from(self.value(to).await?.as_count()?)
-                    .map_err(|_| Stop::broken("that is too many replicas"))?;
-                let scale = async |target: Ref| {
+                let same = match to.reads.index {
+                    true => self.see_writes([to]).await.map(|_| None)?,
+                    false => Some(self.value(to).await?),
+                };
+                let scale = async |index, target: Ref| {
+                    let own = || self.at_index(index, |at| at.eval(to));
+                    let replicas = same.clone().map_or_else(own, Ok)?.as_count()?;
+                    let replicas = i32::try_from(replicas)
+                        .map_err(|_| Stop::broken("that is too many replicas"))?;
                     self.observer
                         .wrote(&self.session.scale(&target, replicas as u32, pacer).await?);
                     Ok(())
@@ -59,19 +66,30 @@ impl Run<'_> {
                 self.to_each(title, targets, pacer, scale).await
             }
             Edit::Patch(ty, body) => {
-                let body = self.patch_body(*ty, body).await?;
-                if let Some(split) = self.split(step, &change.pace, targets.len() as u64) {
-                    return self.change_shared(split, &targets, Some(&body)).await;
+                self.see_writes(body.terms()).await?;
+                let body = body.frozen(self.observer.edit().at())?;
+                let first = self.patch_body(*ty, &body, 1)?;
+                let varies = body.terms().any(|term| term.reads.index);
+                match self.split(step, &change.pace, targets.len() as u64) {
+                    Some(_) if varies => self.context.recorder.warn_in_phase(format!(
+                        "shard 0 sent all of `{title}`, since each object gets a patch of its own"
+                    )),
+                    Some(split) => return self.change_shared(split, &targets, Some(&first)).await,
+                    None => {}
                 }
-                let patch =
-                    async |target: Ref| match self.session.patch(&target, &body, pacer).await? {
+                let patch = async |index, target: Ref| {
+                    let own = varies.then(|| self.patch_body(*ty, &body, index));
+                    let own = own.transpose()?;
+                    let patch = own.as_ref().unwrap_or(&first);
+                    match self.session.patch(&target, patch, pacer).await? {
                         None if is_one => Err(missing()),
                         None => Ok(()),
                         Some(written) => {
                             self.observer.wrote(&written);
                             Ok(())
                         }
-                    };
+                    }
+                };
                 self.to_each(title, targets, pacer, patch).await
             }
             Edit::Delete { foreign } => {
@@ -79,7 +97,7 @@ impl Run<'_> {
                 if let Some(split) = self.split(step, &change.pace, targets.len() as u64) {
                     return self.change_shared(split, &targets, None).await;
                 }
-                let delete = async |target: Ref| {
+                let delete = async |_, target: Ref| {
                     self.observer.deleting(&target);
                     self.session.delete(&target, pacer).await?;
                     self.observer.deleted(&target);
@@ -95,21 +113,31 @@ impl Run<'_> {
         title: &str,
         targets: Vec<Ref>,
         pacer: &Pacer,
-        edit: impl AsyncFn(Ref) -> Result<(), Stop>,
+        edit: impl AsyncFn(u64, Ref) -> Result<(), Stop>,
     ) -> Result<(), Stop> {
         let total = targets.len() as u64;
         self.paced(
             title,
             pacer,
             total,
-            pacer.drive(targets.into_iter().map(Ok), |target, _| edit(target)),
+            pacer.drive((1..).zip(targets).map(Ok), |(index, target), _| {
+                edit(index, target)
+            }),
         )
         .await
     }
 
-    async fn patch_body(&self, ty: PatchType, body: &Bound) -> Result<Patch, Stop> {
-        self.see_writes(body.terms()).await?;
-        let body = body.render(self.observer.edit().at())?;
+    /// Evaluates something for one of a step's targets, which has random values of its own.
+    fn at_index<T>(&self, index: u64, evaluate: impl FnOnce(At) -> T) -> T {
+        let world = self.observer.edit();
+        evaluate(At {
+            index,
+            ..world.at()
+        })
+    }
+
+    fn patch_body(&self, ty: PatchType, body: &Bound, index: u64) -> Result<Patch, Stop> {
+        let body = self.at_index(index, |at| body.render(at))?;
         Ok(match ty {
             PatchType::Merge => Patch::Merge(body),
             PatchType::Strategic => Patch::Strategic(body),

@@ -102,6 +102,13 @@ impl Template {
         })
     }
 
+    pub fn calls(&self, name: &str) -> bool {
+        let mut after = self
+            .mentions(name)
+            .map(|found| &self.source.value[found.end..]);
+        after.any(|rest| rest.trim_start().starts_with('('))
+    }
+
     /// Whether it provides for `name` being undefined.
     pub fn guards(&self, name: &str) -> bool {
         self.mentions(name).any(|found| {
