@@ -18,6 +18,7 @@ mod launch;
 mod nodes;
 mod ports;
 mod process;
+pub mod render;
 mod spec;
 mod startup;
 #[cfg(test)]

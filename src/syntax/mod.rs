@@ -3,6 +3,7 @@
 mod diagnostic;
 pub mod document;
 pub mod expression;
+pub mod objects;
 pub mod scalar;
 mod source;
 pub mod template;

@@ -242,7 +242,7 @@ fn setting(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
-fn on_path(name: &str) -> Option<PathBuf> {
+pub fn on_path(name: &str) -> Option<PathBuf> {
     let folders = std::env::var_os("PATH")?;
     let mut candidates = std::env::split_paths(&folders).map(|folder| folder.join(name));
     std::path::absolute(candidates.find(|path| path.is_file())?).ok()
