@@ -13,7 +13,7 @@ describe() {
   cc) apt=build-essential advice='install a C compiler (apt-get install build-essential)' ;;
   ps) apt=procps advice='install it (apt-get install procps)' ;;
   chromium) apt=chromium advice='install it (apt-get install chromium), or set CHROMIUM to such a browser' ;;
-  go) conda=go-nocgo advice='install Go 1.21 or later' ;;
+  go) conda=go-nocgo advice='install Go 1.25 or later' ;;
   # Debian's package would also start a server that listens on every interface.
   prometheus) conda=prometheus advice='install a Prometheus server (apt-get install prometheus)' ;;
   kubectl) conda=kubernetes-client=1.34 advice='install kubectl 1.34 or later' ;;
@@ -29,7 +29,7 @@ has() {
     export CHROMIUM
     command -v "$CHROMIUM" >/dev/null
     ;;
-  go) [[ $(go env GOVERSION 2>/dev/null) =~ go1\.([0-9]+) ]] && ((BASH_REMATCH[1] >= 21)) ;;
+  go) [[ $(go env GOVERSION 2>/dev/null) =~ go1\.([0-9]+) ]] && ((BASH_REMATCH[1] >= 25)) ;;
   # As new as the sandbox: the tests compare perfdsl with it, and an older one reads nulls differently.
   kubectl) [[ $(kubectl version --client 2>/dev/null) =~ v1\.([0-9]+) ]] && ((BASH_REMATCH[1] >= 34)) ;;
   *) command -v "$1" >/dev/null ;;

@@ -1,0 +1,12 @@
+apiVersion: cert-manager.io/v1
+kind: Issuer
+metadata: {name: selfsigned-issuer, namespace: system}
+spec: {selfSigned: {}}
+---
+apiVersion: cert-manager.io/v1
+kind: Certificate
+metadata: {name: serving-cert, namespace: system}
+spec:
+  dnsNames: [widget-webhook-service.widget-system.svc]
+  issuerRef: {kind: Issuer, name: widget-selfsigned-issuer}
+  secretName: webhook-server-cert

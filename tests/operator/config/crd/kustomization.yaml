@@ -1,0 +1,2 @@
+resources: [widgets.yaml]
+configurations: [references.yaml]

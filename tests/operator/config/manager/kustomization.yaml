@@ -1,0 +1,3 @@
+resources: [manager.yaml]
+configMapGenerator:
+  - {name: settings, namespace: system, literals: [greeting=hello]}
