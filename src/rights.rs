@@ -21,11 +21,11 @@ pub enum Spelling<'a> {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Access {
+pub enum Access<'a> {
     Watch,
     Apply { foreign: bool },
     Scale,
-    Patch,
+    Patch { subresource: Option<&'a str> },
     Delete,
 }
 
@@ -35,7 +35,7 @@ pub enum Origin<'a> {
 }
 
 pub struct Use<'a> {
-    pub access: Access,
+    pub access: Access<'a>,
     pub kind: Spelling<'a>,
     /// `None` is every namespace.
     pub namespace: Option<&'a str>,
@@ -71,7 +71,9 @@ pub fn uses<'a>(
         Some(Use {
             access: match edit {
                 Edit::Scale(_) => Access::Scale,
-                Edit::Patch(..) => Access::Patch,
+                Edit::Patch(.., options) => Access::Patch {
+                    subresource: options.subresource.as_deref(),
+                },
                 Edit::Delete { .. } => Access::Delete,
             },
             kind: Spelling::Typed(kind),
@@ -195,7 +197,7 @@ impl<'a> Use<'a> {
     }
 }
 
-impl Access {
+impl Access<'_> {
     /// The resource and the verbs that a run does not start without.
     pub fn certain(self, kind: &Kind) -> (Kind, &'static [&'static str]) {
         let mut kind = kind.clone();
@@ -203,13 +205,21 @@ impl Access {
             Access::Watch => &["list", "watch"],
             Access::Apply { foreign: true } => &["get"],
             Access::Apply { foreign: false } => &["create", "list", "delete"],
-            Access::Scale | Access::Patch => &["patch"],
+            Access::Scale | Access::Patch { .. } => &["patch"],
             Access::Delete => &["delete"],
         };
-        if self == Access::Scale {
-            kind.plural += "/scale";
+        if let Some(name) = self.subresource() {
+            kind.plural = format!("{}/{name}", kind.plural);
         }
         (kind, verbs)
+    }
+
+    pub fn subresource(&self) -> Option<&str> {
+        match self {
+            Access::Scale => Some("scale"),
+            Access::Patch { subresource } => *subresource,
+            _ => None,
+        }
     }
 
     /// The verbs on the kind that it may come to use as well: to apply again, as after a lost
@@ -219,12 +229,12 @@ impl Access {
             Access::Watch => &[],
             Access::Apply { foreign: true } => &["create", "list", "delete", "patch"],
             Access::Apply { foreign: false } => &["get", "patch"],
-            Access::Scale | Access::Patch | Access::Delete => &["get"],
+            Access::Scale | Access::Patch { .. } | Access::Delete => &["get"],
         }
     }
 
     pub fn is_change(self) -> bool {
-        matches!(self, Access::Scale | Access::Patch | Access::Delete)
+        matches!(self, Access::Scale | Access::Patch { .. } | Access::Delete)
     }
 }
 

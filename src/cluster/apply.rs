@@ -10,7 +10,7 @@ use super::{
     Error, Gate, Kind, Ownership, Prepared, Ref, Session, Written,
     delete::is_protected,
     discovery::items,
-    edit::Edit,
+    patch::Edit,
     retry::{Attempts, Call, JSON_PATCH},
     session::Answer,
     shared::keep_due,

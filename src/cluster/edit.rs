@@ -6,70 +6,19 @@ use serde_json::{Value as Json, json};
 use tokio::sync::OwnedMutexGuard;
 
 use super::{
-    Error, Gate, Ref, Session, Written,
+    Error, Gate, Patch, PatchOptions, Ref, Session, Written,
     apply::{APPLY_PATCH, ROUNDS, restless},
     client::lock,
-    discovery::items,
     ignored::Patched,
     journal::{Entry, FieldDiff},
-    other_runs::MANAGER_PREFIX,
-    retry::{Attempts, Call, JSON_PATCH, MERGE_PATCH},
+    patch::Edit,
+    retry::{Attempts, Call, MERGE_PATCH},
     session::version_of,
     undo::{difference, undo, writable},
 };
 
-const STRATEGIC_PATCH: &str = "application/strategic-merge-patch+json";
-
-/// A patch in one of the formats that `kubectl patch --type` names.
-#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
-pub enum Patch {
-    Merge(Json),
-    Strategic(Json),
-    Json(Json),
-}
-
-/// A patch and its media type.
-pub(super) struct Edit {
-    media: &'static str,
-    body: Json,
-}
-
-impl Edit {
-    pub fn new(media: &'static str, body: Json) -> Self {
-        Self { media, body }
-    }
-
-    /// Whether sending it twice does what sending it once does.
-    fn is_repeatable(&self) -> bool {
-        items(&self.body).all(|operation| {
-            let last = operation["path"]
-                .as_str()
-                .and_then(|path| path.rsplit('/').next());
-            let into_list = last.is_some_and(|last| last == "-" || last.parse::<u64>().is_ok());
-            operation["op"] == "replace" || (operation["op"] == "add" && !into_list)
-        })
-    }
-
-    /// The same patch, refused unless a field of the object's metadata has this value.
-    fn only_if(&self, field: &str, value: &Json) -> Self {
-        let mut body = self.body.clone();
-        match &mut body {
-            _ if value.is_null() => {}
-            Json::Array(operations) => operations.push(
-                json!({"op": "replace", "path": format!("/metadata/{field}"), "value": value}),
-            ),
-            Json::Object(fields) => {
-                if let Json::Object(metadata) =
-                    fields.entry("metadata").or_insert_with(|| json!({}))
-                {
-                    metadata.insert(field.into(), value.clone());
-                }
-            }
-            _ => {}
-        }
-        Self::new(self.media, body)
-    }
-}
+/// A change through any other, such as a debug container or an approval, cannot be put back.
+const REVERSIBLE_SUBRESOURCES: [&str; 2] = ["status", "resize"];
 
 impl Session {
     /// Sets the replicas through the `scale` subresource.
@@ -96,7 +45,7 @@ impl Session {
             None => {
                 let edit = Edit::new(MERGE_PATCH, json!({"spec": {"replicas": replicas}}));
                 let edit = edit.only_if("uid", &json!(target.uid));
-                let call = self.call_for(target.path() + "/scale", &edit, "");
+                let call = edit.of_scale().call(&target, &self.options.id, "");
                 self.client.call(&call, gate).await
             }
         };
@@ -133,6 +82,7 @@ impl Session {
         let change = FieldDiff {
             target: target.clone(),
             scale: true,
+            subresource: None,
             before: replicas_of(&scale),
             after: json!({"spec": {"replicas": replicas}}),
         };
@@ -151,7 +101,8 @@ impl Session {
             ),
             false => Edit::new(MERGE_PATCH, change.after.clone()),
         };
-        let call = self.call_for(path, &edit.only_if("uid", &json!(target.uid)), "");
+        let edit = edit.only_if("uid", &json!(target.uid)).of_scale();
+        let call = edit.call(target, &self.options.id, "");
         self.send_recorded(change, &call, gate).await
     }
 
@@ -160,16 +111,15 @@ impl Session {
         &self,
         target: &Ref,
         patch: &Patch,
+        options: &PatchOptions,
         gate: &dyn Gate,
     ) -> Result<Option<Written>, Error> {
-        let edit = match patch {
-            Patch::Merge(body) => Edit::new(MERGE_PATCH, body.clone()),
-            Patch::Strategic(body) => Edit::new(STRATEGIC_PATCH, body.clone()),
-            Patch::Json(body) => Edit::new(JSON_PATCH, body.clone()),
-        };
+        let edit = Edit::of(patch, options, target);
         let mut target = target.clone();
         let (mut foreign, mut marked) = (false, false);
-        if !self.in_private_namespace(&target).await? {
+        // Without a UID, an apply would create the object if it is missing.
+        let may_create = matches!(patch, Patch::ServerSide(_)) && target.uid.is_none();
+        if may_create || !self.in_private_namespace(&target).await? {
             let Some(metadata) = self.read_metadata(&target).await? else {
                 return Ok(None);
             };
@@ -180,11 +130,24 @@ impl Session {
             marked = self.ownership.created(&target.kind, &metadata);
             target = Ref::of(&target.kind, &metadata);
         }
-        let mut object = if foreign || !edit.is_repeatable() {
-            self.edit_with_care(&target, &edit, foreign, gate).await?
-        } else {
-            self.edit(&target, &edit, gate).await?
+        let subresource = options.subresource.as_deref();
+        if let Some(name) =
+            subresource.filter(|name| foreign && !REVERSIBLE_SUBRESOURCES.contains(name))
+        {
+            let why =
+                format!("is not the run's own, and a change to its `{name}` could not be put back");
+            return Err(Error::object(&target, why));
+        }
+        let object = match foreign || !edit.is_repeatable() {
+            true => self.edit_with_care(&target, &edit, foreign, gate).await,
+            false => self.edit(&target, &edit, gate).await,
         };
+        let mut object = object.map_err(|error| match subresource {
+            Some(name) if matches!(error.status(), Some(404 | 405)) => {
+                Error::object(&target, format!("has no `{name}` subresource to patch"))
+            }
+            _ => error,
+        })?;
         // A patch that replaces all labels or annotations would hide the object from cleanup.
         if marked
             && object
@@ -199,26 +162,18 @@ impl Session {
                 .await?;
         }
         if let Some(object) = &object {
-            self.check_carried_out(&target, patch, object).await?;
+            let patched = Patched {
+                kind: &target.kind,
+                has_status_subresource: self.client.has_status_subresource(&target.kind).await?,
+                subresource,
+                object,
+            };
+            patched.check(patch).map_err(|what| Error::Ignored {
+                object: target.to_string(),
+                what: what.to_string(),
+            })?;
         }
         Ok(object.map(|object| Written::new(&target.kind, object, false)))
-    }
-
-    async fn check_carried_out(
-        &self,
-        target: &Ref,
-        patch: &Patch,
-        object: &Json,
-    ) -> Result<(), Error> {
-        let patched = Patched {
-            kind: &target.kind,
-            has_status_subresource: self.client.has_status_subresource(&target.kind).await?,
-            object,
-        };
-        patched.check(patch).map_err(|what| Error::Ignored {
-            object: target.to_string(),
-            what: what.to_string(),
-        })
     }
 
     async fn edit(
@@ -227,7 +182,8 @@ impl Session {
         edit: &Edit,
         gate: &dyn Gate,
     ) -> Result<Option<Json>, Error> {
-        let call = self.call_for(target.path(), &edit.only_if("uid", &json!(target.uid)), "");
+        let edit = edit.only_if("uid", &json!(target.uid));
+        let call = edit.call(target, &self.options.id, "");
         self.unless_gone(target, self.client.call(&call, gate).await)
             .await
     }
@@ -242,13 +198,15 @@ impl Session {
         gate: &dyn Gate,
     ) -> Result<Option<Json>, Error> {
         let _turn = self.turn_to_edit(target).await;
+        let subresource = edit.options.subresource.as_deref();
+        let writable = |object: &Json| writable(object, subresource);
         for _ in 0..ROUNDS {
             let Some(current) = self.read(target).await? else {
                 return Ok(None);
             };
             let mut pinned = edit.only_if("uid", &current["metadata"]["uid"]);
-            let preview = self
-                .call_for(target.path(), &pinned, "&dryRun=All")
+            let preview = pinned
+                .call(target, &self.options.id, "&dryRun=All")
                 .counted_as("dry-run");
             let Some(preview) = self
                 .unless_gone(target, self.client.call(&preview, gate).await)
@@ -260,7 +218,7 @@ impl Session {
                 self.check_patch_is_free(target, &current, &preview).await?;
             }
             gate.pass().await;
-            // A change by someone else between the two would pass for ours, unless it is only of status.
+            // A change by someone else between the two would pass for ours, unless it is of another part.
             if version_of(&preview) != version_of(&current)
                 && self.read(target).await?.as_ref().map(writable) != Some(writable(&current))
             {
@@ -273,10 +231,11 @@ impl Session {
             let change = FieldDiff {
                 target: Ref::of(&target.kind, &current["metadata"]),
                 scale: false,
+                subresource: subresource.map(str::to_owned),
                 before,
                 after,
             };
-            let call = self.call_for(target.path(), &pinned, "");
+            let call = pinned.call(target, &self.options.id, "");
             let reply = if foreign {
                 self.send_recorded(change.clone(), &call, gate).await
             } else {
@@ -316,20 +275,6 @@ impl Session {
             lock(&self.journal).note(Entry::Settled { uid, applied });
         }
         call.parse(&reply?)
-    }
-
-    /// The manager is the run's own, or one run's apply would remove the fields of another's.
-    fn call_for(&self, path: String, edit: &Edit, more: &str) -> Call<'static> {
-        let force = if edit.media == APPLY_PATCH {
-            "&force=true"
-        } else {
-            ""
-        };
-        let run = &self.options.id;
-        let path = format!(
-            "{path}?fieldManager={MANAGER_PREFIX}{run}&fieldValidation=Strict{force}{more}"
-        );
-        Call::patch(path, edit.media, &edit.body)
     }
 
     async fn turn_to_edit(&self, target: &Ref) -> OwnedMutexGuard<()> {
@@ -379,6 +324,6 @@ pub(super) fn replicas_of(scale: &Json) -> Json {
 }
 
 fn took_effect(change: &FieldDiff, object: &Json) -> bool {
-    let now = writable(object);
+    let now = writable(object, change.subresource.as_deref());
     change.before == change.after || undo(&change.before, &change.after, &now) != now
 }

@@ -12,9 +12,13 @@ use super::{Kind, Patch, discovery::items};
 pub(super) enum Ignored {
     #[error(
         "the server ignored the patch of `{0}`, because only the `status` subresource can change \
-         it; an `exec` step can run `kubectl patch --subresource=status`"
+         it; give the step `subresource: status`"
     )]
     Status(String),
+    #[error(
+        "the server ignored the patch of `{0}`, because the `status` subresource changes only the status"
+    )]
+    NotStatus(String),
     #[error("the server ignored the patch of `{0}`, because a patch cannot change that field")]
     ReadOnly(String),
     #[error(
@@ -27,6 +31,8 @@ pub(super) enum Ignored {
 pub(super) struct Patched<'a> {
     pub kind: &'a Kind,
     pub has_status_subresource: bool,
+    /// What the patch was sent to.
+    pub subresource: Option<&'a str>,
     pub object: &'a Json,
 }
 
@@ -34,7 +40,9 @@ impl Patched<'_> {
     pub fn check(&self, patch: &Patch) -> Result<(), Ignored> {
         match patch {
             Patch::Merge(body) => self.compare("", body, self.object, true),
-            Patch::Strategic(body) => self.compare("", body, self.object, false),
+            Patch::Strategic(body) | Patch::ServerSide(body) => {
+                self.compare("", body, self.object, false)
+            }
             Patch::Json(body) => {
                 let changes: Vec<_> = items(body).filter(|op| op["op"] != "test").collect();
                 changes.iter().enumerate().try_for_each(|(at, operation)| {
@@ -107,11 +115,19 @@ impl Patched<'_> {
     }
 
     fn read_only(&self, path: &str) -> Option<Ignored> {
-        if self.has_status_subresource && is_within(path, "/status") {
-            return Some(Ignored::Status(dotted(path)));
+        match self.subresource {
+            None if self.has_status_subresource && is_within(path, "/status") => {
+                return Some(Ignored::Status(dotted(path)));
+            }
+            Some("status") if is_within(path, "/spec") => {
+                return Some(Ignored::NotStatus(dotted(path)));
+            }
+            _ => {}
         }
         let is_read_only = path == "/metadata/generation"
-            || self.kind.is_namespace() && is_within(path, "/spec/finalizers");
+            || self.kind.is_namespace()
+                && self.subresource.is_none()
+                && is_within(path, "/spec/finalizers");
         is_read_only.then(|| Ignored::ReadOnly(dotted(path)))
     }
 

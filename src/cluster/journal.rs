@@ -71,8 +71,19 @@ pub(super) struct FieldDiff {
     pub target: Ref,
     /// The fields are those of the `scale` subresource.
     pub scale: bool,
+    /// Any other subresource that the change went through.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub subresource: Option<String>,
     pub before: Json,
     pub after: Json,
+}
+
+impl FieldDiff {
+    pub fn subresource(&self) -> Option<&str> {
+        self.subresource
+            .as_deref()
+            .or(self.scale.then_some("scale"))
+    }
 }
 
 /// What the entries add up to.
@@ -99,7 +110,8 @@ impl Ledger {
                 // Joined, so that only our latest value counts as ours.
                 match changes.last_mut() {
                     Some(earlier)
-                        if earlier.scale == last.scale && earlier.after == last.before =>
+                        if earlier.subresource() == last.subresource()
+                            && earlier.after == last.before =>
                     {
                         earlier.after = last.after;
                     }

@@ -16,7 +16,8 @@ const ELEMENT_KEYS: [&str; 7] = [
     "uid",
 ];
 /// Maps whose entries stand alone, so that ours can leave and another's stay.
-const SHARED_MAPS: [&str; 6] = [
+const SHARED_MAPS: [&str; 7] = [
+    "status",
     "metadata",
     "labels",
     "annotations",
@@ -26,10 +27,13 @@ const SHARED_MAPS: [&str; 6] = [
 ];
 const WRITABLE_METADATA: [&str; 4] = ["labels", "annotations", "finalizers", "ownerReferences"];
 
-/// The part of an object that a patch can change.
-pub(super) fn writable(object: &Json) -> Json {
+/// The part of an object that a patch of it, or of this subresource, can change.
+pub(super) fn writable(object: &Json, subresource: Option<&str>) -> Json {
     let mut fields = object.as_object().cloned().unwrap_or_default();
-    fields.shift_remove("status");
+    match subresource {
+        Some("status") => fields.retain(|key, _| key == "status" || key == "metadata"),
+        _ => _ = fields.shift_remove("status"),
+    }
     if let Some(Json::Object(metadata)) = fields.get_mut("metadata") {
         metadata.retain(|key, _| WRITABLE_METADATA.contains(&key.as_str()));
     }

@@ -104,7 +104,7 @@ impl Needs {
             self.access(*access, kind, *place);
             let is_applied = |(at, made): &(_, &Kind)| at == place && made.plural == kind.plural;
             let by_others = !applied.iter().any(is_applied);
-            if *access == Access::Scale && by_others {
+            if access.subresource().is_some() && by_others {
                 self.grant(&["get"], &access.certain(kind).0, *place, None);
             }
             if *owned || access.is_change() && (by_others || is_pod(kind)) {

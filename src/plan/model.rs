@@ -11,7 +11,7 @@ use indexmap::IndexMap;
 use crate::plan::planner::{Made, Planner};
 use crate::plan::{Body, Bound, Files, Origin, Secrets, Set, Shape, Term, Timer, TimerKey, Value};
 use crate::syntax::{Span, Text};
-use crate::{metrics, results, sandbox, watch};
+use crate::{cluster, metrics, results, sandbox, watch};
 
 pub struct Plan {
     pub name: String,
@@ -164,7 +164,7 @@ pub struct Follows {
     pub connections: usize,
 }
 
-/// `repeat`, `each` or `search`. [`Plan::round`] gives the steps of a round.
+/// `repeat`, `each`, `whenever` or `search`. [`Plan::round`] gives the steps of a round.
 pub struct Loop {
     pub rounds: Rounds,
     pub concurrency: usize,
@@ -181,6 +181,8 @@ pub enum Rounds {
     Repeat(Term),
     List(Term),
     Objects(Set),
+    /// `whenever`: each object that is in the set, or enters it.
+    Entries(Set),
     Search(Search),
 }
 
@@ -231,7 +233,7 @@ pub struct Change {
 #[derive(Clone)]
 pub enum Edit {
     Scale(Term),
-    Patch(PatchType, Bound),
+    Patch(PatchType, Bound, cluster::PatchOptions),
     Delete { foreign: bool },
 }
 
@@ -240,6 +242,7 @@ pub enum PatchType {
     Merge,
     Strategic,
     Json,
+    ServerSide,
 }
 
 #[derive(Clone)]

@@ -80,7 +80,7 @@ impl Printer<'_> {
             let (from, to) = (search.value(search.from), search.value(search.to));
             _ = write!(options, " from {from} to {to}");
         }
-        if of.concurrency > 1 {
+        if of.concurrency > 1 && !matches!(of.rounds, Rounds::Entries(_)) {
             _ = write!(options, ", {} at once", of.concurrency);
         }
         let last = of.rounds.count().map_or(0, |count| count - 1);
@@ -125,7 +125,7 @@ impl Printer<'_> {
                 }
             }
             Action::Change(Change {
-                edit: Edit::Patch(_, patch),
+                edit: Edit::Patch(_, patch, _),
                 target,
                 ..
             }) => {
@@ -206,6 +206,20 @@ fn options(action: &Action) -> String {
             edit: Edit::Scale(to),
             ..
         }) => option("to", Some(to)),
+        Action::Change(Change {
+            edit: Edit::Patch(_, _, options),
+            pace,
+            ..
+        }) => {
+            let named = |words, name: &Option<String>| {
+                name.iter()
+                    .map(|name| format!(", {words} {name}"))
+                    .collect::<String>()
+            };
+            named("subresource", &options.subresource)
+                + &named("manager", &options.manager)
+                + &rate(pace)
+        }
         Action::Change(change) => rate(&change.pace),
         Action::Wait(wait) => {
             wait.milestone

@@ -8,6 +8,7 @@ mod lines;
 mod overall;
 mod pods;
 mod progress;
+mod reactions;
 mod search;
 mod side_by_side;
 mod step_summary;

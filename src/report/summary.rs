@@ -140,7 +140,12 @@ pub fn loads(phases: &[&Phase]) -> Vec<String> {
         }
         line
     };
-    capped(by_step.into_iter().map(line).collect(), MOST_LINES, 2)
+    let lines = by_step.into_iter().map(line);
+    capped(
+        lines.chain(super::reactions::lines(phases)).collect(),
+        MOST_LINES,
+        2,
+    )
 }
 
 /// One line a rule that always passed, and the first failures of each other rule.

@@ -4,6 +4,7 @@ mod gate;
 mod labels;
 mod load;
 mod log;
+mod reactions;
 mod rounds;
 mod save;
 mod search;
@@ -19,6 +20,7 @@ use serde_json::Value;
 pub use gate::{Better, Gate, PHASE_TIME, POD_STATES};
 pub use labels::Labels;
 pub use load::{Error as LoadError, load, load_readable};
+pub use reactions::Reactions;
 pub use save::Saver;
 pub use search::{Finding, Search, Trial};
 
@@ -119,6 +121,8 @@ pub struct Phase {
     /// `scheduled` and `ready`, for the pods that appeared in this phase.
     pub pod_latency: IndexMap<String, Latency>,
     pub loads: Vec<Load>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub reactions: Vec<Reactions>,
     pub profiles: Vec<Profile>,
     /// The run ended inside this phase.
     pub cut_short: bool,

@@ -130,7 +130,7 @@ async fn wait(
         steady_for: ms(steady_for),
     };
     match observer
-        .reach(condition, aim, || false)
+        .reach(condition, aim, Some(|| false))
         .await
         .unwrap()
         .verdict()

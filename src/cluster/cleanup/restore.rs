@@ -13,6 +13,7 @@ use crate::cluster::{
     delete::CONCURRENCY,
     edit::replicas_of,
     journal::{Entry, FieldDiff, Journal},
+    patch::subresource_path,
     retry::{Call, MERGE_PATCH, found},
     undo::{merge_patch, not_undone, undo, writable},
 };
@@ -25,7 +26,10 @@ impl Sweep<'_> {
         let restore = async |(uid, changes): (String, Vec<FieldDiff>)| {
             let outcome = async {
                 let mut skipped = IndexSet::new();
-                for alike in changes.chunk_by(|a, b| a.scale == b.scale).rev() {
+                for alike in changes
+                    .chunk_by(|a, b| a.subresource() == b.subresource())
+                    .rev()
+                {
                     skipped.extend(take_back(client, alike).await?);
                 }
                 lock(journal).note(Entry::Restored { uid });
@@ -53,7 +57,8 @@ impl Sweep<'_> {
 /// Returns the fields that hold someone else's value, and so stay.
 async fn take_back(client: &Client, changes: &[FieldDiff]) -> Result<Vec<String>, Error> {
     let FieldDiff { target, scale, .. } = &changes[0];
-    let path = target.path() + if *scale { "/scale" } else { "" };
+    let subresource = changes[0].subresource();
+    let path = subresource_path(target, subresource);
     for _ in 0..ROUNDS {
         let Some(object) = client
             .object(&path)
@@ -65,7 +70,7 @@ async fn take_back(client: &Client, changes: &[FieldDiff]) -> Result<Vec<String>
         let now = if *scale {
             replicas_of(&object)
         } else {
-            writable(&object)
+            writable(&object, subresource)
         };
         let (mut restored, mut skipped) = (now.clone(), Vec::new());
         for FieldDiff { before, after, .. } in changes.iter().rev() {

@@ -14,7 +14,10 @@ async fn namespaces_and_cluster_objects_go() {
     apply(&session, inside).await;
     let role = apply(&session, cluster_role()).await;
     let unlabel = Patch::Json(json!([{"op": "remove", "path": "/metadata/labels"}]));
-    session.patch(&role, &unlabel, &()).await.unwrap();
+    session
+        .patch(&role, &unlabel, &Default::default(), &())
+        .await
+        .unwrap();
     let web = apply(&session, deployment("web", 1)).await;
     session.scale(&web, 2, &()).await.unwrap();
     until(async || stage.pods().await.len() == 2).await;

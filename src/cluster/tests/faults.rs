@@ -92,7 +92,7 @@ async fn an_append_whose_reply_is_lost_happens_once_and_is_put_back() {
     );
     let append = json!([{"op": "add", "path": "/metadata/finalizers/-", "value": "example.com/b"}]);
     session
-        .patch(&theirs, &Patch::Json(append), &())
+        .patch(&theirs, &Patch::Json(append), &Default::default(), &())
         .await
         .unwrap()
         .unwrap();

@@ -49,7 +49,10 @@ async fn what_the_server_ignores_is_an_error() {
                 "metadata.generation",
             ),
         ] {
-            let error = session.patch(web, &patch, &()).await.unwrap_err();
+            let error = session
+                .patch(web, &patch, &Default::default(), &())
+                .await
+                .unwrap_err();
             assert_mentions(error, &[&format!("ignored the patch of `{field}`")]);
         }
         for patch in [
@@ -57,7 +60,10 @@ async fn what_the_server_ignores_is_an_error() {
             Strategic(json!({"spec": {"replicsa": 1}})),
             operation("add", "/spec/replicsa", 1.into()),
         ] {
-            let error = session.patch(web, &patch, &()).await.unwrap_err();
+            let error = session
+                .patch(web, &patch, &Default::default(), &())
+                .await
+                .unwrap_err();
             assert_mentions(error, &["unknown field", "replicsa"]);
         }
     }
@@ -66,7 +72,10 @@ async fn what_the_server_ignores_is_an_error() {
     let gated = Strategic(pod_spec(
         json!({"os": {"name": "linux"}, "containers": [container]}),
     ));
-    let error = session.patch(&ours, &gated, &()).await.unwrap_err();
+    let error = session
+        .patch(&ours, &gated, &Default::default(), &())
+        .await
+        .unwrap_err();
     assert_mentions(
         error,
         &["ignored the patch of `spec.template.spec.containers.0.lifecycle.stopSignal`"],
@@ -101,12 +110,21 @@ async fn a_patch_that_changes_nothing_or_is_stored_in_another_form_passes() {
             {"op": "remove", "path": "/metadata/labels/passing"},
         ])),
     ] {
-        session.patch(&web, &patch, &()).await.unwrap().unwrap();
+        session
+            .patch(&web, &patch, &Default::default(), &())
+            .await
+            .unwrap()
+            .unwrap();
     }
     let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "s"}});
     let patch = Merge(json!({"stringData": {"a": "b"}}));
     session
-        .patch(&apply(&session, secret).await, &patch, &())
+        .patch(
+            &apply(&session, secret).await,
+            &patch,
+            &Default::default(),
+            &(),
+        )
         .await
         .unwrap();
 }
@@ -124,7 +142,11 @@ async fn a_custom_status_is_patched_unless_it_is_a_subresource_and_a_pruned_fiel
         version["subresources"] = subresources.clone();
         apply(&session, manifest).await;
         let widget = apply(&session, widget(&group, &[])).await;
-        let patch = async |body| session.patch(&widget, &Merge(body), &()).await;
+        let patch = async |body| {
+            session
+                .patch(&widget, &Merge(body), &Default::default(), &())
+                .await
+        };
         let outcome = patch(json!({"status": {"phase": "Done"}})).await;
         assert_eq!(
             outcome.is_ok(),

@@ -24,7 +24,11 @@ async fn scales_and_patches_of_every_type_are_put_back() {
         Patch::Merge(json!({"metadata": {"labels": {"x": "y"}}, "spec": {"replicas": 3}})),
         Patch::Json(json!([{"op": "remove", "path": "/spec/template/spec/containers/0/env/0"}])),
     ] {
-        session.patch(&theirs, &patch, &()).await.unwrap().unwrap();
+        session
+            .patch(&theirs, &patch, &Default::default(), &())
+            .await
+            .unwrap()
+            .unwrap();
     }
     session.scale(&theirs, 1, &()).await.unwrap();
     assert_ne!(
@@ -49,7 +53,7 @@ async fn what_someone_else_has_changed_since_stays() {
         variable("C", "ours")
     ]));
     session
-        .patch(&theirs, &Patch::Strategic(patch), &())
+        .patch(&theirs, &Patch::Strategic(patch), &Default::default(), &())
         .await
         .unwrap();
     session.scale(&theirs, 2, &()).await.unwrap();
@@ -106,7 +110,10 @@ async fn a_foreign_apply_leaves_no_label_and_is_put_back() {
             .contains("kept")
     );
     clean(&session).await;
-    assert_eq!(writable(&stage.read(&theirs).await), writable(&before));
+    assert_eq!(
+        writable(&stage.read(&theirs).await, None),
+        writable(&before, None)
+    );
 }
 
 #[test]
@@ -147,7 +154,10 @@ async fn set_replicas(session: &Session, web: &Ref, way: &str, to: u32) -> Resul
     let patch = Patch::Merge(json!({"spec": {"replicas": to}}));
     match way {
         "scale" => session.scale(web, to, &()).await.map(drop),
-        "patch" => session.patch(web, &patch, &()).await.map(drop),
+        "patch" => session
+            .patch(web, &patch, &Default::default(), &())
+            .await
+            .map(drop),
         _ => try_apply(session, deployment("web", to), true)
             .await
             .map(drop),
@@ -192,7 +202,10 @@ async fn two_runs_may_change_different_fields_and_an_ended_run_holds_none() {
     let (first, second) = (stage.run().await, stage.run().await);
     for (session, key) in [(&first, "a"), (&second, "b")] {
         let label = Patch::Merge(json!({"metadata": {"labels": {key: "set"}}}));
-        session.patch(&theirs, &label, &()).await.unwrap();
+        session
+            .patch(&theirs, &label, &Default::default(), &())
+            .await
+            .unwrap();
     }
     // With nothing to put back, the first run stays the manager of the replicas.
     set_replicas(&first, &theirs, "patch", 1).await.unwrap();

@@ -51,7 +51,11 @@ async fn every_write_outlasts_a_conflict_and_a_server_that_lacks_the_kind() {
         refuse(code, "POST", "/widgets");
         let made = apply(&session, widget(&group, &[])).await;
         refuse(code, "PATCH", "/widgets");
-        session.patch(&made, &label, &()).await.unwrap().unwrap();
+        session
+            .patch(&made, &label, &Default::default(), &())
+            .await
+            .unwrap()
+            .unwrap();
         refuse(code, "PATCH", "force=true");
         apply(&session, widget(&group, &[])).await;
         refuse(code, "DELETE", "/widgets");

@@ -91,7 +91,13 @@ async fn a_successor_of_the_same_name_is_left_alone() {
     let before = stage.read(&successor).await;
     session.delete(&allowed[0], &()).await.unwrap();
     let patch = Patch::Merge(json!({"data": {"b": "1"}}));
-    assert!(session.patch(&ours, &patch, &()).await.unwrap().is_none());
+    assert!(
+        session
+            .patch(&ours, &patch, &Default::default(), &())
+            .await
+            .unwrap()
+            .is_none()
+    );
     clean(&session).await;
     assert_eq!(stage.read(&successor).await, before);
 }
@@ -138,7 +144,10 @@ async fn an_exported_manifest_applies_and_a_misspelt_one_does_not() {
     );
     let patch = Patch::Merge(json!({"spec": {"replicsa": 1}}));
     assert_mentions(
-        session.patch(&copy.target, &patch, &()).await.unwrap_err(),
+        session
+            .patch(&copy.target, &patch, &Default::default(), &())
+            .await
+            .unwrap_err(),
         &["spec.replicsa"],
     );
     for metadata in [
@@ -222,7 +231,7 @@ async fn no_error_quotes_a_secret() {
             .await
             .unwrap_err();
         let patched = session
-            .patch(&target, &Patch::Merge(mistake), &())
+            .patch(&target, &Patch::Merge(mistake), &Default::default(), &())
             .await
             .unwrap_err();
         let text = format!("{applied:?} {patched:?}");

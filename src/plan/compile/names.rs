@@ -102,6 +102,9 @@ impl Planner {
                 .or(self.recorded_in_other_round(name))
             {
                 Some(ty) => Some(Meaning::Record(name.to_owned(), ty)),
+                None if name == "now" && !self.made_later.records.contains_key(name) => Some(
+                    Meaning::Value(Term::new(Op::Probe(Probe::Now), Type::Any, name)),
+                ),
                 None => self.fail(self.unknown(name, &span(), flag.is_some(), place)),
             },
         }

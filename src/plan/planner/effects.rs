@@ -109,10 +109,15 @@ impl Effect<'_> {
         let mut hasher = DefaultHasher::new();
         match self {
             Effect::Applies(apply) => (apply.footprint, apply.foreign).hash(&mut hasher),
-            Effect::Changes(change) => match &change.target {
-                Reference::Selected(set) => set.selection.hash(&mut hasher),
-                Reference::Named { kind, .. } => kind.value.hash(&mut hasher),
-            },
+            Effect::Changes(change) => {
+                match &change.target {
+                    Reference::Selected(set) => set.selection.hash(&mut hasher),
+                    Reference::Named { kind, .. } => kind.value.hash(&mut hasher),
+                }
+                if let Edit::Patch(.., options) = &change.edit {
+                    options.subresource.hash(&mut hasher);
+                }
+            }
             Effect::Requests(http) => match &http.endpoint {
                 Endpoint::Cluster(metrics::Target::Url(_)) => {}
                 endpoint => (format!("{endpoint:?}"), &http.method).hash(&mut hasher),

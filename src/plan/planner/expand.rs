@@ -7,6 +7,7 @@ use std::fmt;
 use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
+use tokio::sync::SetOnce;
 
 use crate::plan::planner::context::Context;
 use crate::plan::planner::scope::Scope;
@@ -49,6 +50,9 @@ pub struct Member {
     /// What is read of it once it is gone.
     #[serde(skip)]
     pub as_found: Object,
+    /// Set when it leaves the selection of the `whenever` that found it.
+    #[serde(skip)]
+    pub left: SetOnce<()>,
 }
 
 impl Member {
@@ -57,6 +61,7 @@ impl Member {
             uid: object.uid.to_string(),
             name: object.name.to_string(),
             as_found: object.clone(),
+            left: SetOnce::new(),
         }
     }
 
@@ -79,6 +84,15 @@ pub struct Origin {
     pub values: Vec<(String, Value)>,
     /// How another process comes to the same steps.
     pub path: Vec<Expansion>,
+    /// Among the steps of a `whenever`, the object that they react to.
+    pub reaction: Option<Rc<Member>>,
+}
+
+impl Origin {
+    /// Whether these steps are a reaction to an object that has left its selection.
+    pub fn is_cancelled(&self) -> bool {
+        (self.reaction.as_ref()).is_some_and(|member| member.left.initialized())
+    }
 }
 
 /// The planning of one step's body, by the step's id.

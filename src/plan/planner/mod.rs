@@ -122,8 +122,9 @@ pub fn plan(
     let mut planner = Planner::default();
     let mut plan = planner.scenario(scenario, variant, inputs, run);
     // A loop may read a record that a later step of it makes. That shows as an unknown name, so
-    // look again, now knowing all that is made.
-    if planner.problems.errors() > 0 && !planner.problems.is_past_a_limit() {
+    // look again, now knowing all that is made. One named `now` would pass for the built-in.
+    let may_be_misread = planner.problems.errors() > 0 || planner.made.records.contains_key("now");
+    if may_be_misread && !planner.problems.is_past_a_limit() {
         planner = Planner {
             made_later: planner.made,
             ..Planner::default()

@@ -65,9 +65,7 @@ impl Planner {
     }
 
     pub(super) fn background(&mut self, site: StepSite) -> Option<Action> {
-        if let Some(phase) = &mut self.phase {
-            phase.spanning_steps += 1;
-        }
+        self.outlives_its_step(site)?;
         Some(Action::Background(self.side_by_side(site).into()))
     }
 

@@ -3,6 +3,7 @@
 use std::rc::Rc;
 use std::time::Duration;
 
+use super::pace::PACED_CONCURRENCY;
 use super::{Level, StepSite, least_time};
 use crate::plan::input::scenario::check_name;
 use crate::plan::planner::Planner;
@@ -41,7 +42,7 @@ impl Rounds {
         match self {
             Rounds::Repeat(length) => length.value()?.as_count().ok(),
             Rounds::List(list) => Some(list.value()?.as_list().ok()?.len() as u64),
-            Rounds::Objects(_) | Rounds::Search(_) => None,
+            Rounds::Objects(_) | Rounds::Entries(_) | Rounds::Search(_) => None,
         }
     }
 
@@ -50,7 +51,7 @@ impl Rounds {
         Some(Item::Value(match self {
             Rounds::Repeat(_) => Value::number((number + 1) as f64),
             Rounds::List(list) => list.value()?.as_list().ok()?.get(number as usize)?.clone(),
-            Rounds::Objects(_) => return None,
+            Rounds::Objects(_) | Rounds::Entries(_) => return None,
             Rounds::Search(search) => search.example(number)?,
         }))
     }
@@ -60,7 +61,7 @@ impl Rounds {
         match self {
             Rounds::Repeat(_) => Item::Unknown(Type::Number),
             Rounds::List(_) => Item::Unknown(Type::Any),
-            Rounds::Objects(_) => Item::Object(Rc::default()),
+            Rounds::Objects(_) | Rounds::Entries(_) => Item::Object(Rc::default()),
             Rounds::Search(search) => Item::Unknown(search.value(1.0).ty()),
         }
     }
@@ -122,7 +123,10 @@ impl Planner {
             return self.fail(Diagnostic::at(&node.span, message));
         }
         site.fields.need(own, &mut self.problems)?;
-        let concurrency = self.rounds_at_once(site).unwrap_or(1);
+        let concurrency = self.rounds_at_once(site).unwrap_or(match rounds {
+            Rounds::Entries(_) => PACED_CONCURRENCY as usize,
+            _ => 1,
+        });
         let mut body = self.body(site.node, site.level, site.scope, site.id);
         body.context.mode.looks_ahead |= concurrency > 1;
         let has_until = site.fields.get("until").is_some();
@@ -248,7 +252,7 @@ impl Planner {
         let name = body.node.get("as").and_then(|name| name.text().ok());
         let name = name.as_ref().map(|name| &*name.value);
         let (binding, shown) = match (&item, rounds) {
-            (Item::Object(member), Rounds::Objects(set)) => {
+            (Item::Object(member), Rounds::Objects(set) | Rounds::Entries(set)) => {
                 let only = Set::only(set.selection, member.clone());
                 (Binding::Objects(only), Value::text(&member.name))
             }
@@ -268,7 +272,7 @@ impl Planner {
         let looping = match rounds {
             Rounds::Repeat(_) => Looping::Repeat,
             Rounds::Search(_) => Looping::Search,
-            Rounds::List(_) | Rounds::Objects(_) => {
+            Rounds::List(_) | Rounds::Objects(_) | Rounds::Entries(_) => {
                 self.context.place.push(number as usize);
                 Looping::None
             }
@@ -293,6 +297,9 @@ impl Planner {
         origin
             .values
             .push((name.unwrap_or(unnamed).to_owned(), shown));
+        if let (Rounds::Entries(_), Item::Object(member)) = (rounds, &item) {
+            origin.reaction = Some(member.clone());
+        }
         origin.path.push(Expansion::Round {
             step: body.id,
             number,

@@ -1,6 +1,7 @@
 //! Lists of steps and of phases, and the table of verbs.
 
 mod budget;
+mod change;
 mod flow;
 mod fragment;
 mod loops;
@@ -9,6 +10,7 @@ mod outside;
 mod pace;
 mod profile;
 mod search;
+mod whenever;
 mod write;
 
 use crate::plan::input::fields::{Fields, is_split, unknown_key};
@@ -84,7 +86,16 @@ const VERBS: &[Verb] = &[
     step("scale", &["to", "rate", "concurrency"], Planner::scale),
     step(
         "patch",
-        &["merge", "strategic", "json", "rate", "concurrency"],
+        &[
+            "merge",
+            "strategic",
+            "json",
+            "server_side",
+            "subresource",
+            "manager",
+            "rate",
+            "concurrency",
+        ],
         Planner::patch,
     ),
     step(
@@ -111,6 +122,11 @@ const VERBS: &[Verb] = &[
     ),
     step("parallel", &[], Planner::parallel),
     step("background", &[], Planner::background),
+    step(
+        "whenever",
+        &["as", "concurrency", "steps"],
+        Planner::whenever,
+    ),
     Verb {
         name: "phase",
         options: &["steps"],

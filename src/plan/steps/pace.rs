@@ -13,7 +13,7 @@ use crate::syntax::{Diagnostic, Text, units};
 const MAX_CONCURRENCY: u64 = 4096;
 const UNPACED_CONCURRENCY: u64 = 16;
 /// With a rate, a slow reply must not delay the next request, so many may be in flight.
-const PACED_CONCURRENCY: u64 = 512;
+pub(super) const PACED_CONCURRENCY: u64 = 512;
 const MIN_RATE: f64 = 1e-6;
 const MAX_RAMP_STEPS: u64 = 1000;
 

@@ -1,4 +1,4 @@
-//! `apply`, `scale`, `patch` and `delete`.
+//! `apply`
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
@@ -9,10 +9,7 @@ use crate::plan::eval::At;
 use crate::plan::input::scenario::unreadable;
 use crate::plan::planner::Planner;
 use crate::plan::planner::scope::Scope;
-use crate::plan::planner::settings::sole_name;
-use crate::plan::{
-    Action, Apply, Bound, Change, Edit, Op, PatchType, Reference, Term, Type, Value, manifest,
-};
+use crate::plan::{Action, Apply, Bound, Op, Term, Type, Value, manifest};
 use crate::syntax::document::{self, Document};
 use crate::syntax::template::Template;
 use crate::syntax::yaml::Node;
@@ -237,96 +234,6 @@ impl Planner {
         let note = "if these braces are another tool's, `template: false` on the step applies the manifest as it is";
         self.problems.note_since(found, note);
         bound
-    }
-
-    pub(super) fn scale(&mut self, site: StepSite) -> Option<Action> {
-        let to = site.fields.need("to", &mut self.problems).and_then(|node| {
-            let to =
-                self.per_target(|planner| planner.expression(node, Type::Number, site.scope))?;
-            self.check_value(&to, &node.span, Value::as_count)
-                .map(|()| to)
-        });
-        self.change(site, to.map(Edit::Scale))
-    }
-
-    pub(super) fn patch(&mut self, site: StepSite) -> Option<Action> {
-        let types = [
-            ("merge", PatchType::Merge),
-            ("strategic", PatchType::Strategic),
-            ("json", PatchType::Json),
-        ];
-        let given: Vec<_> = types
-            .iter()
-            .filter_map(|(key, ty)| Some((*ty, site.fields.get(key)?)))
-            .collect();
-        let edit = match given[..] {
-            [(PatchType::Json, node)] if node.is_map() => {
-                self.fail(node.unexpected("a list of operations"))
-            }
-            [(PatchType::Merge | PatchType::Strategic, node)] if node.is_list() => {
-                self.fail(node.unexpected("a map"))
-            }
-            [(_, node)] if node.is_null() => self.fail(node.unexpected("a patch")),
-            [(_, node)] if node.text().is_ok() && sole_name(node).is_none() => {
-                self.fail(node.unexpected("the patch as YAML, not in quotes"))
-            }
-            [(ty, node)] => self
-                .per_target(|planner| planner.inline(node, scalar::as_kubectl, site.scope))
-                .map(|patch| Edit::Patch(ty, patch)),
-            _ => self.fail(Diagnostic::at(
-                &site.value.span,
-                "`patch` needs exactly one of `merge`, `strategic` and `json`",
-            )),
-        };
-        self.change(site, edit)
-    }
-
-    pub(super) fn delete(&mut self, site: StepSite) -> Option<Action> {
-        let foreign = self.flag(site.fields.get("foreign"), site.scope);
-        self.change(site, Some(Edit::Delete { foreign }))
-    }
-
-    fn change(&mut self, site: StepSite, edit: Option<Edit>) -> Option<Action> {
-        let (target, pace) = (self.reference(site), self.pace(site));
-        Some(Action::Change(Change {
-            target: target?,
-            edit: edit?,
-            pace: pace?,
-        }))
-    }
-
-    /// `NAME`, `NAME where P` or `kind/name`.
-    fn reference(&mut self, site: StepSite) -> Option<Reference> {
-        let text = self.problems.keep(site.value.text())?;
-        let first_word = text.value.split_whitespace().next().unwrap_or_default();
-        let is_named =
-            first_word.contains('/') || first_word.starts_with("{{") && text.value.contains('/');
-        if !is_named {
-            return self.compile_set(&text, site.scope).map(Reference::Selected);
-        }
-        let deferred = self.deferred.len();
-        let mut whole =
-            self.deferrable(|planner| planner.rendered(&text, site.scope), String::new)?;
-        if self.deferred.len() > deferred {
-            // Rights are derived from the kind, so only the name may come from the run.
-            let kind = Text {
-                value: text.value.split('/').next()?.into(),
-                span: text.span.clone(),
-            };
-            whole = self.rendered(&kind, site.scope)? + "/NAME";
-        }
-        match whole.split_once('/') {
-            Some((kind, name)) if !kind.is_empty() && !name.is_empty() && !name.contains('/') => {
-                Some(Reference::Named {
-                    kind: Text {
-                        value: kind.into(),
-                        span: text.span,
-                    },
-                    name: name.into(),
-                })
-            }
-            _ => self.bad_value(Diagnostic::at(&text.span, "expected `kind/name`")),
-        }
     }
 }
 

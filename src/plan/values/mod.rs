@@ -5,6 +5,7 @@ pub mod eval;
 pub mod fault;
 pub mod functions;
 pub mod manifest;
+mod member;
 pub mod operators;
 pub mod random;
 pub mod secrets;

@@ -83,6 +83,8 @@ pub enum Probe {
     Single(Set, Term),
     Utilization(Utilization),
     Elapsed,
+    /// The time of day, as the API writes it.
+    Now,
     Milestone(String),
     Episodes(Term),
     Record(String),
@@ -164,7 +166,7 @@ impl Term {
         let mut reads = Reads {
             object: matches!(op, Op::Flag(_) | Op::Field(_)),
             index: matches!(op, Op::Position),
-            clock: matches!(op, Op::Probe(Probe::Elapsed)),
+            clock: matches!(op, Op::Probe(Probe::Elapsed | Probe::Now)),
             run: matches!(op, Op::Probe(_)),
             seed: false,
             variable: match &op {

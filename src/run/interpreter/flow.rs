@@ -15,6 +15,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 use crate::plan::{Action, Step};
 use crate::run::Stop;
 use crate::run::interpreter::Run;
+use crate::run::interpreter::whenever::Whenever;
 use crate::run::steps::OnDrop;
 
 const JUDGING_TICK: Duration = Duration::from_millis(10);
@@ -47,10 +48,20 @@ impl Branch {
         }
     }
 
+    pub fn is_in_background(self) -> bool {
+        self.background != Background::No
+    }
+
     /// Whether a step that is stopped here leaves something undone that the scenario asked for.
     pub fn runs_once_in_background(self) -> bool {
         self.background == Background::Once
     }
+}
+
+/// What goes on beside a phase's own steps.
+pub enum Started {
+    Steps(Rc<[Step]>),
+    Whenever(Whenever),
 }
 
 /// The branches that are under way.
@@ -62,8 +73,8 @@ pub struct Branches {
     judging: Cell<usize>,
     /// The phase's own steps have ended, and the background is about to be stopped.
     closing: watch::Sender<bool>,
-    /// What `background` has started, and the phase has yet to take up.
-    started: RefCell<Vec<(Rc<[Step]>, Running)>>,
+    /// What the phase has yet to take up.
+    started: RefCell<Vec<(Started, Running)>>,
 }
 
 /// Counts a branch until it is dropped, which is how a branch is stopped.
@@ -103,9 +114,18 @@ impl Branches {
         self.running.get() == 0
     }
 
-    /// Whether a step that runs beside this branch may still change objects.
+    /// Returns once the phase's own steps have ended.
+    pub async fn closed(&self) {
+        _ = self
+            .closing
+            .subscribe()
+            .wait_for(|is_closing| *is_closing)
+            .await;
+    }
+
+    /// Whether a step that runs beside this branch of the phase's own steps may still change objects.
     pub fn others_may_write(&self, branch: Branch) -> bool {
-        branch.background != Background::No || self.writers.get() > branch.writers
+        self.writers.get() > branch.writers
     }
 }
 
@@ -120,13 +140,9 @@ impl Run<'_> {
         try_join_all(branches.into_iter().map(run)).await.map(drop)
     }
 
-    pub async fn start_in_background(&self, steps: &Rc<[Step]>) {
-        let writes = steps.iter().any(|step| step.writes);
+    pub async fn start_in_background(&self, started: Started, writes: bool) {
         let (_, running) = self.branches.enter(Branch::default(), writes);
-        self.branches
-            .started
-            .borrow_mut()
-            .push((steps.clone(), running));
+        self.branches.started.borrow_mut().push((started, running));
         // They get their turn before the next step does.
         tokio::task::yield_now().await;
     }
@@ -139,11 +155,10 @@ impl Run<'_> {
         branch: Branch,
         work: impl Future<Output = T>,
     ) -> T {
-        if branch.background == Background::No {
+        if !branch.is_in_background() {
             return work.await;
         }
-        let mut closing = self.branches.closing.subscribe();
-        let is_late = *closing.borrow();
+        let is_late = *self.branches.closing.borrow();
         if is_late && branch.runs_once_in_background() {
             self.warn_of_stopped(step);
         }
@@ -153,7 +168,7 @@ impl Run<'_> {
         );
         tokio::select! {
             biased;
-            _ = closing.wait_for(|is_closing| *is_closing), if is_late || is_write => {}
+            () = self.branches.closed(), if is_late || is_write => {}
             done = work => return done,
         }
         pending().await
@@ -176,8 +191,10 @@ impl Run<'_> {
             writers: 0,
             background: Background::Once,
         };
-        let run =
-            async |(steps, _running): (Rc<[Step]>, Running)| self.parallel(&steps, branch).await;
+        let run = async |(started, _running): (Started, Running)| match started {
+            Started::Steps(steps) => self.parallel(&steps, branch).await,
+            Started::Whenever(whenever) => Box::pin(self.react(&whenever, branch.in_loop())).await,
+        };
         let (mut tasks, unfinished) = (FuturesUnordered::new(), Cell::new(0));
         let first_failure = poll_fn(|context| {
             loop {

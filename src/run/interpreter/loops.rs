@@ -14,9 +14,10 @@ use crate::run::interpreter::flow::Branch;
 type Items = Box<dyn Iterator<Item = Item>>;
 
 impl Run<'_> {
-    pub async fn rounds(&self, step: &Step, of: &Loop, outer: Branch) -> Result<(), Stop> {
+    pub async fn rounds(&self, step: &Step, of: &Rc<Loop>, outer: Branch) -> Result<(), Stop> {
         let items = match &of.rounds {
             Rounds::Search(search) => return Box::pin(self.search(step, of, search)).await,
+            Rounds::Entries(set) => return Box::pin(self.whenever(step, of, set)).await,
             rounds => self.at_step(step, self.items(rounds)).await?,
         };
         // The `until` of the latest round, for as long as it has been false.
@@ -86,7 +87,9 @@ impl Run<'_> {
                 }
                 Box::new(members.into_iter())
             }
-            Rounds::Search(_) => unreachable!("a search chooses each value after the trial before"),
+            Rounds::Search(_) | Rounds::Entries(_) => {
+                unreachable!("these find each item as they go")
+            }
         })
     }
 
@@ -113,7 +116,7 @@ impl Run<'_> {
 
     async fn is_reached(&self, step: &Step, until: &Term) -> Result<bool, Stop> {
         let test = async {
-            match self.test_now(until).await? {
+            match self.test_now(step, until).await? {
                 Err(Fault::NoData(_)) => Ok(false),
                 other => Ok(other?),
             }

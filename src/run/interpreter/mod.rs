@@ -4,6 +4,7 @@ pub mod flow;
 pub mod loops;
 pub mod phase;
 pub mod search;
+mod whenever;
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
@@ -17,7 +18,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 use crate::cluster::{Client, Ref, RestConfig, Session};
 use crate::metrics::Source;
 use crate::plan::{Action, Effect, Fault, Origin, Step, Term, Value};
-use crate::run::interpreter::flow::{Branch, Branches};
+use crate::run::interpreter::flow::{Branch, Branches, Started};
 use crate::run::interpreter::search::Observations;
 use crate::run::observer::Observer;
 use crate::run::steps::Orders;
@@ -197,7 +198,7 @@ impl<'a> Run<'a> {
             // Steps that are ready at once must not keep signals and events from being noticed.
             tokio::task::consume_budget().await;
             if let Some(when) = &step.when {
-                let test = Box::pin(async { Ok(self.test_now(when).await??) });
+                let test = Box::pin(async { Ok(self.test_now(step, when).await??) });
                 if !self.at_step(step, test).await? {
                     return Ok(());
                 }
@@ -223,7 +224,10 @@ impl<'a> Run<'a> {
             Action::Phase(phase) => Box::pin(self.phase(phase, &step.origin)),
             Action::Group(steps) => Box::pin(self.steps(steps, branch)),
             Action::Parallel(steps) => Box::pin(self.parallel(steps, branch)),
-            Action::Background(steps) => Box::pin(self.start_in_background(steps).map(Ok)),
+            Action::Background(steps) => {
+                let started = Started::Steps(steps.clone());
+                Box::pin(self.start_in_background(started, step.writes).map(Ok))
+            }
             Action::Loop(of) => Box::pin(self.rounds(step, of, branch)),
             Action::Deferred(deferred) => Box::pin(self.deferred(step, deferred, branch)),
             // A wait keeps its own time, so that it can say what it saw.
@@ -255,9 +259,17 @@ impl<'a> Run<'a> {
     }
 
     /// Tests a condition that steers the run, once its selections have caught up.
-    pub async fn test_now(&self, condition: &Term) -> Result<Result<bool, Fault>, Stop> {
+    pub async fn test_now(
+        &self,
+        step: &Step,
+        condition: &Term,
+    ) -> Result<Result<bool, Fault>, Stop> {
         let selections = self.see_writes([condition]).await?;
-        self.observer.refresh(&selections).await?;
+        // A reaction answers to what was seen of its object. Catching up would cost a list each time.
+        let reacts_to = step.origin.reaction.as_ref().map(|member| member.uid());
+        if reacts_to.is_none() || reacts_to != condition.sole_member() {
+            self.observer.refresh(&selections).await?;
+        }
         Ok(self.observer.edit().at().test(condition))
     }
 
@@ -355,7 +367,9 @@ impl<'a> Run<'a> {
     ) -> Result<Vec<usize>, Stop> {
         let terms: Vec<_> = terms.into_iter().collect();
         let selections = self.watched(terms.iter().copied()).await?;
-        self.observer.see_writes(&selections).await?;
+        let to_see = |term: &&Term| self.observer.world().writes_to_see(term);
+        let writes: Vec<_> = terms.iter().flat_map(to_see).collect();
+        self.observer.see(&writes).await?;
         for term in terms {
             self.observer.see_reactions(term).await?;
         }
@@ -371,6 +385,20 @@ impl<'a> Run<'a> {
         match term {
             Some(term) => Ok(Some(self.value(term).await?.as_duration()?)),
             None => Ok(None),
+        }
+    }
+
+    /// Shows a step's progress, unless it is of a reaction, of which there may be many thousands.
+    pub async fn showing_step<T>(
+        &self,
+        step: &Step,
+        value: impl Fn() -> String,
+        work: impl Future<Output = T>,
+    ) -> T {
+        let work = std::pin::pin!(work);
+        match step.origin.reaction {
+            Some(_) => work.await,
+            None => self.showing(&step.title, value, work).await,
         }
     }
 

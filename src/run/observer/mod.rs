@@ -59,6 +59,8 @@ pub struct Observer {
     feed: Box<dyn Feed>,
     events: RefCell<UnboundedReceiver<Vec<Event>>>,
     changed: Notify,
+    /// A watch has ended for good.
+    failed: Notify,
     /// The selections that have caught up since the last step that acted or waited, and when.
     current: RefCell<HashMap<usize, Instant>>,
     pub pulse: Pulse,
@@ -78,6 +80,7 @@ impl Observer {
             feed,
             events: events.into(),
             changed: Notify::new(),
+            failed: Notify::new(),
             pulse: Pulse::new(),
             dues: None,
         }
@@ -96,7 +99,7 @@ impl Observer {
         self.edit()
             .failure
             .get_or_insert("the watches have stopped".into());
-        self.changed.notify_waiters();
+        self.failed.notify_waiters();
     }
 
     fn take_in(&self, batch: Vec<Event>) {
@@ -111,6 +114,9 @@ impl Observer {
                 dues.note(&mut world.stores[event.watch], &mut event);
             }
             world.apply(event);
+        }
+        if world.failure.is_some() {
+            self.failed.notify_waiters();
         }
         self.changed.notify_waiters();
     }
@@ -142,15 +148,27 @@ impl Observer {
 
     /// Waits until `done`, which is asked after every batch of events.
     pub async fn until(&self, done: impl Fn(&World) -> bool) -> Result<(), Stop> {
+        self.until_notified(&self.changed, done).await
+    }
+
+    /// Waits until `done`, which is asked whenever `changed` is notified.
+    pub async fn until_notified(
+        &self,
+        changed: &Notify,
+        done: impl Fn(&World) -> bool,
+    ) -> Result<(), Stop> {
         loop {
-            let changed = self.changed.notified();
+            let (changed, failed) = (changed.notified(), self.failed.notified());
             if let Some(failure) = &self.world().failure {
                 return Err(Stop::broken(failure));
             }
             if done(&self.world()) {
                 return Ok(());
             }
-            changed.await;
+            tokio::select! {
+                () = changed => {}
+                () = failed => {}
+            }
         }
     }
 
@@ -175,17 +193,17 @@ impl Observer {
             .iter()
             .map(|&s| (s, self.world().stores[s].writes_made()))
             .collect();
-        let seen = || {
-            self.until(|world| {
-                writes
-                    .iter()
-                    .all(|&(s, made)| world.stores[s].has_seen(made))
-            })
-        };
+        self.see(&writes).await
+    }
+
+    /// Waits until each of these selections shows that many of the run's writes.
+    pub async fn see(&self, writes: &[(usize, u64)]) -> Result<(), Stop> {
+        let seen = || self.until(|world| world.has_seen(writes));
         if let Ok(outcome) = timeout(WRITE_PATIENCE, seen()).await {
             return outcome;
         }
-        self.catch_up(selections).await?;
+        let selections: Vec<_> = writes.iter().map(|(selection, _)| *selection).collect();
+        self.catch_up(&selections).await?;
         self.change(|world| {
             writes
                 .iter()
@@ -281,7 +299,7 @@ impl Observer {
                 store.creating(target.namespace.as_deref(), &target.name, None);
             }
             if shows {
-                store.expect(Expectation::Version(*version));
+                store.expect(Expectation::Written(uid_of(target), *version));
             } else if !created {
                 store.expect(Expectation::Left(uid_of(target), *version));
             }

@@ -19,29 +19,31 @@ impl Observer {
     /// Waits until a wait is decided.
     ///
     /// It gives up on objects that have ended, unless `may_be_replaced` says that another step could
-    /// still replace them.
+    /// still replace them. Without it, one always could.
     pub async fn reach(
         &self,
         condition: &Term,
         aim: Aim,
-        may_be_replaced: impl Fn() -> bool,
+        may_be_replaced: Option<impl Fn() -> bool>,
     ) -> Result<Rc<Goal>, Stop> {
         let selections = condition.selections();
         // What is true already may be so only because its watch has stalled.
         let looks_true = {
             let world = self.edit();
-            let is_settled = |&s: &usize| world.stores[s].has_seen(world.stores[s].writes_made());
-            selections.iter().all(is_settled) && world.at().test(condition) == Ok(true)
+            world.has_seen(&world.writes_to_see(condition))
+                && world.at().test(condition) == Ok(true)
         };
         if looks_true {
             self.refresh(&selections).await?;
         }
         let goal = self.edit().pursue(condition, aim);
         let decide = async {
-            self.see_writes(&selections).await?;
+            self.see(&goal.writes).await?;
             while goal.verdict().is_none() {
                 let stretch = goal.stretch();
-                let changed = self.until(|_| goal.verdict().is_some() || goal.stretch() != stretch);
+                let changed = self.until_notified(&goal.changed, |_| {
+                    goal.verdict().is_some() || goal.stretch() != stretch
+                });
                 let Some((since, end)) = stretch else {
                     changed.await?;
                     continue;
@@ -57,9 +59,12 @@ impl Observer {
             }
             Ok(())
         };
-        let is_dead_end = || !may_be_replaced() && self.world().is_dead_end(condition);
         let give_up = async {
-            self.see_writes(&selections).await?;
+            let Some(may_be_replaced) = may_be_replaced else {
+                return std::future::pending().await;
+            };
+            let is_dead_end = || !may_be_replaced() && self.world().is_dead_end(condition);
+            self.see(&goal.writes).await?;
             loop {
                 sleep(DEAD_END_TICK).await;
                 if is_dead_end() {
@@ -87,10 +92,15 @@ impl Observer {
     pub async fn keep(&self, condition: &Term, until: Instant) -> Result<Rc<Goal>, Stop> {
         let goal = self.edit().pursue(condition, Aim::Keep { until });
         let decide = async {
-            self.see_writes(goal.selections()).await?;
+            self.see(&goal.writes).await?;
             self.see_reactions(condition).await?;
             self.change(|_| ());
-            match timeout_at(until, self.until(|_| goal.verdict().is_some())).await {
+            match timeout_at(
+                until,
+                self.until_notified(&goal.changed, |_| goal.verdict().is_some()),
+            )
+            .await
+            {
                 Ok(outcome) => outcome,
                 // Silence proves nothing until the watches are known to be current.
                 Err(_) => self.catch_up(goal.selections()).await,

@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use super::order::{Done, Order, Readings, Task};
 use crate::cluster::{Ref, Session, Written};
 use crate::plan::eval::At;
-use crate::plan::{Action, Apply, Change, Plan, Step, manifest};
+use crate::plan::{Action, Apply, Change, Edit, Plan, Step, manifest};
 use crate::run::pace::Pacer;
 use crate::run::{Stop, preflight};
 use crate::watch::Query;
@@ -80,7 +80,7 @@ impl<'a> Work<'a> {
                     objects,
                     patch,
                 },
-                Action::Change(_),
+                Action::Change(change),
             ) => {
                 let targets = objects.iter().cloned().map(|(namespace, name, uid)| {
                     Ok(Ref {
@@ -91,10 +91,13 @@ impl<'a> Work<'a> {
                     })
                 });
                 let send = |target: Ref, _| async move {
-                    let Some(patch) = patch else {
+                    let (Some(patch), Edit::Patch(.., options)) = (patch, &change.edit) else {
                         return Ok(self.session.delete(&target, &self.pacer).await?);
                     };
-                    let written = self.session.patch(&target, patch, &self.pacer).await?;
+                    let written = self
+                        .session
+                        .patch(&target, patch, options, &self.pacer)
+                        .await?;
                     written.iter().for_each(|written| self.wrote(written));
                     Ok(())
                 };

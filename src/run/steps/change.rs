@@ -3,9 +3,10 @@
 use std::cell::Cell;
 
 use super::OnDrop;
-use crate::cluster::{Patch, Ref};
+use super::patch::{Found, Patching};
+use crate::cluster::Ref;
 use crate::plan::eval::At;
-use crate::plan::{Bound, Change, Edit, PatchType, Reference, Step};
+use crate::plan::{Change, Edit, Reference, Step};
 use crate::run::Stop;
 use crate::run::interpreter::Run;
 use crate::run::pace::Pacer;
@@ -14,6 +15,9 @@ impl Run<'_> {
     pub async fn change(&self, change: &Change, step: &Step) -> Result<(), Stop> {
         let targets = self.targets(&change.target).await?;
         let owners = Box::pin(self.owners_of(&targets)).await;
+        if step.origin.is_cancelled() {
+            return Ok(());
+        }
         let is_done = Cell::new(false);
         let _stopped = OnDrop(|| {
             if !is_done.get() {
@@ -65,30 +69,34 @@ impl Run<'_> {
                 };
                 self.to_each(title, targets, pacer, scale).await
             }
-            Edit::Patch(ty, body) => {
-                self.see_writes(body.terms()).await?;
-                let body = body.frozen(self.observer.edit().at())?;
-                let first = self.patch_body(*ty, &body, 1)?;
-                let varies = body.terms().any(|term| term.reads.index);
+            Edit::Patch(ty, template, options) => {
+                let patching = Patching {
+                    step,
+                    ty: *ty,
+                    template,
+                    options,
+                    pacer,
+                };
+                let Some(first) = self.first_patch(&patching).await? else {
+                    return Ok(());
+                };
                 match self.split(step, &change.pace, targets.len() as u64) {
-                    Some(_) if varies => self.context.recorder.warn_in_phase(format!(
+                    Some(_) if patching.varies() => self.context.recorder.warn_in_phase(format!(
                         "shard 0 sent all of `{title}`, since each object gets a patch of its own"
                     )),
-                    Some(split) => return self.change_shared(split, &targets, Some(&first)).await,
+                    Some(split) => {
+                        return self
+                            .change_shared(split, &targets, Some(&first.patch))
+                            .await;
+                    }
                     None => {}
                 }
-                let patch = async |index, target: Ref| {
-                    let own = varies.then(|| self.patch_body(*ty, &body, index));
-                    let own = own.transpose()?;
-                    let patch = own.as_ref().unwrap_or(&first);
-                    match self.session.patch(&target, patch, pacer).await? {
-                        None if is_one => Err(missing()),
-                        None => Ok(()),
-                        Some(written) => {
-                            self.observer.wrote(&written);
-                            Ok(())
-                        }
-                    }
+                let patch = async |index, target: Ref| match self
+                    .patch(&patching, &first, index, &target)
+                    .await?
+                {
+                    Found::No if is_one => Err(missing()),
+                    _ => Ok(()),
                 };
                 self.to_each(title, targets, pacer, patch).await
             }
@@ -128,20 +136,11 @@ impl Run<'_> {
     }
 
     /// Evaluates something for one of a step's targets, which has random values of its own.
-    fn at_index<T>(&self, index: u64, evaluate: impl FnOnce(At) -> T) -> T {
+    pub(super) fn at_index<T>(&self, index: u64, evaluate: impl FnOnce(At) -> T) -> T {
         let world = self.observer.edit();
         evaluate(At {
             index,
             ..world.at()
-        })
-    }
-
-    fn patch_body(&self, ty: PatchType, body: &Bound, index: u64) -> Result<Patch, Stop> {
-        let body = self.at_index(index, |at| body.render(at))?;
-        Ok(match ty {
-            PatchType::Merge => Patch::Merge(body),
-            PatchType::Strategic => Patch::Strategic(body),
-            PatchType::Json => Patch::Json(body),
         })
     }
 

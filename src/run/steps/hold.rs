@@ -11,11 +11,11 @@ use crate::run::world::Verdict;
 
 impl Run<'_> {
     pub async fn hold(&self, hold: &Hold, step: &Step) -> Result<(), Stop> {
-        let (from, title) = (Instant::now(), &step.title);
+        let from = Instant::now();
         let until = from + self.value(&hold.duration).await?.as_duration()?;
         let progress = || format!("{}/{}", since(from, Instant::now()), since(from, until));
         let Some(condition) = &hold.condition else {
-            self.showing(title, progress, sleep_until(until)).await;
+            self.showing_step(step, progress, sleep_until(until)).await;
             return Ok(());
         };
         self.watched([condition]).await?;
@@ -26,7 +26,7 @@ impl Run<'_> {
             }
         });
         let goal = self
-            .showing(title, progress, self.observer.keep(condition, until))
+            .showing_step(step, progress, self.observer.keep(condition, until))
             .await?;
         drop(proof);
         match goal.verdict() {

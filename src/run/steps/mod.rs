@@ -7,6 +7,7 @@ mod exec;
 mod hold;
 mod http;
 mod owners;
+mod patch;
 mod profile;
 mod promql;
 mod record;
@@ -25,7 +26,7 @@ pub use profile::Orders;
 
 /// A step is said to have fallen behind below this share of its rate, or past this lateness.
 const KEPT_RATE: f64 = 0.95;
-const NOTABLE_LATENESS: f64 = 0.25;
+pub const NOTABLE_LATENESS: f64 = 0.25;
 
 /// Does something when a step ends, even if that is because it is dropped.
 pub struct OnDrop<F: FnMut()>(pub F);
@@ -70,11 +71,9 @@ impl Run<'_> {
             let rates = format!("{}/s for {}/s", number(reached), number(asked));
             if load.max_lateness > NOTABLE_LATENESS || pacer.sending_rate().is_some_and(is_short) {
                 let late = seconds(load.max_lateness);
-                let why = format!("`{title}` fell behind its rate: {rates}, and up to {late} late");
-                match &mut *self.trial.borrow_mut() {
-                    Some(trial) => _ = trial.fell_behind.get_or_insert(why),
-                    None => recorder.warn_in_phase(why),
-                }
+                self.fell_behind(format!(
+                    "`{title}` fell behind its rate: {rates}, and up to {late} late"
+                ));
             } else if is_short(reached) {
                 recorder.warn_in_phase(format!(
                     "`{title}` was sent on time, but the replies fell behind: {rates}"
@@ -82,6 +81,14 @@ impl Run<'_> {
             }
         }
         recorder.in_phase(|phase| phase.loads.push(load));
+    }
+
+    /// Says that perfdsl did not keep to the scenario's timing. A search's trial then proves nothing.
+    pub fn fell_behind(&self, why: String) {
+        match &mut *self.trial.borrow_mut() {
+            Some(trial) => _ = trial.fell_behind.get_or_insert(why),
+            None => self.context.recorder.warn_in_phase(why),
+        }
     }
 
     /// Makes all that the terms read current, and returns their selections.

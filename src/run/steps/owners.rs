@@ -27,8 +27,8 @@ pub struct Owners {
     families: IndexMap<Uid, Family>,
     /// The selection that holds the targets and their replacements.
     dependents: Option<usize>,
-    /// The version of each watched object that may be an owner.
-    versions: HashMap<Uid, u64>,
+    /// The version that each selection of possible owners had reached.
+    versions: HashMap<usize, u64>,
 }
 
 /// The targets that have one owner.
@@ -68,8 +68,10 @@ impl Run<'_> {
         owners.dependents = self.whole_selection(&first.kind, namespace).await;
         let possible = self.possible_owners();
         let mut world = self.observer.edit();
-        let objects = possible.iter().flat_map(|&s| world.stores[s].objects());
-        owners.versions = objects.map(|object| (object.uid, object.version)).collect();
+        owners.versions = possible
+            .iter()
+            .map(|&s| (s, world.stores[s].version()))
+            .collect();
         if let Some(dependents) = owners.dependents {
             for family in owners.families.values_mut() {
                 let key = family.owner.lasting_key();
@@ -115,7 +117,11 @@ impl Run<'_> {
     fn raise_doubts(&self, owners: &Owners, lineages: Vec<(&Family, Vec<OwnerKey>)>) {
         let possible = self.possible_owners();
         let mut world = self.observer.edit();
-        let watched = watched_by_key(&world, &possible);
+        let watched = watched_by_key(
+            &world,
+            &possible,
+            lineages.iter().flat_map(|(_, keys)| keys),
+        );
         for (family, lineage) in lineages {
             for (depth, key) in lineage.iter().enumerate() {
                 for &(selection, owner, counts_pods) in watched.get(key).into_iter().flatten() {
@@ -124,7 +130,7 @@ impl Run<'_> {
                     let (key, proof) = if counts_pods && has_pods && owners.dependents.is_some() {
                         (key.clone(), Proof::PodCount)
                     } else {
-                        let version = owners.versions.get(&owner).copied().unwrap_or(0);
+                        let version = owners.versions.get(&selection).copied().unwrap_or(0);
                         let ready = family.ready_before;
                         (
                             family.owner.lasting_key(),
@@ -319,31 +325,43 @@ impl Run<'_> {
     }
 }
 
-/// Each watched object under the keys that a dependent may know it by: its selection, its UID, and
-/// whether its status counts pods.
-fn watched_by_key(
+/// The watched objects that dependents know by these keys: each one's selection, its UID, and whether
+/// its status counts pods.
+fn watched_by_key<'k>(
     world: &World,
     selections: &[usize],
+    keys: impl Iterator<Item = &'k OwnerKey>,
 ) -> HashMap<OwnerKey, Vec<(usize, Uid, bool)>> {
-    let mut watched = HashMap::<_, Vec<_>>::new();
+    let mut watched: HashMap<_, Vec<_>> = keys.map(|key| (key.clone(), vec![])).collect();
+    let has_names = watched.keys().any(|key| !matches!(key, OwnerKey::Uid(_)));
     for &selection in selections {
         let store = &world.stores[selection];
-        for object in store.objects() {
-            let keys = HashSet::from([OwnerKey::Uid(object.uid), key_of(store, object)]);
-            for key in keys {
-                let entry = (selection, object.uid, object.ready_pods.is_some());
-                watched.entry(key).or_default().push(entry);
+        let entry = |object: &Object| (selection, object.uid, object.ready_pods.is_some());
+        for (key, found) in &mut watched {
+            if let OwnerKey::Uid(uid) = key {
+                found.extend(store.get(*uid).map(entry));
+            }
+        }
+        // Only a Deployment is known by its name.
+        if has_names && holds_deployments(store) {
+            for object in store.objects() {
+                watched
+                    .entry(key_of(store, object))
+                    .and_modify(|found| found.push(entry(object)));
             }
         }
     }
     watched
 }
 
+fn holds_deployments(store: &Store) -> bool {
+    (store.query.as_ref()).is_some_and(|query| query.kind.resource() == "deployments.apps")
+}
+
 /// The key that an object's pods count under.
 fn key_of(store: &Store, object: &Object) -> OwnerKey {
-    let mut kinds = store.query.iter().map(|query| &query.kind);
     match object.namespace.as_deref() {
-        Some(namespace) if kinds.any(|kind| kind.resource() == "deployments.apps") => {
+        Some(namespace) if holds_deployments(store) => {
             OwnerKey::deployment(namespace, &object.name)
         }
         _ => OwnerKey::Uid(object.uid),

@@ -37,6 +37,7 @@ impl Run<'_> {
         let reach = async {
             self.watched([condition]).await?;
             let may_be_replaced = || self.branches.others_may_write(branch);
+            let may_be_replaced = (!branch.is_in_background()).then_some(may_be_replaced);
             self.observer.reach(condition, aim, may_be_replaced).await
         };
         let progress = || self.observer.world().brief(condition);
@@ -47,7 +48,7 @@ impl Run<'_> {
             }
         });
         let outcome = self
-            .showing(&step.title, progress, timeout_at(deadline, reach))
+            .showing_step(step, progress, timeout_at(deadline, reach))
             .await;
         is_over.set(true);
         let Ok(goal) = outcome else {
@@ -84,12 +85,7 @@ impl Run<'_> {
         Ok(())
     }
 
-    pub(super) fn lost_events_between(
-        &self,
-        selections: &[usize],
-        from: Instant,
-        to: Instant,
-    ) -> bool {
+    pub fn lost_events_between(&self, selections: &[usize], from: Instant, to: Instant) -> bool {
         let world = self.observer.world();
         let mut gaps = world.gaps.iter().filter(|gap| gap.events_lost && from < to);
         gaps.any(|gap| selections.contains(&gap.selection) && gap.from < to && gap.to > Some(from))

@@ -4,10 +4,12 @@ use std::cell::{Cell, OnceCell, RefCell};
 use std::rc::Rc;
 use std::time::Duration;
 
+use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use super::{Explanation, Stamp, World};
 use crate::plan::{Fault, Term};
+use crate::watch::Uid;
 
 pub struct Condition {
     pub term: Term,
@@ -106,7 +108,11 @@ pub struct Goal {
     pub(super) condition: Rc<Condition>,
     aim: Aim,
     /// For each selection, how many of our writes it must have seen first.
-    writes: Vec<(usize, u64)>,
+    pub writes: Vec<(usize, u64)>,
+    /// The loop's object, if the condition reads nothing else.
+    member: Option<Uid>,
+    /// Its verdict or its stretch has changed.
+    pub changed: Notify,
     stretch: Cell<Option<Stamp>>,
     /// When a watch last came back from a gap in which it missed events.
     lost_until: Cell<Option<Instant>>,
@@ -116,6 +122,8 @@ pub struct Goal {
 impl Goal {
     pub(super) fn new(condition: Rc<Condition>, aim: Aim, writes: Vec<(usize, u64)>) -> Goal {
         Goal {
+            member: condition.term.sole_member(),
+            changed: Notify::new(),
             condition,
             aim,
             writes,
@@ -169,15 +177,21 @@ impl Goal {
         }
     }
 
+    /// The one object whose next event is all that can change its standing.
+    pub(super) fn awaited_object(&self, world: &World) -> Option<Uid> {
+        (self.member).filter(|_| world.has_seen(&self.writes) && !world.has_doubts())
+    }
+
     pub(super) fn judge(&self, world: &World, stamp: Stamp) {
-        if self.verdict().is_none()
-            && self
-                .writes
-                .iter()
-                .all(|&(selection, writes)| world.stores[selection].has_seen(writes))
-            && let Some(verdict) = self.decide(world, stamp)
-        {
+        if self.verdict().is_some() || !world.has_seen(&self.writes) {
+            return;
+        }
+        let before = self.stretch();
+        if let Some(verdict) = self.decide(world, stamp) {
             _ = self.verdict.set(verdict);
+        }
+        if self.verdict().is_some() || self.stretch() != before {
+            self.changed.notify_waiters();
         }
     }
 

@@ -6,9 +6,11 @@ mod census;
 mod dead_end;
 mod explain;
 mod goal;
+mod goals;
 mod growth;
 mod owners;
 mod probes;
+mod reactions;
 mod store;
 mod timer;
 
@@ -25,12 +27,14 @@ use crate::plan::eval::At;
 use crate::plan::{Fault, Query, Secrets, Term, Timer, Value};
 use crate::watch::{Event, EventType, Field};
 use goal::Condition;
+use goals::Goals;
 use timer::Timing;
 
 pub use census::Census;
 pub use explain::{Explanation, Remark, SHOWN};
 pub use goal::{Aim, Goal, Verdict};
 pub use owners::{Doubt, Proof};
+pub use reactions::{Reactions, Turn};
 pub use store::{Expectation, Store};
 
 /// When something was seen.
@@ -73,7 +77,8 @@ pub struct World {
     doubts: RefCell<owners::Doubts>,
     now: Instant,
     conditions: IndexMap<u64, Rc<Condition>>,
-    goals: Vec<Weak<Goal>>,
+    goals: RefCell<Goals>,
+    reactions: Vec<Weak<Reactions>>,
     /// Remarks on the values just read, such as a quantile's bucket.
     remarks: RefCell<Vec<Remark>>,
 }
@@ -94,7 +99,8 @@ impl World {
             doubts: RefCell::default(),
             now: Instant::now(),
             conditions: IndexMap::new(),
-            goals: vec![],
+            goals: RefCell::default(),
+            reactions: vec![],
             remarks: RefCell::default(),
         }
     }
@@ -145,6 +151,7 @@ impl World {
         self.start = start;
         self.conditions.clear();
         self.answers.clear();
+        self.goals.get_mut().wake_all();
         self.stores.iter_mut().for_each(Store::end_phase);
     }
 
@@ -170,6 +177,12 @@ impl World {
                 late: event.late,
             },
         );
+        let (goals, mut uid) = (self.goals.get_mut(), None);
+        match &event.change {
+            EventType::Put(object) | EventType::Gone(object) => goals.wake(*uid.insert(object.uid)),
+            EventType::Progress { .. } | EventType::CaughtUp => {}
+            _ => goals.wake_all(),
+        }
         match &event.change {
             EventType::Failed(why) if self.stores[selection].optional => {
                 self.gaps.push(Gap {
@@ -208,10 +221,10 @@ impl World {
                             condition.events_lost.set(true);
                         }
                     }
-                    self.goals
-                        .iter()
-                        .filter_map(Weak::upgrade)
-                        .for_each(|goal| goal.lost_events(selection, stamp.at));
+                    self.goals.get_mut().review(|goal| {
+                        goal.lost_events(selection, stamp.at);
+                        None
+                    });
                 }
             }
             EventType::Put(object) => {
@@ -221,6 +234,11 @@ impl World {
             _ => {}
         }
         self.stores[selection].apply(event.change, stamp);
+        for reactions in self.reactions.iter().filter_map(Weak::upgrade) {
+            if let Some(uid) = uid.filter(|_| reactions.set.selection == selection) {
+                reactions.seen(uid, self.stores[selection].get(uid), stamp);
+            }
+        }
         self.review(stamp, |condition| condition.selections.contains(&selection));
     }
 
@@ -254,7 +272,6 @@ impl World {
 
     fn review(&mut self, stamp: Stamp, affected: impl Fn(&Condition) -> bool) {
         self.now = stamp.at;
-        self.goals.retain(|goal| goal.strong_count() > 0);
         for condition in self
             .conditions
             .values()
@@ -262,13 +279,14 @@ impl World {
         {
             condition.test(self, stamp);
         }
-        for goal in self.goals.iter().filter_map(Weak::upgrade) {
+        self.goals.borrow_mut().review(|goal| {
             if !self.conditions.contains_key(&goal.condition.term.key) && affected(&goal.condition)
             {
                 goal.condition.test(self, stamp);
             }
             goal.judge(self, stamp);
-        }
+            goal.awaited_object(self)
+        });
     }
 
     /// The condition that this phase follows, or else a new one, tested as of `stamp`.
@@ -280,6 +298,24 @@ impl World {
         })
     }
 
+    /// For each selection that the term reads, how many of the run's writes it must have shown
+    /// before the term can be believed.
+    pub fn writes_to_see(&self, term: &Term) -> Vec<(usize, u64)> {
+        let member = term.sole_member();
+        let writes =
+            |store: &Store| member.map_or(store.writes_made(), |uid| store.writes_made_to(uid));
+        let selections = term.selections().into_iter();
+        selections
+            .map(|selection| (selection, writes(&self.stores[selection])))
+            .collect()
+    }
+
+    pub fn has_seen(&self, writes: &[(usize, u64)]) -> bool {
+        writes
+            .iter()
+            .all(|&(selection, made)| self.stores[selection].has_seen(made))
+    }
+
     /// Judges `term` against `aim` on every event, from when the writes made so far have been seen,
     /// for as long as the goal is kept.
     pub fn pursue(&mut self, term: &Term, aim: Aim) -> Rc<Goal> {
@@ -289,13 +325,8 @@ impl World {
             late: true,
         };
         let condition = self.condition(term, stamp);
-        let writes = condition
-            .selections
-            .iter()
-            .map(|&s| (s, self.stores[s].writes_made()))
-            .collect();
-        let goal = Rc::new(Goal::new(condition, aim, writes));
-        self.goals.push(Rc::downgrade(&goal));
+        let goal = Rc::new(Goal::new(condition, aim, self.writes_to_see(term)));
+        self.goals.get_mut().add(&goal);
         goal.judge(
             self,
             Stamp {

@@ -76,7 +76,7 @@ pub struct Doubt {
 pub enum Proof {
     /// It counts no more ready pods than there are.
     PodCount,
-    /// It has left this version and is not ready, or this many dependents are ready again.
+    /// It has changed since this version of its selection and is not ready, or this many dependents are ready again.
     Reaction { version: u64, ready: i64 },
 }
 
@@ -209,7 +209,7 @@ impl World {
             (_, Some((_, stamp))) => Standing::Closed(stamp),
             (Proof::PodCount, None) => Standing::Open,
             (Proof::Reaction { version, .. }, None) => {
-                let has_changed = owner.version != version;
+                let has_changed = owner.version > version;
                 match (has_changed, at.elapsed() < REACTION_TIME) {
                     (true, _) if reacted || !owner.ready => Standing::Closed(None),
                     (_, true) => Standing::Open,

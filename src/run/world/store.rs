@@ -27,7 +27,9 @@ pub struct Entry {
 
 /// What a selection must show before it has seen one of our writes.
 pub enum Expectation {
+    /// Another shard's writes, to any objects.
     Version(u64),
+    Written(Uid, u64),
     /// The write took the object out of the selection.
     Left(Uid, u64),
     Deleted(Uid),
@@ -101,6 +103,11 @@ impl Store {
             name: object.name.to_string(),
             uid: Some(object.uid.to_string()),
         })
+    }
+
+    /// The resource version that its watch has reached.
+    pub fn version(&self) -> u64 {
+        self.version
     }
 
     pub fn holds(&self, uid: Uid) -> bool {
@@ -308,6 +315,21 @@ impl Store {
         self.writes_seen + self.expected.len() as u64
     }
 
+    /// How many writes had been made with the latest that may concern this object.
+    pub fn writes_made_to(&self, uid: Uid) -> u64 {
+        let latest = self
+            .expected
+            .iter()
+            .rposition(|expectation| match expectation {
+                Expectation::Version(_) => true,
+                Expectation::Written(of, _)
+                | Expectation::Left(of, _)
+                | Expectation::Deleted(of)
+                | Expectation::Released(of) => *of == uid,
+            });
+        self.writes_seen + latest.map_or(0, |position| position as u64 + 1)
+    }
+
     pub fn has_seen(&self, writes: u64) -> bool {
         self.synced && self.writes_seen >= writes
     }
@@ -324,7 +346,9 @@ impl Store {
         while let Some(expectation) = self.expected.front().filter(|_| self.synced) {
             let object = |uid: &Uid| self.get(*uid);
             let met = match expectation {
-                Expectation::Version(version) => self.version >= *version,
+                Expectation::Version(version) | Expectation::Written(_, version) => {
+                    self.version >= *version
+                }
                 Expectation::Left(uid, version) => {
                     object(uid).is_none_or(|object| object.version >= *version)
                 }
