@@ -1,6 +1,10 @@
 //! Numbers, tables and other people's text, made fit for a terminal.
 
+mod quantity;
+
 use console::measure_text_width;
+
+pub use quantity::parse_quantity;
 
 /// A duration to about three digits: `840ms`, `12.3s`, `4m05s`.
 pub fn seconds(s: f64) -> String {

@@ -62,6 +62,7 @@ impl Connection {
             url,
             token: None,
             ca_pem: None,
+            self_signed: false,
         };
         Connection(Arc::new(Route::Direct(vec![Direct::new(endpoint)])))
     }

@@ -98,6 +98,7 @@ fn http_client(
     });
     let mut builder = reqwest::Client::builder()
         .user_agent(concat!("perfdsl/", env!("CARGO_PKG_VERSION")))
+        .tls_danger_accept_invalid_certs(endpoint.self_signed)
         .redirect(within_origin);
     if matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]")) {
         builder = builder.no_proxy();

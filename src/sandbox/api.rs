@@ -18,6 +18,8 @@ pub const CRDS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 /// An administrator's client of the API server and of the processes' health checks.
 pub struct Api {
     http: reqwest::Client,
+    /// For requests with no credentials, to processes that may sign their own certificates.
+    anonymous: reqwest::Client,
     server: String,
     /// Each API server's own address.
     replicas: Vec<String>,
@@ -62,8 +64,15 @@ impl Api {
                     .build()
             })
             .map_err(|error| Error::Setup(with_causes(&error)))?;
+        let anonymous = http_client()
+            .tls_danger_accept_invalid_certs(true)
+            .no_proxy()
+            .timeout(Duration::from_secs(5))
+            .build()
+            .map_err(|error| Error::Setup(with_causes(&error)))?;
         Ok(Api {
             http,
+            anonymous,
             server: server.to_owned(),
             replicas,
             token: credentials.token.clone(),
@@ -76,16 +85,16 @@ impl Api {
         if self.replicas.iter().chain([&self.server]).any(is_under) {
             return self.get_url(url).await.map(drop);
         }
-        let reply = self
-            .http
-            .get(url)
-            .timeout(Duration::from_secs(5))
-            .send()
-            .await;
+        let reply = self.anonymous.get(url).send().await;
         reply
             .and_then(|reply| reply.error_for_status())
             .map(drop)
             .map_err(|e| with_causes(&e))
+    }
+
+    /// The status with which a URL answers a request that has no credentials.
+    pub async fn status_of(&self, url: &str) -> reqwest::Result<StatusCode> {
+        Ok(self.anonymous.get(url).send().await?.status())
     }
 
     pub async fn get(&self, path: &str) -> Result<Json, String> {
@@ -117,43 +126,45 @@ impl Api {
 
     /// Applies an object of any kind, and waits until it can be used.
     pub async fn apply(&self, object: &Json) -> Result<(), String> {
-        let text = |pointer| object.pointer(pointer).and_then(Json::as_str);
-        let version = text("/apiVersion").unwrap_or_default();
-        let kind = text("/kind").unwrap_or_default();
-        let name = text("/metadata/name").unwrap_or_default();
-        let attempt = async {
-            let collection = self
-                .collection(version, kind, text("/metadata/namespace"))
+        self.put(object).await?;
+        self.await_usable(object).await.map_err(naming(object))
+    }
+
+    /// Applies an object of any kind.
+    pub async fn put(&self, object: &Json) -> Result<(), String> {
+        let path = self.path_of(object).await.map_err(naming(object))?;
+        let target = self.url(&format!("{path}?fieldManager=perfdsl-sandbox&force=true"));
+        let patch = || async {
+            let format = "application/apply-patch+yaml";
+            let reply = self
+                .send(Method::PATCH, &target, format, object.to_string())
                 .await?;
-            let path = format!("{collection}/{name}");
-            let target = self.url(&format!("{path}?fieldManager=perfdsl-sandbox&force=true"));
-            let patch = || async {
-                let format = "application/apply-patch+yaml";
-                let reply = self
-                    .send(Method::PATCH, &target, format, object.to_string())
-                    .await?;
-                // A webhook that has only just started shows as a server error.
-                if reply.0.is_server_error() && reply.1["message"].to_string().contains("webhook") {
-                    accepted(reply).map(Ok)
-                } else {
-                    Ok(accepted(reply))
-                }
-            };
-            let applied = until(patch).await??;
-            match kind {
-                "APIService" => {
-                    self.await_condition(&path, "Available").await?;
-                    let spec = &applied["spec"];
-                    self.await_served(&spec["group"], &spec["version"], None)
-                        .await
-                }
-                "CustomResourceDefinition" => self.await_established(&applied).await,
-                _ => Ok(()),
+            // A webhook that has only just started shows as a server error.
+            if reply.0.is_server_error() && reply.1["message"].to_string().contains("webhook") {
+                accepted(reply).map(Ok)
+            } else {
+                Ok(accepted(reply))
             }
         };
-        attempt
+        until(patch)
             .await
-            .map_err(|cause| format!("{kind} `{name}`: {cause}"))
+            .flatten()
+            .map(drop)
+            .map_err(naming(object))
+    }
+
+    /// Waits until what an APIService or a CustomResourceDefinition adds is served.
+    pub async fn await_usable(&self, object: &Json) -> Result<(), String> {
+        match object["kind"].as_str() {
+            Some("APIService") => {
+                let (path, spec) = (self.path_of(object).await?, &object["spec"]);
+                self.await_condition(&path, "Available").await?;
+                self.await_served(&spec["group"], &spec["version"], None)
+                    .await
+            }
+            Some("CustomResourceDefinition") => self.await_established(object).await,
+            _ => Ok(()),
+        }
     }
 
     /// Waits until the object at `path` has a condition that is true.
@@ -210,27 +221,44 @@ impl Api {
         Ok(())
     }
 
-    async fn collection(
-        &self,
-        version: &str,
-        kind: &str,
-        namespace: Option<&str>,
-    ) -> Result<String, String> {
+    /// Whether the API server has the object's kind, in the object's version.
+    pub async fn has_kind(&self, object: &Json) -> Result<bool, String> {
+        Ok(self.collection(object).await?.is_some())
+    }
+
+    pub async fn path_of(&self, object: &Json) -> Result<String, String> {
+        let [version, name] = [&object["apiVersion"], &object["metadata"]["name"]]
+            .map(|text| text.as_str().unwrap_or_default());
+        match self.collection(object).await? {
+            Some(collection) => Ok(format!("{collection}/{name}")),
+            None => Err(format!("`{version}` has no such kind")),
+        }
+    }
+
+    async fn collection(&self, object: &Json) -> Result<Option<String>, String> {
+        let version = object["apiVersion"].as_str().unwrap_or_default();
         let root = if version.contains('/') { "apis" } else { "api" };
-        let discovery = self.get(&format!("/{root}/{version}")).await?;
+        let url = self.url(&format!("/{root}/{version}"));
+        let discovery = match self
+            .send(Method::GET, &url, "application/json", String::new())
+            .await?
+        {
+            (StatusCode::NOT_FOUND, _) => return Ok(None),
+            reply => accepted(reply)?,
+        };
         let resources = discovery["resources"].as_array().into_iter().flatten();
-        let (plural, resource) = resources
+        let found = resources
             .filter_map(|resource| Some((resource["name"].as_str()?, resource)))
-            .find(|(plural, resource)| resource["kind"] == kind && !plural.contains('/'))
-            .ok_or_else(|| format!("`{version}` has no such kind"))?;
-        Ok(if resource["namespaced"] == true {
-            format!(
-                "/{root}/{version}/namespaces/{}/{plural}",
-                namespace.unwrap_or("default")
-            )
-        } else {
-            format!("/{root}/{version}/{plural}")
-        })
+            .find(|(plural, resource)| resource["kind"] == object["kind"] && !plural.contains('/'));
+        let namespace = object["metadata"]["namespace"]
+            .as_str()
+            .unwrap_or("default");
+        Ok(
+            found.map(|(plural, resource)| match resource["namespaced"] == true {
+                true => format!("/{root}/{version}/namespaces/{namespace}/{plural}"),
+                false => format!("/{root}/{version}/{plural}"),
+            }),
+        )
     }
 
     async fn send(
@@ -261,6 +289,13 @@ pub fn condition<'a>(object: &'a Json, name: &str) -> Option<&'a Json> {
     conditions
         .iter()
         .find(|condition| condition["type"] == name)
+}
+
+/// Names the object in a complaint.
+fn naming(object: &Json) -> impl FnOnce(String) -> String {
+    let [kind, name] = [&object["kind"], &object["metadata"]["name"]]
+        .map(|text| text.as_str().unwrap_or_default());
+    move |cause| format!("{kind} `{name}`: {cause}")
 }
 
 fn accepted((status, body): (StatusCode, Json)) -> Result<Json, String> {

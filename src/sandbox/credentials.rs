@@ -8,9 +8,10 @@ use std::path::Path;
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
 use rcgen::ExtendedKeyUsagePurpose::{ClientAuth, ServerAuth};
 use rcgen::{
-    BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, KeyUsagePurpose,
+    BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa,
+    KeyPair, KeyUsagePurpose,
 };
-use serde_json::json;
+use serde_json::{Map, Value as Json, json};
 
 use super::error::{Error, at};
 
@@ -18,7 +19,12 @@ use super::error::{Error, at};
 pub struct Credentials {
     pub ca_pem: String,
     pub token: String,
+    /// A token that can read metrics and health, and nothing else.
+    pub monitoring_token: String,
+    authority: Authority,
 }
+
+type Authority = CertifiedIssuer<'static, KeyPair>;
 
 impl Credentials {
     /// Makes new credentials, and writes the servers' files into `folder`.
@@ -38,32 +44,44 @@ impl Credentials {
             ServerAuth,
         );
         let client = ("client", subject("kube-apiserver", &[])?, ClientAuth);
-        for (stem, mut params, purpose) in [server, client] {
-            params.extended_key_usages.push(purpose);
-            params.use_authority_key_identifier_extension = true;
-            let key = new_key()?;
-            write(
-                &format!("{stem}.crt"),
-                &params.signed_by(&key, &authority)?.pem(),
-            )?;
-            write(&format!("{stem}.key"), &key.serialize_pem())?;
+        for (stem, params, purpose) in [server, client] {
+            let (certificate, key) = issue(params, purpose, &authority)?;
+            write(&format!("{stem}.crt"), &certificate)?;
+            write(&format!("{stem}.key"), &key)?;
         }
 
         let accounts = new_key()?;
         write("accounts.key", &accounts.serialize_pem())?;
         write("accounts.pub", &accounts.public_key_pem())?;
 
-        let secret = ring::rand::generate::<[u8; 32]>(&ring::rand::SystemRandom::new())
-            .map_err(|_| Error::Setup("the system gives no random numbers".into()))?;
-        let token = BASE64_URL_SAFE_NO_PAD.encode(secret.expose());
+        let (token, monitoring_token) = (new_token()?, new_token()?);
         write(
             "tokens.csv",
-            &format!("{token},admin,admin,system:masters\n"),
+            &format!(
+                "{token},admin,admin,system:masters\n\
+                 {monitoring_token},monitoring,monitoring,system:monitoring\n"
+            ),
         )?;
         Ok(Credentials {
             ca_pem: authority.pem(),
             token,
+            monitoring_token,
+            authority,
         })
+    }
+
+    /// The `data` of a TLS Secret with a new certificate for loopback and for these names.
+    pub fn serving_secret(&self, hosts: &[String]) -> Result<Map<String, Json>, Error> {
+        let hosts = hosts.iter().map(String::as_str);
+        let hosts: Vec<&str> = hosts.chain(["localhost", "127.0.0.1"]).collect();
+        let (certificate, key) = issue(subject("localhost", &hosts)?, ServerAuth, &self.authority)?;
+        let files = [
+            ("tls.crt", &certificate),
+            ("tls.key", &key),
+            ("ca.crt", &self.ca_pem),
+        ];
+        let encoded = files.map(|(name, pem)| (name.into(), BASE64_STANDARD.encode(pem).into()));
+        Ok(encoded.into_iter().collect())
     }
 
     /// The authority's certificate as Kubernetes objects hold it.
@@ -73,18 +91,54 @@ impl Credentials {
 
     /// Writes an administrator's kubeconfig.
     pub fn write_kubeconfig(&self, path: &Path, server: &str) -> Result<(), Error> {
+        self.write_kubeconfig_for(path, server, &self.token, None)
+    }
+
+    /// Writes a kubeconfig for the holder of a token.
+    pub fn write_kubeconfig_for(
+        &self,
+        path: &Path,
+        server: &str,
+        token: &str,
+        namespace: Option<&str>,
+    ) -> Result<(), Error> {
         let name = "perfdsl-sandbox";
+        let mut context = json!({"cluster": name, "user": name});
+        if let Some(namespace) = namespace {
+            context["namespace"] = namespace.into();
+        }
         let cluster = json!({"server": server, "certificate-authority-data": self.ca_bundle()});
         let config = json!({
             "apiVersion": "v1",
             "kind": "Config",
             "current-context": name,
             "clusters": [{"name": name, "cluster": cluster}],
-            "users": [{"name": name, "user": {"token": self.token}}],
-            "contexts": [{"name": name, "context": {"cluster": name, "user": name}}],
+            "users": [{"name": name, "user": {"token": token}}],
+            "contexts": [{"name": name, "context": context}],
         });
         write_private(path, &format!("{config:#}\n"))
     }
+}
+
+/// A certificate and its key, as PEM.
+fn issue(
+    mut params: CertificateParams,
+    purpose: ExtendedKeyUsagePurpose,
+    authority: &Authority,
+) -> Result<(String, String), Error> {
+    params.extended_key_usages.push(purpose);
+    params.use_authority_key_identifier_extension = true;
+    let key = new_key()?;
+    Ok((
+        params.signed_by(&key, authority)?.pem(),
+        key.serialize_pem(),
+    ))
+}
+
+fn new_token() -> Result<String, Error> {
+    let secret = ring::rand::generate::<[u8; 32]>(&ring::rand::SystemRandom::new())
+        .map_err(|_| Error::Setup("the system gives no random numbers".into()))?;
+    Ok(BASE64_URL_SAFE_NO_PAD.encode(secret.expose()))
 }
 
 /// P-256, since handshakes and tokens cost several times as much with rcgen's default.

@@ -7,6 +7,7 @@ use include_dir::{Dir, include_dir};
 use indexmap::IndexMap;
 use regex::Regex;
 use serde::Deserialize;
+use serde_json::Value as Json;
 
 use super::Error;
 
@@ -33,6 +34,10 @@ pub struct Definition {
     pub program: Program,
     pub inputs: IndexMap<String, Input>,
     pub crds: Crds,
+    #[serde(deserialize_with = "path_or_map")]
+    pub manifests: Option<Manifests>,
+    pub config: IndexMap<String, Json>,
+    pub leave_out: Vec<String>,
     pub ports: Vec<String>,
     pub files: IndexMap<String, String>,
     pub args: Vec<String>,
@@ -111,6 +116,43 @@ pub struct Crds {
     pub supply: Option<String>,
 }
 
+/// An operator's install, and which of its containers the process stands in for.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Manifests {
+    pub path: Option<PathBuf>,
+    /// A path in the program's Go module, in place of `path`.
+    pub module: Option<PathBuf>,
+    /// A chart's values, in order. Each is a map or the path of a file.
+    #[serde(deserialize_with = "one_or_list")]
+    pub values: Vec<Json>,
+    pub release: Option<String>,
+    pub namespace: Option<String>,
+    pub deployment: Option<String>,
+    pub container: Option<String>,
+}
+
+fn path_or_map<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Option<Manifests>, D::Error> {
+    let map = match Json::deserialize(from)? {
+        Json::String(path) => serde_json::json!({"path": path}),
+        map @ Json::Object(_) => map,
+        _ => {
+            return Err(serde::de::Error::custom(
+                "`manifests` must be a path or a map",
+            ));
+        }
+    };
+    serde_json::from_value(map).map_err(|e| serde::de::Error::custom(format!("`manifests`: {e}")))
+}
+
+fn one_or_list<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Vec<Json>, D::Error> {
+    Ok(match Json::deserialize(from)? {
+        Json::Array(list) => list,
+        Json::Null => Vec::new(),
+        one => vec![one],
+    })
+}
+
 impl Program {
     /// Whether there is a recipe that installs a given version.
     pub fn is_installable(&self) -> bool {
@@ -145,6 +187,14 @@ impl Definition {
         addon.validate().map_err(invalid)?;
         addon.program.path = addon.program.path.map(|path| here.join(path));
         addon.crds.paths = addon.crds.paths.iter().map(|p| here.join(p)).collect();
+        if let Some(manifests) = &mut addon.manifests {
+            manifests.path = manifests.path.take().map(|path| here.join(path));
+            for values in &mut manifests.values {
+                if let Json::String(file) = values {
+                    *file = here.join(&file).to_string_lossy().into_owned();
+                }
+            }
+        }
         addon.here = here;
         Ok(addon)
     }
@@ -158,8 +208,33 @@ impl Definition {
             return Err("`program.version` must be a version such as `v1.2.3`, or a commit".into());
         }
         let go = self.program.go.as_ref();
-        if !self.crds.module.is_empty() && go.is_none_or(|go| go.module.is_none()) {
+        let lacks_module = go.is_none_or(|go| go.module.is_none());
+        if !self.crds.module.is_empty() && lacks_module {
             return Err("`crds.module` needs `program.go.module`".into());
+        }
+        if let Some(manifests) = &self.manifests {
+            if manifests.path.is_some() == manifests.module.is_some() {
+                return Err("`manifests` needs either `path` or `module`".into());
+            }
+            if manifests.module.is_some() && lacks_module {
+                return Err("`manifests.module` needs `program.go.module`".into());
+            }
+            let is_step_down = |step| matches!(step, std::path::Component::Normal(_));
+            if !manifests
+                .module
+                .iter()
+                .flat_map(|path| path.components())
+                .all(is_step_down)
+            {
+                return Err("`manifests.module` must be a path such as `config/default`".into());
+            }
+            if !manifests
+                .values
+                .iter()
+                .all(|v| v.is_object() || v.is_string())
+            {
+                return Err("`manifests.values` must be a map, a file, or a list of them".into());
+            }
         }
         let is_file_name = |name: &str| Path::new(name).file_name() == Some(name.as_ref());
         if let Some(name) = self.files.keys().find(|name| !is_file_name(name)) {

@@ -8,6 +8,7 @@ use minijinja::{Environment, ErrorKind, UndefinedBehavior, Value, value::Serde};
 use serde_json::{Value as Json, json};
 
 use super::definition::{CONTROL_PLANE, Definition};
+use super::operator::Operator;
 use super::spec::full_name;
 use super::{Error, Spec};
 
@@ -30,6 +31,13 @@ pub struct Launch {
     /// The same, with a number if it is one of several replicas: `kube-apiserver-2`.
     pub instance: String,
     pub dir: PathBuf,
+    /// The administrator's, or with `manifests` that of the operator's ServiceAccount.
+    pub kubeconfig: PathBuf,
+    pub ports: NamedPorts,
+    pub config: Vec<(String, Json)>,
+    pub leave_out: Vec<String>,
+    /// What its `manifests` say, once they are rendered.
+    pub operator: Option<Operator>,
     pub files: IndexMap<String, String>,
     pub args: Vec<String>,
     pub env: IndexMap<String, String>,
@@ -131,6 +139,7 @@ pub fn render(
     let addons = launches.iter_mut().filter(|launch| launch.is_addon());
     for (launch, request) in addons.zip(&spec.addons) {
         launch.env.extend(request.env.clone());
+        launch.config.extend(request.config.clone());
     }
     Ok(launches)
 }
@@ -161,6 +170,10 @@ fn render_one(
         ..
     } = surroundings;
     let dir = folder.join("processes").join(&instance);
+    let kubeconfig = match definition.manifests {
+        Some(_) => dir.join("service-account.kubeconfig"),
+        None => folder.join("kubeconfig"),
+    };
     let inputs = definition.inputs.iter();
     let inputs: IndexMap<_, _> = inputs
         .map(|(key, input)| (key, input.default.as_deref().unwrap_or("input")))
@@ -169,7 +182,7 @@ fn render_one(
     let context = Value::from(Serde(json!({
         "dir": dir.to_string_lossy(),
         "here": definition.here.to_string_lossy(),
-        "kubeconfig": folder.join("kubeconfig").to_string_lossy(),
+        "kubeconfig": kubeconfig.to_string_lossy(),
         "tls": folder.join("tls").to_string_lossy(),
         "ca_bundle": ca_bundle,
         "ports": own_ports,
@@ -216,7 +229,17 @@ fn render_one(
         args.extend(more_args);
         env.extend(more_env);
     }
+    let mut config = Vec::new();
+    for (file, change) in &definition.config {
+        let key = format!("config `{file}` entry");
+        config.push((file.clone(), fill_in(change, &|source| text(&key, source))?));
+    }
     Ok(Launch {
+        kubeconfig,
+        ports: own_ports.clone(),
+        config,
+        leave_out: definition.leave_out.clone(),
+        operator: None,
         name: definition.name.clone(),
         instance,
         dir,
@@ -231,6 +254,29 @@ fn render_one(
         pprof: optional("profiling.endpoint", &profiling.endpoint)?,
         flags: flags.collect::<Result<_, String>>()?,
     })
+}
+
+/// Renders each string in a value. One that is only `{{ ... }}` may give a number or a boolean.
+fn fill_in(
+    value: &Json,
+    render: &dyn Fn(&String) -> Result<String, String>,
+) -> Result<Json, String> {
+    match value {
+        Json::String(source) => {
+            let text = render(source)?;
+            let is_insertion = source.starts_with("{{") && source.ends_with("}}");
+            Ok(match text.parse() {
+                Ok(typed @ (Json::Number(_) | Json::Bool(_))) if is_insertion => typed,
+                _ => text.into(),
+            })
+        }
+        Json::Array(list) => list.iter().map(|item| fill_in(item, render)).collect(),
+        Json::Object(map) => {
+            let entry = |(key, value): (&String, _)| Ok((key.clone(), fill_in(value, render)?));
+            map.iter().map(entry).collect()
+        }
+        _ => Ok(value.clone()),
+    }
 }
 
 fn environment(here: PathBuf) -> Environment<'static> {

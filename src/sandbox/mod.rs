@@ -11,11 +11,13 @@ mod credentials;
 mod definition;
 mod detached;
 mod error;
+mod exposure;
 mod guard;
 mod identity;
 mod install;
 mod launch;
 mod nodes;
+pub mod operator;
 mod ports;
 mod process;
 pub mod render;
@@ -67,6 +69,9 @@ pub struct Endpoint {
     pub url: String,
     pub token: Option<String>,
     pub ca_pem: Option<String>,
+    /// Whether any certificate is accepted. The token then can only read metrics.
+    #[serde(default)]
+    pub self_signed: bool,
 }
 
 impl Sandbox {
@@ -75,6 +80,15 @@ impl Sandbox {
     pub async fn start(spec: &Spec, overrides: &Overrides, logs: &Path) -> Result<Sandbox, Error> {
         let definitions = spec::resolve(spec, overrides)?;
         let installer = install::Installer::from_environment()?;
+        // Before any program is built, so that a mistake in them shows at once.
+        let mut rendered = IndexMap::new();
+        for definition in &definitions {
+            if let Some(manifests) = &definition.manifests {
+                let documents =
+                    operator::start::documents(definition, manifests, &installer).await?;
+                rendered.insert(&definition.name, (definition, manifests, documents));
+            }
+        }
         let mut installed = IndexMap::new();
         // Where Kubernetes has no build, say so before spending minutes on etcd's.
         let (first, rest): (Vec<_>, Vec<_>) =
@@ -99,21 +113,40 @@ impl Sandbox {
         let server = format!("https://127.0.0.1:{port}");
         let kubeconfig = guard.folder().join("kubeconfig");
         credentials.write_kubeconfig(&kubeconfig, &server)?;
-        let launches = launch::render(&definitions, spec, &surroundings)?;
+        let mut launches = launch::render(&definitions, spec, &surroundings)?;
+        for launch in &mut launches {
+            if let Some((definition, manifests, documents)) = rendered.get(&launch.name) {
+                let local = [guard.folder(), &definition.here];
+                operator::start::plan(
+                    launch,
+                    manifests,
+                    documents,
+                    &local,
+                    &credentials,
+                    &mut ports,
+                )?;
+            }
+        }
         let api_servers = launches.iter().filter(|launch| launch.name == API_SERVER);
         let replicas = api_servers.filter_map(|l| l.endpoint.clone()).collect();
 
+        let api = api::Api::new(&server, replicas, &credentials)?;
         let startup = startup::Startup {
             guard: &guard,
-            api: &api::Api::new(&server, replicas, &credentials)?,
+            api: &api,
+            credentials: &credentials,
             balancer,
             launches: &launches,
             installed: &installed,
-            kubeconfig: &kubeconfig,
             logs,
             nodes: spec.nodes,
         };
         let processes = startup.run().await?;
+        for launch in &mut launches {
+            if let (Some(operator), None) = (&launch.operator, &launch.endpoint) {
+                launch.endpoint = operator.find_metrics(&api, &launch.name).await;
+            }
+        }
         Ok(Sandbox {
             processes,
             guard,
@@ -138,15 +171,15 @@ impl Sandbox {
 
     /// Where each replica of a process serves its metrics. Its name may lack the `kube-`.
     pub fn replicas(&self, process: &str) -> Vec<Endpoint> {
-        let urls = self.launches_of(process).flat_map(|l| &l.endpoint);
-        urls.map(|url| self.reach(url)).collect()
+        let reach = |launch: &Launch| Some(self.reach(launch, launch.endpoint.as_ref()?));
+        self.launches_of(process).filter_map(reach).collect()
     }
 
     /// Where a process serves its profiles. It is always the first replica, so that they compare.
     pub fn pprof(&self, process: &str) -> Option<Endpoint> {
         let launch = self.launches_of(process).next()?;
         let url = launch.pprof.as_ref().or(launch.endpoint.as_ref())?;
-        Some(self.reach(url))
+        Some(self.reach(launch, url))
     }
 
     fn launches_of(&self, process: &str) -> impl Iterator<Item = &Launch> {
@@ -154,12 +187,19 @@ impl Sandbox {
         self.launches.iter().filter(move |l| l.name == name)
     }
 
-    fn reach(&self, url: &str) -> Endpoint {
+    fn reach(&self, launch: &Launch, url: &str) -> Endpoint {
         let secure = url.starts_with("https:");
+        // An operator may sign its own certificate, and a new one at each start.
+        let self_signed = secure && launch.operator.is_some();
+        let token = match self_signed {
+            true => &self.credentials.monitoring_token,
+            false => &self.credentials.token,
+        };
         Endpoint {
             url: url.to_owned(),
-            token: secure.then(|| self.credentials.token.clone()),
+            token: secure.then(|| token.clone()),
             ca_pem: secure.then(|| self.credentials.ca_pem.clone()),
+            self_signed,
         }
     }
 

@@ -19,7 +19,8 @@ impl Ports {
         self.claim_among(std::iter::repeat_with(|| fastrand::u16(RANGE)).take(1000))
     }
 
-    fn claim_among(&mut self, candidates: impl IntoIterator<Item = u16>) -> Result<u16, Error> {
+    /// The first of these ports that is free in the same sense.
+    pub fn claim_among(&mut self, candidates: impl IntoIterator<Item = u16>) -> Result<u16, Error> {
         for port in candidates {
             let address = (Ipv4Addr::LOCALHOST, port);
             if let Ok(claim) = UdpSocket::bind(address)

@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use indexmap::IndexMap;
+use serde_json::Value as Json;
 
 use super::Error;
 use super::definition::{API_SERVER, CONTROL_PLANE, Crds, Definition, is_version, unknown};
@@ -32,6 +33,12 @@ pub struct Spec {
 pub struct AddonRequest {
     pub name: String,
     pub env: IndexMap<String, String>,
+    pub inputs: IndexMap<String, String>,
+    /// Changes to mounted files, after the add-on's own.
+    pub config: IndexMap<String, Json>,
+    /// A chart's values, after the add-on's own.
+    pub values: Option<Json>,
+    pub leave_out: Vec<String>,
 }
 
 /// The pairs of `--addon NAME=VERSION_OR_PATH` and `--addon NAME.KEY=VALUE`.
@@ -129,7 +136,7 @@ fn load(spec: &Spec) -> (Vec<Definition>, Vec<Error>) {
     }
     let mut mistakes = Vec::new();
     for request in &spec.addons {
-        match Definition::addon(&request.name) {
+        match requested(request) {
             Ok(addon) if definitions.iter().any(|d| d.name == addon.name) => {
                 let message = format!("the sandbox has `{}` twice", addon.name);
                 mistakes.push(Error::Usage(message));
@@ -146,6 +153,40 @@ fn load(spec: &Spec) -> (Vec<Definition>, Vec<Error>) {
         }
     }
     (definitions, mistakes)
+}
+
+/// The add-on's definition, with the inputs, values and `leave_out` that the scenario gives.
+fn requested(request: &AddonRequest) -> Result<Definition, Error> {
+    let mut addon = Definition::addon(&request.name)?;
+    let name = addon.name.clone();
+    let invalid = |cause: String| Error::Definition {
+        name: name.clone(),
+        cause,
+    };
+    for (key, value) in &request.inputs {
+        let known: Vec<&str> = addon.inputs.keys().map(String::as_str).collect();
+        if known.is_empty() {
+            return Err(invalid("it has no `inputs`".into()));
+        } else if !known.contains(&key.as_str()) {
+            return Err(invalid(unknown("input", key, &known)));
+        }
+        addon.inputs[key].default = Some(value.clone());
+    }
+    addon.leave_out.extend(request.leave_out.clone());
+    let uses = [
+        (
+            "config",
+            !addon.config.is_empty() || !request.config.is_empty(),
+        ),
+        ("leave_out", !addon.leave_out.is_empty()),
+        ("values", request.values.is_some()),
+    ];
+    match (&mut addon.manifests, uses.iter().find(|(_, used)| *used)) {
+        (Some(manifests), _) => manifests.values.extend(request.values.clone()),
+        (None, Some((key, _))) => return Err(invalid(format!("`{key}` needs `manifests`"))),
+        (None, None) => {}
+    }
+    Ok(addon)
 }
 
 fn apply(definitions: &mut [Definition], key: &str, value: &str) -> Result<(), String> {
@@ -174,6 +215,10 @@ fn apply(definitions: &mut [Definition], key: &str, value: &str) -> Result<(), S
                 ..Crds::default()
             };
         }
+        "manifests" if let Some(manifests) = &mut definition.manifests => {
+            manifests.path = Some(value.into());
+            manifests.module = None;
+        }
         "replicas" if definition.name == API_SERVER => {
             definition.replicas = Some(api_server_count(value)?).filter(|count| *count > 1);
         }
@@ -183,7 +228,8 @@ fn apply(definitions: &mut [Definition], key: &str, value: &str) -> Result<(), S
                 let inputs = definition.inputs.keys().map(String::as_str);
                 let is_api_server = definition.name == API_SERVER;
                 let built_in = if is_api_server { "replicas" } else { "crds" };
-                let known: Vec<&str> = inputs.chain([built_in]).collect();
+                let manifests = definition.manifests.as_ref().map(|_| "manifests");
+                let known: Vec<&str> = inputs.chain([built_in]).chain(manifests).collect();
                 return Err(unknown("input", input, &known));
             }
         },
@@ -226,6 +272,10 @@ fn pin_paths(definition: &mut Definition) -> Result<(), Error> {
     if let Some(path) = &mut definition.program.path {
         let found = std::path::absolute(&path).ok().filter(|p| p.is_file());
         *path = found.ok_or_else(|| missing("program", path))?;
+    }
+    if let Some(path) = definition.manifests.as_mut().and_then(|m| m.path.as_mut()) {
+        let found = std::path::absolute(&path).ok().filter(|p| p.exists());
+        *path = found.ok_or_else(|| missing("file or folder of manifests", path))?;
     }
     match definition.crds.paths.iter().find(|path| !path.exists()) {
         Some(path) => Err(missing("file or folder of CRDs", path)),

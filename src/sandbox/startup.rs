@@ -11,13 +11,15 @@ use tokio::time::{Instant, sleep_until};
 
 use super::api::{Api, PATIENCE, until};
 use super::balancer::{self, Balancer};
+use super::credentials::Credentials;
 use super::definition::{API_SERVER, ETCD};
 use super::error::{Error, at};
 use super::guard::Guard;
 use super::install::Installed;
 use super::launch::Launch;
+use super::operator::Operator;
 use super::process::Process;
-use super::{crds, identity, nodes};
+use super::{crds, exposure, identity, nodes};
 
 /// While a CRD is younger, the API server holds back each create of its kind, which would be timed.
 const YOUNG_CRD: Duration = Duration::from_secs(2);
@@ -26,11 +28,11 @@ const YOUNG_CRD: Duration = Duration::from_secs(2);
 pub struct Startup<'a> {
     pub guard: &'a Guard,
     pub api: &'a Api,
+    pub credentials: &'a Credentials,
     /// Present if there are several API servers.
     pub balancer: Option<Balancer>,
     pub launches: &'a [Launch],
     pub installed: &'a IndexMap<String, Installed>,
-    pub kubeconfig: &'a Path,
     pub logs: &'a Path,
     pub nodes: u32,
 }
@@ -86,10 +88,26 @@ impl Startup<'_> {
         std::fs::create_dir_all(self.logs).map_err(at(self.logs))?;
         for launch in self.launches {
             std::fs::create_dir_all(&launch.dir).map_err(at(&launch.dir))?;
+            if let Some(operator) = &launch.operator {
+                operator.write_files(&launch.dir)?;
+            } else if launch.is_addon() {
+                self.offer_certificate(launch)?;
+            }
             for (name, text) in &launch.files {
                 let path = launch.dir.join(name);
                 std::fs::write(&path, format!("{text}\n")).map_err(at(&path))?;
             }
+        }
+        Ok(())
+    }
+
+    /// controller-runtime looks in this folder before it signs its own certificate for metrics.
+    fn offer_certificate(&self, launch: &Launch) -> Result<(), Error> {
+        let folder = launch.dir.join("k8s-metrics-server/serving-certs");
+        std::fs::create_dir_all(&folder).map_err(at(&folder))?;
+        for name in ["tls.crt", "tls.key"] {
+            let file = self.guard.folder().join("tls").join(name);
+            std::fs::copy(file, folder.join(name)).map_err(at(&folder))?;
         }
         Ok(())
     }
@@ -110,7 +128,7 @@ impl Startup<'_> {
             .env_clear()
             .envs(inherited)
             .env("TMPDIR", &launch.dir)
-            .env("KUBECONFIG", self.kubeconfig)
+            .env("KUBECONFIG", &launch.kubeconfig)
             .envs(&launch.env);
         self.spawn_as(&launch.instance, &mut command)
     }
@@ -125,28 +143,64 @@ impl Startup<'_> {
             crds::install(self.api, &self.installed[&launch.name].crds)
                 .await
                 .map_err(blame(launch))?;
+            if let Some(operator) = &launch.operator {
+                let installed = operator.install(self.api, &launch.name).await;
+                installed.map_err(blame(launch))?;
+                operator.sign_in(self.api, self.credentials, launch).await?;
+            }
             self.apply(launch, &launch.before).await?;
         }
         nodes::create(self.api, self.nodes, self.launches)
             .await
-            .map_err(Error::Setup)
+            .map_err(Error::Setup)?;
+        // These come last, since nothing answers them yet.
+        for launch in self.launches {
+            for hook in launch.operator.iter().flat_map(|o| &o.objects.hooks) {
+                self.api.put(hook).await.map_err(blame(launch))?;
+            }
+        }
+        Ok(())
     }
 
     async fn await_ready(&self, launch: &Launch, process: &Process) -> Result<(), Error> {
-        if let Some(url) = &launch.ready {
-            self.await_success(url, process).await?;
+        let ready = async {
+            match &launch.ready {
+                Some(url) => self.await_success(url, process).await,
+                None => Ok(()),
+            }
+        };
+        match &launch.operator {
+            Some(operator) => tokio::select! {
+                error = operator.follow_secrets(self.api, &launch.dir) => return Err(error),
+                serving = async { ready.await?; self.await_serving(launch, operator, process).await } => serving?,
+            },
+            None => ready.await?,
         }
         tracing::debug!(name = launch.instance, "ready");
         self.apply(launch, &launch.after).await
     }
 
+    async fn await_serving(
+        &self,
+        launch: &Launch,
+        operator: &Operator,
+        process: &Process,
+    ) -> Result<(), Error> {
+        let answered = operator.await_webhooks(self.api, &launch.name).await;
+        answered.map_err(|cause| not_ready(process, cause))?;
+        for port in exposure::open_ports(process.id()) {
+            tracing::warn!(
+                "add-on `{}`: it listens on every interface at port {port}; \
+                 if it has a setting for the host, set that to 127.0.0.1",
+                launch.name
+            );
+        }
+        self.apply(launch, &operator.objects.custom).await
+    }
+
     async fn await_success(&self, url: &str, process: &Process) -> Result<(), Error> {
-        until(|| self.api.probe(url)).await.map_err(|cause| {
-            process.failure(format!(
-                "was not ready after {}s ({cause})",
-                PATIENCE.as_secs()
-            ))
-        })
+        let answered = until(|| self.api.probe(url)).await;
+        answered.map_err(|cause| not_ready(process, cause))
     }
 
     async fn apply(&self, launch: &Launch, objects: &[Json]) -> Result<(), Error> {
@@ -155,6 +209,11 @@ impl Startup<'_> {
         }
         Ok(())
     }
+}
+
+fn not_ready(process: &Process, cause: String) -> Error {
+    let seconds = PATIENCE.as_secs();
+    process.failure(format!("was not ready after {seconds}s ({cause})"))
 }
 
 fn blame(launch: &Launch) -> impl FnOnce(String) -> Error {

@@ -2,6 +2,9 @@
 
 use std::time::Duration;
 
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value as Json};
+
 use crate::plan::input::fields::Fields;
 use crate::plan::planner::Planner;
 use crate::plan::planner::scope::Scope;
@@ -88,12 +91,12 @@ impl Planner {
     }
 
     fn addon(&mut self, node: &Node, scope: &Scope) -> Option<sandbox::AddonRequest> {
-        let (name, env) = match node.is_map() {
+        let keys = ["name", "env", "inputs", "config", "values", "leave_out"];
+        let name = match node.is_map() {
             true => {
-                let fields = Fields::read(node, &["name", "env"], &mut self.problems)?;
-                (fields.need("name", &mut self.problems)?, fields.get("env"))
+                Fields::read(node, &keys, &mut self.problems)?.need("name", &mut self.problems)?
             }
-            false => (node, None),
+            false => node,
         };
         let mut name = self.static_text(name, scope)?;
         if name.ends_with(".yaml") || name.ends_with(".yml") {
@@ -103,13 +106,41 @@ impl Planner {
                 .display()
                 .to_string();
         }
-        let env = env
-            .map(|node| self.text_map(node, scope))
-            .unwrap_or_default();
+        let given = |key| node.get(key).filter(|node| !node.is_null());
+        let mut texts = |key| given(key).map(|node| self.text_map(node, scope));
+        let (env, inputs) = (texts("env"), texts("inputs"));
+        let mut map = |key| given(key).and_then(|node| self.static_map(node, scope));
+        let (config, values) = (map("config"), map("values"));
+        let leave_out = given("leave_out").and_then(|node| self.static_list(node, scope));
         Some(sandbox::AddonRequest {
             name,
-            env: env.into_iter().collect(),
+            env: env.into_iter().flatten().collect(),
+            inputs: inputs.into_iter().flatten().collect(),
+            config: config.into_iter().flatten().collect(),
+            values: values.map(Json::Object),
+            leave_out: leave_out.unwrap_or_default(),
         })
+    }
+
+    fn static_map(&mut self, node: &Node, scope: &Scope) -> Option<Map<String, Json>> {
+        self.static_data(node, scope, "a map")
+    }
+
+    fn static_list(&mut self, node: &Node, scope: &Scope) -> Option<Vec<String>> {
+        self.static_data(node, scope, "a list of names")
+    }
+
+    /// A YAML value with its templates filled in, which must have the shape of `T`.
+    fn static_data<T: DeserializeOwned>(
+        &mut self,
+        node: &Node,
+        scope: &Scope,
+        shape: &str,
+    ) -> Option<T> {
+        let term = self.data(node, scope)?;
+        let json = self.known(&term, &node.span, |value| Ok(value.to_manifest()))?;
+        let shaped = serde_json::from_value(json).map_err(|_| node.unexpected(shape));
+        self.problems.keep(shaped)
     }
 }
 

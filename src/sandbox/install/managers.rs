@@ -80,7 +80,7 @@ pub async fn go_install(
     Ok(())
 }
 
-/// Copies the files in some folders of a Go module.
+/// Copies some folders of a Go module.
 pub async fn go_copy(
     go: &Path,
     module: &str,
@@ -92,7 +92,7 @@ pub async fn go_copy(
     let mut download = go_command(go, staging);
     download.args(["mod", "download", &versioned]);
     with_progress(
-        &format!("fetching the CRDs in {versioned}"),
+        &format!("fetching the manifests in {versioned}"),
         run(&mut download, staging),
     )
     .await?;
@@ -103,14 +103,19 @@ pub async fn go_copy(
     .await?;
     let source = Path::new(listing.lines().last().unwrap_or_default());
     for folder in folders {
-        let target = staging.output().join(folder);
-        fs::create_dir_all(&target).map_err(naming(&target))?;
-        for file in files_in(&source.join(folder))? {
-            let copy = target.join(file.file_name().unwrap_or_default());
-            fs::copy(&file, &copy).map_err(naming(&copy))?;
-        }
+        copy_tree(&source.join(folder), &staging.output().join(folder))?;
     }
     Ok(())
+}
+
+fn copy_tree(source: &Path, target: &Path) -> Result<(), String> {
+    if source.is_file() {
+        let folder = target.parent().unwrap_or(target);
+        fs::create_dir_all(folder).map_err(naming(folder))?;
+        return fs::copy(source, target).map(drop).map_err(naming(target));
+    }
+    let mut entries = source.read_dir().map_err(naming(source))?.flatten();
+    entries.try_for_each(|entry| copy_tree(&entry.path(), &target.join(entry.file_name())))
 }
 
 /// Whether this Go builds all that `version` would: it is as new, and may fetch a newer toolchain.

@@ -89,8 +89,9 @@ impl Installer {
         };
         let mut crds = definition.crds.paths.clone();
         let way_out = format!("to use CRDs of your own, pass `--addon {name}.crds=DIR,DIR`");
+        let folders: Vec<PathBuf> = definition.crds.module.iter().map(PathBuf::from).collect();
         crds.extend(
-            self.module_folders(definition)
+            self.module_folders(definition, "crds", &folders)
                 .await
                 .map_err(failed(way_out))?,
         );
@@ -176,26 +177,44 @@ impl Installer {
         failures.join("\n")
     }
 
-    /// Copies folders of CRDs out of the program's Go module, which Go may evict at any time.
-    async fn module_folders(&self, definition: &Definition) -> Result<Vec<PathBuf>, String> {
-        let Definition {
-            name,
-            program,
-            crds,
-            ..
-        } = definition;
+    /// Where a path of the program's Go module is, once its top folder has been copied.
+    pub async fn in_module(&self, definition: &Definition, path: &Path) -> Result<PathBuf, Error> {
+        // A kustomization refers to the folders beside it.
+        let mut steps = path.iter();
+        let top = [PathBuf::from(steps.next().unwrap_or_default())];
+        let copied = self.module_folders(definition, "manifests", &top).await;
+        let copied = copied.map_err(|cause| Error::Install {
+            name: definition.name.clone(),
+            cause,
+        })?;
+        Ok(copied
+            .iter()
+            .map(PathBuf::as_path)
+            .chain(steps.map(Path::new))
+            .collect())
+    }
+
+    /// Copies folders out of the program's Go module, which Go may evict at any time.
+    async fn module_folders(
+        &self,
+        definition: &Definition,
+        purpose: &str,
+        folders: &[PathBuf],
+    ) -> Result<Vec<PathBuf>, String> {
+        let Definition { name, program, .. } = definition;
         let module = program.go.as_ref().and_then(|go| go.module.as_ref());
-        let Some(module) = module.filter(|_| !crds.module.is_empty()) else {
+        let Some(module) = module.filter(|_| !folders.is_empty()) else {
             return Ok(Vec::new());
         };
-        let entry = self.cache.join(format!("{name}-{}-crds", program.version));
-        let folders: Vec<PathBuf> = crds.module.iter().map(PathBuf::from).collect();
+        let entry = self
+            .cache
+            .join(format!("{name}-{}-{purpose}", program.version));
         if !folders.iter().all(|folder| entry.join(folder).exists()) {
             let attempt = async |go: &Toolchain, staging: &Staging| {
                 let go = self.go(*go).await?;
-                managers::go_copy(&go, module, &program.version, &folders, staging).await
+                managers::go_copy(&go, module, &program.version, folders, staging).await
             };
-            let filled = fill(&entry, &folders, &self.toolchains().await, attempt).await;
+            let filled = fill(&entry, folders, &self.toolchains().await, attempt).await;
             filled.map_err(|failures| failures.join("\n"))?;
         }
         Ok(folders.iter().map(|folder| entry.join(folder)).collect())
