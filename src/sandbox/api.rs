@@ -126,14 +126,14 @@ impl Api {
 
     /// Applies an object of any kind, and waits until it can be used.
     pub async fn apply(&self, object: &Json) -> Result<(), String> {
-        self.put(object).await?;
+        self.put(object, "perfdsl-sandbox").await?;
         self.await_usable(object).await.map_err(naming(object))
     }
 
-    /// Applies an object of any kind.
-    pub async fn put(&self, object: &Json) -> Result<(), String> {
+    /// Applies an object of any kind, as that field manager.
+    pub async fn put(&self, object: &Json, manager: &str) -> Result<(), String> {
         let path = self.path_of(object).await.map_err(naming(object))?;
-        let target = self.url(&format!("{path}?fieldManager=perfdsl-sandbox&force=true"));
+        let target = self.url(&format!("{path}?fieldManager={manager}&force=true"));
         let patch = || async {
             let format = "application/apply-patch+yaml";
             let reply = self

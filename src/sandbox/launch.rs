@@ -8,7 +8,7 @@ use minijinja::{Environment, ErrorKind, UndefinedBehavior, Value, value::Serde};
 use serde_json::{Value as Json, json};
 
 use super::definition::{CONTROL_PLANE, Definition};
-use super::operator::Operator;
+use super::operator::{Operator, TLS_FOLDER};
 use super::spec::full_name;
 use super::{Error, Spec};
 
@@ -170,9 +170,9 @@ fn render_one(
         ..
     } = surroundings;
     let dir = folder.join("processes").join(&instance);
-    let kubeconfig = match definition.manifests {
-        Some(_) => dir.join("service-account.kubeconfig"),
-        None => folder.join("kubeconfig"),
+    let (kubeconfig, tls) = match definition.manifests {
+        Some(_) => (dir.join("service-account.kubeconfig"), dir.join(TLS_FOLDER)),
+        None => (folder.join("kubeconfig"), folder.join("tls")),
     };
     let inputs = definition.inputs.iter();
     let inputs: IndexMap<_, _> = inputs
@@ -183,7 +183,7 @@ fn render_one(
         "dir": dir.to_string_lossy(),
         "here": definition.here.to_string_lossy(),
         "kubeconfig": kubeconfig.to_string_lossy(),
-        "tls": folder.join("tls").to_string_lossy(),
+        "tls": tls.to_string_lossy(),
         "ca_bundle": ca_bundle,
         "ports": own_ports,
         "all_ports": ports,

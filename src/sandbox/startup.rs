@@ -156,7 +156,9 @@ impl Startup<'_> {
         // These come last, since nothing answers them yet.
         for launch in self.launches {
             for hook in launch.operator.iter().flat_map(|o| &o.objects.hooks) {
-                self.api.put(hook).await.map_err(blame(launch))?;
+                // Two add-ons may each serve some webhooks of one configuration.
+                let manager = format!("perfdsl-sandbox-{}", launch.name);
+                self.api.put(hook, &manager).await.map_err(blame(launch))?;
             }
         }
         Ok(())

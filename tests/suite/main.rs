@@ -15,6 +15,7 @@ mod lifecycle;
 mod limits;
 mod live;
 mod loops;
+mod operators;
 mod params;
 mod proxy;
 mod real_kubelet;

@@ -65,7 +65,9 @@ impl Listeners {
         let metrics = ports.iter().find(|p| text(&p["name"]).contains("metrics"));
         let metrics = metrics.and_then(|port| workload.port(&port["containerPort"]));
         let metrics = metrics.or_else(|| scalar(annotation)?.parse().ok());
-        found.metrics = found.serving(&["metrics"], metrics);
+        // A server built on Kubernetes' own library has its metrics on its one secure port.
+        let secure = found.serving(&["secure-port"], None);
+        found.metrics = found.serving(&["metrics"], metrics).or(secure);
         found.pprof = found.serving(&["pprof"], None);
         found.probe = probes.iter().find_map(|probe| {
             let declared = workload.port(&probe["port"])?;

@@ -22,6 +22,7 @@ use serde_json::Value as Json;
 
 pub use objects::Objects;
 pub use settings::Settings;
+pub use volumes::TLS_FOLDER;
 pub use webhooks::{Webhook, service_hosts};
 
 use listeners::Listeners;

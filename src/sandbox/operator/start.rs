@@ -42,7 +42,13 @@ pub async fn documents(
     let source = render::Source {
         path,
         values: manifests.values.clone(),
-        release: Some(manifests.release.as_ref().unwrap_or(&definition.name).clone()),
+        release: Some(
+            manifests
+                .release
+                .as_ref()
+                .unwrap_or(&definition.name)
+                .clone(),
+        ),
         namespace: manifests.namespace.clone(),
     };
     let rendered = tokio::task::spawn_blocking(move || source.documents()).await;
@@ -249,7 +255,10 @@ impl Operator {
         let mut first_answer = None;
         loop {
             let status = until(|| call(api, &stored_at, webhook, port)).await;
-            let status = status.map_err(|cause| format!("{place}: {cause}"))?;
+            let status = status.map_err(|cause| {
+                let Webhook { kind, object, .. } = webhook;
+                format!("{place}, of the {kind} `{object}`: {cause}")
+            })?;
             if status != Some(StatusCode::NOT_FOUND) {
                 return Ok(());
             }
@@ -292,7 +301,9 @@ async fn call(
 ) -> Result<Option<StatusCode>, String> {
     // Asking for the object costs far more than finding that nothing listens yet.
     let address = SocketAddr::from((Ipv4Addr::LOCALHOST, port));
-    TcpStream::connect(address).await.map_err(|e| e.to_string())?;
+    TcpStream::connect(address)
+        .await
+        .map_err(|e| e.to_string())?;
     let stored = api.get(stored_at).await?;
     let pem = authorities(stored.pointer(&webhook.pointer).unwrap_or(&Json::Null));
     let host = webhook.host();

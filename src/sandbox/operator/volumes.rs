@@ -9,6 +9,9 @@ use super::{Error, items, text};
 /// Where controller-runtime looks for its webhooks' certificate, unless it is told otherwise.
 const DEFAULT_CERTIFICATE_FOLDER: &str = "/tmp/k8s-webhook-server/serving-certs";
 
+/// The folder in the container's `/` that an add-on's templates know as `tls`.
+pub const TLS_FOLDER: &str = "sandbox-tls";
+
 /// What is mounted, apart from the configuration files, which are among the settings.
 #[derive(Default)]
 pub struct Volumes {
@@ -115,11 +118,15 @@ pub fn mount(
         }
     }
     let is_default = |mount: &Mount| mount.path == DEFAULT_CERTIFICATE_FOLDER;
-    if !volumes.mounts.iter().any(is_default) {
-        for (key, bytes) in certificate(sources)? {
+    let is_default_mounted = volumes.mounts.iter().any(is_default);
+    for (key, bytes) in certificate(sources)? {
+        if !is_default_mounted {
             let file = format!("{DEFAULT_CERTIFICATE_FOLDER}/{key}");
-            volumes.verbatim.entry(file).or_insert(bytes);
+            volumes.verbatim.entry(file).or_insert(bytes.clone());
         }
+        volumes
+            .verbatim
+            .insert(format!("/{TLS_FOLDER}/{key}"), bytes);
     }
     Ok((volumes, configuration))
 }
