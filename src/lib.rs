@@ -11,6 +11,8 @@ mod compare;
 #[cfg(fuzzing)]
 pub mod fuzzing;
 mod job;
+#[allow(dead_code, unused_imports)]
+mod load;
 mod metrics;
 mod plan;
 #[cfg(test)]

@@ -26,7 +26,7 @@ pub(super) const DEADLINE: Duration = Duration::from_secs(30);
 const CONNECT_DEADLINE: Duration = Duration::from_secs(10);
 /// Each request in flight takes a socket, and macOS allows a process 256 by default.
 const MAX_IN_FLIGHT: usize = 200;
-const USER_AGENT: &str = concat!("perfdsl/", env!("CARGO_PKG_VERSION"));
+pub const USER_AGENT: &str = concat!("perfdsl/", env!("CARGO_PKG_VERSION"));
 
 /// An extension for a request whose reply is meant to take long.
 #[derive(Clone, Copy)]
@@ -180,6 +180,19 @@ impl Client {
         self.shared.build(auth).unwrap_or_else(pooled)
     }
 
+    /// The settings with the current credentials, which are renewed if they were refused. The number
+    /// changes when connections must be opened anew.
+    pub async fn current_config(&self, was_refused: bool) -> Result<(kube::Config, u64), Error> {
+        let credentials = &self.shared.credentials;
+        if was_refused {
+            credentials.renew(&credentials.latest()).await?;
+        }
+        let (identity, mut config) = (credentials.valid().await?, self.shared.config.clone());
+        config.auth_info = identity.connection.clone();
+        config.auth_info.token = identity.token.clone();
+        Ok((config, identity.connection_serial))
+    }
+
     /// The current token, if the credentials are one.
     pub async fn bearer_token(&self) -> Result<Option<String>, Error> {
         let identity = self.shared.credentials.valid().await?;
@@ -231,6 +244,6 @@ impl Shared {
 }
 
 /// Locks a mutex whose contents stay valid even if a holder panicked.
-pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

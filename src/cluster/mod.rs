@@ -23,6 +23,7 @@ mod patch;
 mod plain;
 mod proxy;
 mod retry;
+mod route;
 pub mod secret_data;
 mod session;
 mod shared;
@@ -36,7 +37,7 @@ pub use access::Need;
 pub use cleanup::{
     Cleaned, LIMIT as CLEANUP_LIMIT, Liveness, Trace, is_custom, is_pod, is_workload, traces,
 };
-pub use client::{Client, ReplyDeadline};
+pub use client::{Client, ReplyDeadline, USER_AGENT, lock};
 pub use discovery::items;
 pub use error::{Error, with_causes, without_link};
 pub use journal::FILE_NAME as JOURNAL;
@@ -45,7 +46,9 @@ pub use lease::needs as lease_needs;
 pub use manifest::{Prepared, share_names};
 pub use ownership::{Ownership, RUN_LABEL};
 pub use patch::{Patch, PatchOptions};
+pub use proxy::from_environment as proxy_for;
 pub use retry::{Gate, METADATA_LIST};
+pub use route::{Route, Socket, basic_auth};
 pub use session::{RunOptions, STRAGGLERS, Session, Written};
 pub use shared::{DUE_ANNOTATION, read_due};
 pub use target::RestConfig;

@@ -7,7 +7,7 @@ use http::Uri;
 use super::Error;
 
 /// The proxy that the environment asks for, to reach `url`.
-pub(super) fn from_environment(url: &Uri) -> Result<Option<Uri>, Error> {
+pub fn from_environment(url: &Uri) -> Result<Option<Uri>, Error> {
     let variable = |name: &str| {
         let set = |name: String| std::env::var(name).ok().filter(|value| !value.is_empty());
         set(name.to_uppercase()).or_else(|| set(name.to_owned()))

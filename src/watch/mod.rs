@@ -32,6 +32,7 @@ mod watcher;
 pub use crate::text::parse_quantity;
 pub use builtin::{Entry as KnownKind, builtin_kinds, check_builtin_path};
 pub use event::{Event, EventType};
+pub use json::Raw;
 pub use lookup::{project, selector_of};
 pub use near_misses::near_misses;
 pub use object::{Field, Object, Segment};

@@ -8,10 +8,11 @@ use regex::Regex;
 use crate::support::repository;
 
 /// From the bottom up.
-const LAYERS: [&[&str]; 9] = [
+const LAYERS: [&[&str]; 10] = [
     &["results", "stats", "syntax", "text", "tls"],
     &["cluster", "compare"],
     &["report", "sandbox", "watch"],
+    &["load"],
     &["metrics", "shipped"],
     &["plan"],
     &["rights"],
