@@ -35,6 +35,13 @@ pub fn scenario(name: &str) -> Result<PathBuf, Diagnostic> {
     Ok(unpack()?.join(format!("scenarios/{name}.yaml")))
 }
 
+/// Where the fragment is that goes with the scenario of that name, if it has one.
+pub fn fragment(name: &str) -> Option<Result<PathBuf, Diagnostic>> {
+    let path = format!("lib/{name}.yaml");
+    let is_offered = SCENARIOS.contains(&path) && names().contains(&name);
+    is_offered.then(|| Ok(unpack()?.join("scenarios").join(path)))
+}
+
 /// The scenario that `init` starts from.
 pub fn starter() -> Result<PathBuf, Diagnostic> {
     Ok(unpack()?.join("fixtures/starter.yaml"))

@@ -59,10 +59,15 @@ fn significant(value: f64, digits: i32) -> String {
     }
 }
 
-/// `text` on one line, with whatever could steer a terminal written as an escape.
+/// As [`printable`], without the white space at its end.
 pub fn clean(text: &str) -> String {
+    printable(text.trim_end())
+}
+
+/// `text` on one line, with whatever could steer a terminal written as an escape.
+pub fn printable(text: &str) -> String {
     let mut cleaned = String::with_capacity(text.len());
-    for c in text.trim_end().chars() {
+    for c in text.chars() {
         let reorders = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
         match c {
             '\n' | '\t' => cleaned.push(' '),

@@ -35,7 +35,7 @@ pub use offers::{Offer, offers};
 pub use pod_access::{PodAccess, ServiceAccount};
 pub use pods::{Auth, PodSelector, Pods, encoded};
 pub use reply::verb_of;
-pub use selector::{MatchOp, Matcher, Selector};
+pub use selector::{INSTANCE, MatchOp, Matcher, Selector};
 pub use source::Source;
 
 use crate::stats::{Estimate, Statistic};
@@ -51,6 +51,16 @@ pub enum Read {
     Of(Statistic),
     /// Of a sampled counter's rate in each interval.
     OfRate(Statistic),
+}
+
+/// What one series of a metric has to show for the stretch that is read.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+pub enum Activity {
+    /// The selector leaves it out, or it observed nothing.
+    None,
+    /// It is there but did not move, so some figures of it have no data.
+    Idle,
+    Active,
 }
 
 /// A figure, and what its reader should know about it.

@@ -4,7 +4,7 @@ use super::increase::Increase;
 use super::scrape::{Kind, Part, Scrape};
 use super::selector::{missing, of_instance};
 use super::window::{Continuity, ReplicaWindow, Window};
-use super::{Read, Reading, Selector};
+use super::{Activity, Read, Reading, Selector};
 use crate::results::Labels;
 use crate::stats::{Buckets, Statistic};
 use crate::text::number;
@@ -26,15 +26,77 @@ const BEFORE: End = |replica| &replica.before;
 const AFTER: End = |replica| &replica.after;
 
 impl Window {
-    /// Reads the sum of the series that `selector` matches.
-    pub fn read(&self, selector: &Selector, read: Read) -> Result<Reading, String> {
-        let name = &selector.name;
+    fn find<'a>(&'a self, selector: &'a Selector) -> Option<Found<'a>> {
         let ends = |end: End| self.replicas.iter().map(end);
         // A client library omits a family without series, as it has after a restart.
         let vanished = || {
-            let mut found = ends(BEFORE).filter_map(|scrape| scrape.find(name));
+            let mut found = ends(BEFORE).filter_map(|scrape| scrape.find(&selector.name));
             found.find(|found| !found.1.series.is_empty())
         };
+        let present = ends(AFTER).find_map(|scrape| scrape.find(&selector.name));
+        let (base, family, part) = present.or_else(vanished)?;
+        Some(Found {
+            window: self,
+            selector,
+            family: base,
+            kind: family.kind_of(part),
+            part,
+        })
+    }
+
+    fn lacks(&self, name: &str) -> String {
+        missing(
+            name,
+            self.replicas.iter().map(AFTER).flat_map(Scrape::names),
+        )
+    }
+
+    /// Every series of the selector's metric, from which `by` makes its groups. To group them
+    /// `by_instance`, no replica may be unread.
+    pub fn series(
+        &self,
+        selector: &Selector,
+        by_instance: bool,
+    ) -> Result<Vec<(Labels, Activity)>, String> {
+        if let Some(why) = self.unread_at_end.as_ref().filter(|_| by_instance) {
+            return Err(why.clone());
+        }
+        let found = self
+            .find(selector)
+            .ok_or_else(|| self.lacks(&selector.name))?;
+        selector.check_labels(
+            found
+                .all(BEFORE)
+                .chain(found.all(AFTER))
+                .map(|series| series.0),
+        )?;
+        let mut all = Vec::new();
+        for replica in &self.replicas {
+            for (labels, change) in replica.changes(found.family) {
+                let labels = of_instance(labels, replica.instance());
+                for (labels, gain) in change.gained.numbers(found.part, &labels) {
+                    let activity = match found.kind {
+                        _ if !selector.matches(&labels) => Activity::None,
+                        _ if gain != 0.0 || replica.gap().is_some() => Activity::Active,
+                        kind if kind.has_parts() => Activity::None,
+                        _ => Activity::Idle,
+                    };
+                    all.push((labels, activity));
+                }
+            }
+        }
+        if found.kind == Kind::Gauge {
+            let present = found
+                .all(AFTER)
+                .filter(|series| selector.matches(&series.0));
+            all.extend(present.map(|series| (series.0, Activity::Active)));
+        }
+        Ok(all)
+    }
+
+    /// Reads the sum of the series that `selector` matches.
+    pub fn read(&self, selector: &Selector, read: Read) -> Result<Reading, String> {
+        let name = &selector.name;
         let is_enough = |replica: &ReplicaWindow| {
             selector.is_only_of(replica.instance()) && replica.continuity != Continuity::Gone
         };
@@ -43,19 +105,11 @@ impl Window {
             .map(|why| why.as_deref().filter(|_| may_lack_some));
         let unread = unread_at_end.or(unread_at_start);
         let absent = || unread_at_end.map_or(Ok(Reading::exact(0.0)), |why| Err(why.to_owned()));
-        let present = ends(AFTER).find_map(|scrape| scrape.find(name));
-        let Some((base, family, part)) = present.or_else(vanished) else {
+        let Some(found) = self.find(selector) else {
             return match read {
                 Read::Exists => absent(),
-                _ => Err(missing(name, ends(AFTER).flat_map(Scrape::names))),
+                _ => Err(self.lacks(name)),
             };
-        };
-        let found = Found {
-            window: self,
-            selector,
-            family: base,
-            kind: family.kind_of(part),
-            part,
         };
         let all = found.all(BEFORE).chain(found.all(AFTER));
         selector.check_labels(all.map(|series| series.0))?;

@@ -14,8 +14,8 @@ use super::reply::Purpose;
 use super::samples::Span;
 use super::scraper::{Patience, Scraper, off_thread};
 use super::window::{Continuity, Window};
-use super::{Connection, Error, Read, Reading, Selector};
-use crate::results::{self, Reduced, Sampled};
+use super::{Activity, Connection, Error, Read, Reading, Selector};
+use crate::results::{self, Labels, Reduced, Sampled};
 use crate::stats::{self, TimeSeries};
 
 /// How long a scrape is retried, since a controller may be restarting.
@@ -227,6 +227,30 @@ impl Source {
             true => Err(format!("`{selector}` is NaN")),
             false => Ok(reading),
         }
+    }
+
+    /// The series that `read` would choose from. See `Window::series`.
+    pub fn series(
+        &self,
+        selector: &Selector,
+        by_instance: bool,
+    ) -> Result<Vec<(Labels, Activity)>, String> {
+        let window = self.state().window.clone();
+        let mut all = match &window {
+            Some(window) => window.series(selector, by_instance)?,
+            None => Vec::new(),
+        };
+        // A series may come and go between a window's ends.
+        if window.is_none() || self.scraper.history().samples.has(&selector.name) {
+            let span = self.sampled_span(selector)?;
+            all.extend(
+                self.scraper
+                    .history()
+                    .samples
+                    .series(selector, by_instance, span)?,
+            );
+        }
+        Ok(all)
     }
 
     /// A sampled series, or with `rate` its rate per interval, by seconds into the span.

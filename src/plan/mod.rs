@@ -29,12 +29,11 @@ pub use steps::{Length, MAX_COUNT};
 pub use values::bound::Bound;
 pub use values::eval;
 pub use values::fault::{Fault, Missing};
+pub use values::figures::{GroupBy, Grouping, Measure, OverTime, Slots, Timer, TimerKey};
 pub use values::functions;
 pub use values::manifest;
 pub use values::operators;
 pub use values::secrets::{HIDDEN, LAST_APPLIED, Secrets};
-pub use values::term::{
-    Flag, Metric, Op, Probe, Query, Series, Set, Term, Timeline, Timer, TimerKey, Utilization,
-};
+pub use values::term::{Flag, Metric, Op, Probe, Query, Series, Set, Term, Timeline, Utilization};
 pub use values::urls::without_credentials;
 pub use values::value::{Number, Type, Value};

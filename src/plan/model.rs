@@ -9,7 +9,10 @@ use std::time::Duration;
 use indexmap::IndexMap;
 
 use crate::plan::planner::{Made, Planner};
-use crate::plan::{Body, Bound, Files, Origin, Secrets, Set, Shape, Term, Timer, TimerKey, Value};
+use crate::plan::{
+    Body, Bound, Files, Grouping, Origin, OverTime, Secrets, Set, Shape, Term, Timer, TimerKey,
+    Value,
+};
 use crate::syntax::{Span, Text};
 use crate::{cluster, metrics, results, sandbox, watch};
 
@@ -134,7 +137,7 @@ pub enum Action {
     Wait(Wait),
     Hold(Hold),
     Scrape { source: usize, since: String },
-    Record(Vec<(String, Term)>),
+    Record(Vec<Record>),
     Check(Check),
     Exec(Exec),
     Http(Http),
@@ -154,6 +157,7 @@ pub struct Phase {
 #[derive(Clone, Default)]
 pub struct Follows {
     pub timers: IndexMap<TimerKey, Timer>,
+    pub over_time: IndexMap<u64, OverTime>,
     /// The conditions of its `episodes`, each before those within it, by their keys.
     pub episodes: IndexMap<u64, Term>,
     /// The conditions of its milestones, by their keys.
@@ -162,6 +166,16 @@ pub struct Follows {
     pub windows: HashSet<usize>,
     /// The most requests that one of its steps has in flight.
     pub connections: usize,
+}
+
+impl Follows {
+    pub(super) fn time(&mut self, timer: Timer) {
+        self.timers.insert(timer.key(), timer);
+    }
+
+    pub(super) fn track(&mut self, over_time: OverTime) {
+        self.over_time.insert(over_time.key(), over_time);
+    }
 }
 
 /// `repeat`, `each`, `whenever` or `search`. [`Plan::round`] gives the steps of a round.
@@ -274,8 +288,16 @@ pub struct Hold {
 }
 
 #[derive(Clone)]
+pub struct Record {
+    pub name: String,
+    pub term: Term,
+    pub by: Option<Grouping>,
+}
+
+#[derive(Clone)]
 pub struct Check {
     pub condition: Term,
+    pub by: Option<Grouping>,
     pub name: Option<String>,
     pub warn: bool,
 }

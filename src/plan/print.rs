@@ -141,9 +141,9 @@ impl Printer<'_> {
                 }
             }
             Action::Record(records) => {
-                records
-                    .iter()
-                    .for_each(|(name, term)| self.line(depth, &format!("{name}: {}", term.text)));
+                records.iter().for_each(|Record { name, term, .. }| {
+                    self.line(depth, &format!("{name}: {}", term.text))
+                });
             }
             _ => {}
         }
@@ -187,6 +187,13 @@ impl Printer<'_> {
 
 fn shown(term: &Term) -> String {
     term.value().map_or(term.text.to_string(), Value::to_string)
+}
+
+fn grouped_by(grouping: Option<&Grouping>) -> String {
+    grouping.map_or_else(String::new, |grouping| {
+        let names: Vec<_> = grouping.by.iter().map(|by| by.name.as_str()).collect();
+        format!(", by [{}]", names.join(", "))
+    })
 }
 
 fn options(action: &Action) -> String {
@@ -233,6 +240,8 @@ fn options(action: &Action) -> String {
         Action::Hold(hold) => {
             option("for", Some(&hold.duration)) + &option("while", hold.condition.as_ref())
         }
+        Action::Check(Check { by, .. }) => grouped_by(by.as_ref()),
+        Action::Record(records) => grouped_by(records.first().and_then(|first| first.by.as_ref())),
         Action::Exec(exec) => exec
             .arguments
             .iter()

@@ -1,4 +1,5 @@
-//! JUnit XML: a suite for each run, with a case for its verdict, each milestone and each check.
+//! JUnit XML: a suite for each run, with a case for its verdict, each milestone, each check and each
+//! group of a check.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -11,7 +12,7 @@ use super::lines::status_word;
 use super::side_by_side::labels;
 use super::summary::blind_interval;
 use crate::compare::{Comparison, Outcome};
-use crate::results::{Check, Milestone, Phase, Results, Status};
+use crate::results::{Check, GroupVerdict, Milestone, Phase, Results, Status};
 use crate::text::clean;
 
 pub fn junit(runs: &[Results], overall: &Overall) -> String {
@@ -67,7 +68,14 @@ fn suite(results: &Results, name: &str) -> TestSuite {
     let mut cases = vec![verdict(results)];
     for phase in &results.phases {
         cases.extend(phase.milestones.iter().map(|one| milestone(phase, one)));
-        cases.extend(phase.checks.iter().map(|one| check(phase, one)));
+        for one in &phase.checks {
+            cases.push(check(phase, one));
+            cases.extend(
+                one.groups
+                    .iter()
+                    .map(|verdict| check(phase, &of_group(one, verdict))),
+            );
+        }
     }
     let mut suite = suite_of(name, cases);
     suite.time = time(results.seconds);
@@ -76,6 +84,19 @@ fn suite(results: &Results, name: &str) -> TestSuite {
     for (name, value) in &results.params {
         let name = format!("params.{}", clean(name));
         suite.add_property((name.as_str(), plain(value, "null").as_str()));
+    }
+    for (name, series) in &results.series {
+        let last = series.values.last().map(|value| plain(value, "no data"));
+        let is_bound = series
+            .lower_bounds
+            .last()
+            .is_some_and(|at| at + 1 == series.values.len());
+        let value = format!(
+            "{}{}",
+            if is_bound { "above " } else { "" },
+            last.unwrap_or_default()
+        );
+        suite.add_property((format!("records.{}", clean(name)).as_str(), value.as_str()));
     }
     let blind = results.blind_intervals.iter().map(blind_interval);
     let caveats: Vec<_> = results.warnings.iter().cloned().chain(blind).collect();
@@ -116,6 +137,20 @@ fn milestone(phase: &Phase, milestone: &Milestone) -> TestCase {
         case.set_system_out("approximate: the true time is earlier");
     }
     case
+}
+
+/// The check as if it had only this group.
+fn of_group(check: &Check, verdict: &GroupVerdict) -> Check {
+    let rule = check.name.as_ref().unwrap_or(&check.expression);
+    Check {
+        expression: check.expression.clone(),
+        name: Some(format!("{rule} {}", verdict.group)),
+        passed: verdict.passed,
+        warn: check.warn,
+        actual: verdict.actual.clone(),
+        loop_values: check.loop_values.clone(),
+        ..Check::default()
+    }
 }
 
 fn check(phase: &Phase, check: &Check) -> TestCase {

@@ -2,6 +2,7 @@
 
 pub mod comparison;
 mod figures;
+mod groups;
 mod html;
 mod junit;
 mod lines;

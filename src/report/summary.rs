@@ -98,10 +98,16 @@ fn group(results: &Results, title: &str, phases: &[&Phase]) -> Vec<String> {
         }
         rows.push(vec![format!("pods {state}"), text]);
     }
-    for (name, figure) in figures::records(results, phases) {
+    let (records, tables) = super::groups::records(results, phases);
+    for (name, figure) in records {
         rows.push(vec![name, figure.spread_over(phases.len())]);
     }
     lines.extend(capped(table(&rows, 2), MOST_FIGURES, 2));
+    for rows in tables {
+        let mut rows = table(&rows, 2);
+        rows[0] = style(&rows[0]).dim().to_string();
+        lines.extend(capped(rows, MOST_FIGURES, 2));
+    }
     lines.extend(loads(phases));
     lines.extend(checks(phases));
     lines

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Latency;
+use super::{Group, Latency};
 
 /// The name of a phase's own duration, as a figure.
 pub const PHASE_TIME: &str = "phase time";
@@ -28,8 +28,10 @@ pub enum Better {
 }
 
 impl Gate {
+    /// A gate on a grouped record covers each of its groups.
     pub fn covers(&self, phase: &str, figure: &str) -> bool {
-        self.figure == figure && self.phase.as_ref().is_none_or(|own| own == phase)
+        (self.figure == figure || Group::record_of(figure) == Some(&self.figure))
+            && self.phase.as_ref().is_none_or(|own| own == phase)
     }
 }
 

@@ -1,6 +1,7 @@
 //! The stored format, `results.json`. Durations are seconds.
 
 mod gate;
+mod groups;
 mod labels;
 mod load;
 mod log;
@@ -18,6 +19,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use gate::{Better, Gate, PHASE_TIME, POD_STATES};
+pub use groups::{Group, GroupValue, GroupVerdict, OverTime};
 pub use labels::Labels;
 pub use load::{Error as LoadError, load, load_readable};
 pub use reactions::Reactions;
@@ -114,6 +116,11 @@ pub struct Phase {
     pub repeated: IndexMap<String, Range<usize>>,
     /// Records whose true value lies above the one saved.
     pub lower_bounds: Vec<String>,
+    /// The last values of each record that has a `by`. Each is in `records` too, as `NAME{LABELS}`.
+    #[serde(skip_serializing_if = "IndexMap::is_empty")]
+    pub groups: IndexMap<String, Vec<GroupValue>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub over_time: Vec<OverTime>,
     pub checks: Vec<Check>,
     /// Per source, the series that moved in the phase's last window.
     pub metrics: IndexMap<String, Vec<Reduced>>,
@@ -152,6 +159,9 @@ pub struct Check {
     pub actual: String,
     /// Further lines on a failure, such as the objects that are stuck.
     pub details: Vec<String>,
+    /// With a `by`, every group that was judged.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub groups: Vec<GroupVerdict>,
     /// The variable of each loop around it, and its value.
     #[serde(rename = "loop", skip_serializing_if = "IndexMap::is_empty")]
     pub loop_values: IndexMap<String, Value>,

@@ -156,11 +156,12 @@ impl Question<'_> {
                 token,
                 &query.text,
                 since,
+                &query.by,
                 restarts,
             )
             .await
             .map_err(Stop::broken)?;
-            warnings.extend(answer.remarks.clone());
+            warnings.extend(answer.iter().flat_map(|(_, answer)| answer.remarks.clone()));
             observer.edit().answers.insert(query.clone(), answer);
         }
         observer.edit().sources = sources;

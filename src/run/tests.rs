@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::plan::{Flag, Op, Probe, Set, Term, Timer, Type, Value};
+use crate::plan::{Flag, Measure, Op, Probe, Set, Term, Timer, Type, Value};
 use crate::run::observer::{Feed, Observer};
 use crate::run::world::{Aim, Expectation, Store, Verdict};
 use crate::syntax::expression::Operator;
@@ -81,11 +81,7 @@ fn at_least(count: f64) -> Term {
 }
 
 fn timer() -> Timer {
-    Timer {
-        set: Set::whole(0),
-        goal: ready(),
-        from_phase_start: false,
-    }
+    Timer::new(Set::whole(0), ready(), Measure::TimeTo)
 }
 
 /// An empty selection, in a phase that has just begun and follows `condition`.

@@ -7,13 +7,17 @@ pub mod significance;
 #[cfg(test)]
 pub mod tests;
 mod thin;
+mod throughput;
 mod trend;
+mod weighted;
 
 pub use buckets::{Buckets, Located};
 pub use durations::Durations;
 pub use growth::{Growth, TimeSeries, changes};
 pub use thin::thin;
+pub use throughput::Throughput;
 pub use trend::{Point, Slope, trend};
+pub use weighted::Weighted;
 
 /// A figure, or what is known of it.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -10,7 +10,8 @@ use std::collections::BTreeMap;
 use futures::future::join_all;
 use tokio::time::Instant;
 
-use super::{Connection, Error};
+use super::{Activity, Connection, Error};
+use crate::results::Labels;
 use crate::stats::{self, Point, Statistic, TimeSeries};
 use crate::text::seconds;
 use api::{Api, Grid, Series, milliseconds};
@@ -42,14 +43,18 @@ pub struct Answer {
 /// For one selector, at each step: when the oldest of its series was last sampled.
 type Ages = BTreeMap<i64, f64>;
 
-/// Evaluates `query` from `since` to now. With `restarts`, also looks for those of its targets.
+/// An answer for each group, with its labels.
+pub type Answers = Vec<(Labels, Answer)>;
+
+/// Evaluates `query` from `since` to now, for each combination of the labels `by`. With `restarts`, also looks for those of its targets.
 pub async fn ask(
     server: &Connection,
     token: &Token,
     query: &str,
     since: Instant,
+    by: &[String],
     restarts: bool,
-) -> Result<Answer, Error> {
+) -> Result<Answers, Error> {
     let api = Api::new(server, token)?;
     // By the server's clock, which may differ from ours.
     let (end, asked) = api.now().await?;
@@ -61,7 +66,14 @@ pub async fn ask(
         ..over_range
     };
     let query = query.replace(RANGE, &format!("{length}ms"));
-    let values = only(api.range(&query, grid).await?)?;
+    let mut groups = BTreeMap::<Labels, Vec<Series>>::new();
+    for series in api.range(&query, grid).await? {
+        let labels = series.metric.iter().filter(|(name, _)| by.contains(name));
+        groups.entry(labels.collect()).or_default().push(series);
+    }
+    if groups.is_empty() {
+        groups.insert(Labels::default(), vec![]);
+    }
     // Prometheus answers with samples up to five minutes old, and does not say so.
     let selectors = selectors::selectors(&query);
     let sampled = selectors.iter().map(async |selector| {
@@ -76,12 +88,12 @@ pub async fn ask(
             Err(error) => return Err(error),
         }
     }
-    let mut answer = Answer::new(&values, &ages, end - length, grid);
+    let mut restarted = Vec::new();
     for selector in selectors.iter().filter(|_| restarts) {
         let query = format!("max(process_start_time_seconds and on (job, instance) {selector})");
         let starts = only(api.range(&query, grid).await?)?;
         let rises = rises(&starts).map(|at| (at - (end - length)) as f64 / 1e3);
-        answer.restarts.extend(rises);
+        restarted.extend(rises);
     }
     if grid.step > USUAL_STEP_MS && !is_single {
         let step = seconds(grid.step as f64 / 1e3);
@@ -89,7 +101,15 @@ pub async fn ask(
     }
     let warnings = api.warnings.take().into_iter();
     remarks.extend(warnings.map(|warning| format!("Prometheus warns: {warning}")));
-    Ok(Answer { remarks, ..answer })
+    let answer = |(labels, series)| {
+        let answer = Answer {
+            remarks: remarks.clone(),
+            restarts: restarted.clone(),
+            ..Answer::new(&only(series)?, &ages, end - length, grid)
+        };
+        Ok((labels, answer))
+    };
+    groups.into_iter().map(answer).collect()
 }
 
 /// When a start time passed all before it, by more than such a figure wobbles.
@@ -155,6 +175,14 @@ impl Answer {
             stopped: !values.contains_key(&grid.last) || ages.iter().any(|a| is_overdue(a, grid)),
             points,
             ..Answer::default()
+        }
+    }
+
+    /// The quantile of a histogram that observed nothing is NaN.
+    pub fn activity(&self) -> Activity {
+        match self.numbers() {
+            Err(_) if !self.only_old => Activity::Idle,
+            _ => Activity::Active,
         }
     }
 

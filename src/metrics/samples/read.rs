@@ -5,7 +5,8 @@ use tokio::time::Instant;
 use super::{Key, Samples, Span, Tick, Value};
 use crate::metrics::read::RESET;
 use crate::metrics::scrape::Kind;
-use crate::metrics::{Read, Reading, Selector};
+use crate::metrics::{Activity, Read, Reading, Selector};
+use crate::results::Labels;
 use crate::stats::{self, Statistic};
 
 /// The samples of one selector in one span.
@@ -76,6 +77,44 @@ impl Samples {
             0 => reading,
             missed => reading.noting(&format!("{missed} of its samples failed")),
         })
+    }
+
+    /// As `Window::series`, from the samples of a span.
+    pub fn series(
+        &self,
+        selector: &Selector,
+        by_instance: bool,
+        span: Span,
+    ) -> Result<Vec<(Labels, Activity)>, String> {
+        let view = self.view(selector, span)?;
+        let (first, last) = (view.ticks[0], view.ticks[view.ticks.len() - 1]);
+        if let Some(why) = view.unread(last).filter(|_| by_instance) {
+            return Err(why.into());
+        }
+        let mut activities = vec![Activity::None; view.matches.len()];
+        for value in view.ticks.iter().flat_map(|tick| view.values(tick)) {
+            let is_unmoved = |tick: &Tick| {
+                tick.get(value.series)
+                    .is_some_and(|end| end.value == value.value)
+            };
+            let is_idle = match view.kind {
+                Kind::Counter => is_unmoved(first),
+                _ => last.get(value.series).is_none(),
+            };
+            let activity = &mut activities[value.series as usize];
+            if *activity != Activity::Active {
+                *activity = if is_idle {
+                    Activity::Idle
+                } else {
+                    Activity::Active
+                };
+            }
+        }
+        let all = self.series.keys().zip(activities);
+        let named = all.filter(|(key, _)| key.name == selector.name);
+        Ok(named
+            .map(|(key, activity)| (self.labels(key), activity))
+            .collect())
     }
 
     /// Each sample's value, or each interval's rate, with its time.

@@ -2,6 +2,7 @@
 
 use std::ops::RangeInclusive;
 
+use super::events::OF_EVENTS;
 use super::measures::{MEASURES, STATISTICS};
 use super::names::FLAGS;
 use super::series::SERIES;
@@ -41,6 +42,10 @@ impl Planner {
         if let Some(draw) = Draw::named(name) {
             return self.draw(expr, name, draw, arguments, place);
         }
+        if let Some((_, count)) = OF_EVENTS.iter().find(|(known, _)| *known == name) {
+            self.arity(expr, name, arguments, *count..=*count, place)?;
+            return self.of_events(expr, name, arguments, place);
+        }
         if SERIES.contains(&name) {
             return self.series_call(expr, name, arguments, place);
         }
@@ -64,6 +69,7 @@ impl Planner {
                     .into_iter()
                     .chain(STATISTICS.map(|s| s.0))
                     .chain(MEASURES.map(|m| m.0))
+                    .chain(OF_EVENTS.map(|e| e.0))
                     .chain(DRAWS.map(|d| d.0));
                 let span = place
                     .text

@@ -5,7 +5,7 @@ use crate::metrics::Read;
 use crate::plan::functions::Function;
 use crate::plan::planner::Planner;
 use crate::plan::planner::context::Evaluation;
-use crate::plan::{Fault, Metric, Op, Probe, Series, Source, Term, Timer, Type};
+use crate::plan::{Fault, Metric, Op, Probe, Series, Source, Term, Type};
 use crate::stats::Statistic;
 use crate::syntax::expression::Expr;
 use crate::syntax::{Diagnostic, Span};
@@ -24,10 +24,8 @@ pub const STATISTICS: [(&str, Statistic); 10] = [
 ];
 
 /// Each with its number of arguments.
-pub const MEASURES: [(&str, usize); 9] = [
+pub const MEASURES: [(&str, usize); 7] = [
     ("quantile", 2),
-    ("time_to", 2),
-    ("time_since_phase", 2),
     ("milestone", 1),
     ("episodes", 1),
     ("delta", 1),
@@ -48,30 +46,24 @@ impl Planner {
         match name {
             "quantile" => {
                 let term = self.typed_value(&arguments[1], Type::Number, place)?;
-                let q = self.known(&term, &place.span(&arguments[1]), |value| {
-                    match value.as_number()?.value {
-                        q if (0.0..=1.0).contains(&q) => Ok(q),
-                        _ => Err::<_, Fault>(value.is_not("a quantile from 0 to 1, such as 0.99")),
-                    }
-                })?;
+                let known = |planner: &mut Planner| {
+                    planner.known(&term, &place.span(&arguments[1]), |value| {
+                        match value.as_number()?.value {
+                            q if (0.0..=1.0).contains(&q) => Ok(q),
+                            _ => Err::<_, Fault>(
+                                value.is_not("a quantile from 0 to 1, such as 0.99"),
+                            ),
+                        }
+                    })
+                };
+                // A step that reads it once can wait for the run to work it out.
+                let is_once = self.context.mode.evaluation == Evaluation::Once;
+                let q = match is_once && self.expansion.by.is_empty() && !term.reads.object {
+                    true => self.deferrable(known, || 0.5)?,
+                    false => known(self)?,
+                };
                 let series = self.meaning(first, place)?;
                 self.statistic(expr, name, Statistic::Quantile(q), series, first, place)
-            }
-            "time_to" | "time_since_phase" => {
-                self.in_phase(name, &span)?;
-                let set = self.objects(first, place)?;
-                let goal = self.typed_value(&arguments[1], Type::Bool, place.on(&set))?;
-                if !set.filter.iter().chain([&goal]).all(Term::is_per_object) {
-                    return self.fail(place.error(
-                        expr,
-                        format!("`{name}` can test only the object itself, against parameters"),
-                    ));
-                }
-                Some(Meaning::Timer(Timer {
-                    set,
-                    goal,
-                    from_phase_start: name != "time_to",
-                }))
             }
             "milestone" => {
                 let wanted = self.static_string(first, place)?;
@@ -200,11 +192,29 @@ impl Planner {
                         "write `{name}(time_to(S, ready))` or `{name}(S, .some.field)`"
                     )),
             ),
-            Meaning::Timer(timer) => place.probe(
-                expr,
-                Probe::Statistic(statistic, Series::Timer(timer)),
-                counted(Type::Duration),
-            ),
+            Meaning::Timer(timer) => {
+                let ty = match timer.gives_durations() {
+                    true => counted(Type::Duration),
+                    false => Type::Number,
+                };
+                place.probe(expr, Probe::Statistic(statistic, Series::Timer(timer)), ty)
+            }
+            Meaning::OverTime(_) if statistic == Statistic::Count => {
+                let error = place.error(expr, "`over_time` has no values to count");
+                self.fail(error.help("`episodes` counts how often a condition turned true"))
+            }
+            Meaning::OverTime(of) => {
+                let is_plain = statistic == Statistic::Sum || of.ty == Type::Bool;
+                let ty = if is_plain { Type::Number } else { of.ty };
+                place.probe(expr, Probe::Statistic(statistic, Series::OverTime(of)), ty)
+            }
+            Meaning::Groups(record, ty)
+                if ty.is_numeric() && statistic != Statistic::Last
+                    || statistic == Statistic::Count =>
+            {
+                let probe = Probe::Statistic(statistic, Series::Groups(record));
+                place.probe(expr, probe, counted(ty))
+            }
             Meaning::Record(record, ty)
                 if ty.is_numeric() || matches!(statistic, Statistic::Count | Statistic::Last) =>
             {

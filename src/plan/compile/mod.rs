@@ -1,6 +1,8 @@
 //! Expressions to terms: names resolved, types and units checked, constants folded.
 
 mod calls;
+mod events;
+mod groups;
 mod measures;
 mod names;
 mod operations;
@@ -15,12 +17,13 @@ use crate::plan::eval::{At, NoRun};
 use crate::plan::planner::Planner;
 use crate::plan::planner::scope::Scope;
 use crate::plan::values::size::too_large;
-use crate::plan::{Metric, Op, Probe, Query, Set, Term, Timer, Type, Value};
+use crate::plan::{GroupBy, Measure, Metric, Op, Probe, Query, Set, Term, Timer, Type, Value};
 use crate::stats::Statistic;
 use crate::syntax::expression::{self, Expr, Form};
 use crate::syntax::{Diagnostic, Span, Text};
 use crate::watch::{self, Field, Segment};
 
+pub use groups::By;
 pub use names::FLAGS;
 pub use random::DrawSite;
 
@@ -34,6 +37,8 @@ pub struct Depth {
     open: Vec<String>,
     /// How many have been in all.
     definitions: usize,
+    /// The `by` of its step.
+    by: Rc<[GroupBy]>,
 }
 
 /// What part of an expression stands for. Only some of these are values.
@@ -46,6 +51,11 @@ enum Meaning {
     /// A window's rate, or inside a statistic a rate per interval.
     Rate(Metric),
     Timer(Timer),
+    OverTime(Term),
+    /// The name `group`.
+    Group,
+    /// A record that has a `by`: a map of its groups, or inside a statistic their values.
+    Groups(String, Type),
     /// Its last value, or inside a statistic all of them.
     Record(String, Type),
     /// Its last value, or inside a statistic all of its values over the phase.
@@ -75,6 +85,8 @@ struct Place<'a> {
     subject: Subject,
     /// Inside `default(...)`, where a missing key is expected.
     optional: bool,
+    /// In a timer's condition, which is also tested when the object goes.
+    may_be_gone: bool,
 }
 
 impl<'a> Place<'a> {
@@ -84,6 +96,7 @@ impl<'a> Place<'a> {
             scope,
             subject: Subject::None,
             optional: false,
+            may_be_gone: false,
         }
     }
 
@@ -277,6 +290,12 @@ impl Planner {
             Meaning::Record(name, ty) => {
                 return Some(Term::new(Op::Probe(Probe::Record(name)), ty, text));
             }
+            Meaning::Groups(name, _) => {
+                return Some(Term::new(Op::Probe(Probe::Record(name)), Type::Map, text));
+            }
+            Meaning::Group => {
+                return Some(Term::new(Op::Map(self.group_entries()), Type::Map, text));
+            }
             Meaning::Query(query) => {
                 let last = Probe::Query(query, Statistic::Last);
                 return Some(Term::new(Op::Probe(last), Type::Number, text));
@@ -295,9 +314,17 @@ impl Planner {
                 "a metric",
                 "wrap it in `delta`, `rate`, `last` or a statistic such as `p99`".into(),
             ),
-            Meaning::Timer(_) => (
-                "one duration per object",
+            Meaning::Timer(timer) => (
+                match timer.measure {
+                    Measure::Entries => "one count per object",
+                    Measure::Throughput => "one rate per second",
+                    _ => "one duration per object",
+                },
                 "wrap it in a statistic such as `p99` or `max`".into(),
+            ),
+            Meaning::OverTime(_) => (
+                "a series over the phase",
+                "wrap it in a statistic such as `avg` or `max`".into(),
             ),
         };
         self.fail(Diagnostic::at(&span(), format!("`{text}` is {what}, not a value")).help(help))

@@ -27,17 +27,12 @@ impl Planner {
             value: name.into(),
             span: span(),
         };
-        let meaning = self.name(
-            name,
-            span,
-            Place {
-                text: &text,
-                scope,
-                subject: Subject::None,
-                optional: false,
-            },
-        )?;
-        self.value_of(meaning, name, span)
+        let meaning = self.name(name, span, Place::top(&text, scope))?;
+        // Only the run knows a record's groups, so a map without any is no stand-in for them.
+        let is_open = matches!(meaning, Meaning::Groups(..));
+        let term = self.value_of(meaning, name, span)?;
+        let ty = if is_open { Type::Any } else { term.ty };
+        Some(Term { ty, ..term })
     }
 
     pub fn record_type(&self, name: &str) -> Option<Type> {
@@ -55,10 +50,9 @@ impl Planner {
         if let Some(expr) = self.start(text).filter(|_| !is_shared) {
             self.phase = Some(PhaseState::default());
             let place = Place {
-                text,
-                scope,
                 subject: Subject::Unknown,
-                optional: false,
+                may_be_gone: true,
+                ..Place::top(text, scope)
             };
             self.unreachable(|planner| planner.meaning(&expr, place));
             self.phase = None;
@@ -101,12 +95,24 @@ impl Planner {
                 .record_type(name)
                 .or(self.recorded_in_other_round(name))
             {
-                Some(ty) => Some(Meaning::Record(name.to_owned(), ty)),
-                None if name == "now" && !self.made_later.records.contains_key(name) => Some(
-                    Meaning::Value(Term::new(Op::Probe(Probe::Now), Type::Any, name)),
-                ),
+                Some(ty) => Some(self.record_meaning(name, ty)),
+                None if let Some(meaning) = self.yielding_name(name, place) => Some(meaning),
                 None => self.fail(self.unknown(name, &span(), flag.is_some(), place)),
             },
+        }
+    }
+
+    /// The built-in names that give way to any of the scenario's own.
+    fn yielding_name(&self, name: &str, place: Place) -> Option<Meaning> {
+        let value = |op, ty| Some(Meaning::Value(Term::new(op, ty, name)));
+        match (name, place.subject) {
+            _ if self.made_later.records.contains_key(name) => None,
+            ("now", _) => value(Op::Probe(Probe::Now), Type::Any),
+            ("exists", _) if place.may_be_gone => value(Op::Flag(Flag::Exists), Type::Bool),
+            ("gone", _) if place.may_be_gone => value(Op::Flag(Flag::Gone), Type::Bool),
+            ("group", _) if !self.expansion.by.is_empty() => Some(Meaning::Group),
+            ("group", Subject::Unknown) => value(Op::Probe(Probe::Group(0)), Type::Any),
+            _ => None,
         }
     }
 
@@ -122,6 +128,14 @@ impl Planner {
         }
         if name == "index" {
             return error.help("`index` exists in an `apply` that has `count`");
+        }
+        if name == "group" {
+            return error.help("`group` exists in a `check`, `warn` or `record` that has `by`");
+        }
+        if ["exists", "gone"].contains(&name) {
+            return error.help(format!(
+                "`{name}` is a condition of a timer, as in `time_between(pods, exists, gone)`; to wait for objects to go, write `none(pods)`"
+            ));
         }
         let mut known = place.scope.names();
         known.extend(self.made.records.keys().cloned().chain(["elapsed".into()]));

@@ -29,6 +29,7 @@ impl Planner {
                 name,
                 matchers: vec![],
             })),
+            (Meaning::Group, Some(Segment::Key(name))) => self.group_entry(&name, key, place),
             (Meaning::Path(mut path), Some(segment)) => {
                 path.segments.push(segment);
                 Some(Meaning::Path(path))

@@ -115,10 +115,12 @@ impl Planner {
             }
             None => self.phase.as_ref()?.name.clone(),
         };
+        let labels = self.expansion.by.iter().filter(|by| by.is_label);
         Some(Query {
             source,
             text,
             since,
+            by: Vec::from_iter(labels.map(|by| by.name.clone())),
         })
     }
 }

@@ -72,7 +72,7 @@ impl Action {
             Action::Record(records) => {
                 let records = records.iter();
                 records
-                    .map(|(name, term)| Effect::Records { name, term })
+                    .map(|Record { name, term, .. }| Effect::Records { name, term })
                     .collect()
             }
             Action::Exec(_) => vec![Effect::RunsProgram],
@@ -210,7 +210,14 @@ impl Planner {
             let is_known = !part.reads.variable;
             match probe {
                 Probe::Statistic(_, Series::Timer(timer)) if is_known => {
-                    phase.follows.timers.insert(timer.key(), timer.clone());
+                    phase.follows.time(timer.clone());
+                }
+                Probe::Statistic(_, Series::OverTime(expression)) if is_known => {
+                    let expression = expression.clone();
+                    phase.follows.track(OverTime {
+                        expression,
+                        by: None,
+                    });
                 }
                 Probe::Episodes(condition) if is_known => {
                     phase

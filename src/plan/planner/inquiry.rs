@@ -85,9 +85,8 @@ impl Inquiry {
         });
         let term = self.planner.compile(text, &self.scope)?;
         term.walk(&mut |part| {
-            if let Op::Probe(
-                Probe::Elapsed | Probe::Episodes(_) | Probe::Statistic(_, Series::Timer(_)),
-            ) = &*part.op
+            if let Op::Probe(probe) = &*part.op
+                && (probe.follows_events() || matches!(probe, Probe::Elapsed))
             {
                 // Within a definition, it is not in the text.
                 let start = text.value.find(&*part.text);

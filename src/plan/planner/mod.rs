@@ -46,6 +46,8 @@ pub struct RunInfo {
 #[derive(Clone, Default)]
 pub(in crate::plan) struct Made {
     pub records: IndexMap<String, Type>,
+    /// For each record that has a `by`, the names of that.
+    pub grouped: HashMap<String, Vec<String>>,
     pub milestones: HashSet<String>,
 }
 

@@ -9,7 +9,7 @@ use crate::plan::planner::Planner;
 use crate::plan::planner::scope::{Binding, Definition, Names, Scope};
 use crate::plan::*;
 use crate::syntax::yaml::Node;
-use crate::syntax::{Diagnostic, File};
+use crate::syntax::{Diagnostic, File, Text};
 use crate::watch;
 
 impl Planner {
@@ -35,10 +35,8 @@ impl Planner {
         for (name, node) in &declared.sources {
             let binding = self
                 .source(name, node, &early)
-                .map_or(Binding::Broken, |source| {
-                    self.sources.push(source);
-                    Binding::Source(self.sources.len() - 1)
-                });
+                .and_then(|source| self.add_source(source, name))
+                .map_or(Binding::Broken, Binding::Source);
             names.insert(name.value.to_string(), binding);
         }
         for name in declared
@@ -54,6 +52,38 @@ impl Planner {
             .iter()
             .for_each(|node| _ = self.requirement(node, &scope));
         scope
+    }
+
+    /// A fragment declares its sources each time that it is used, and results know them by name.
+    fn add_source(&mut self, source: Source, name: &Text) -> Option<usize> {
+        let Some(index) = self
+            .sources
+            .iter()
+            .position(|known| known.name == source.name)
+        else {
+            self.sources.push(source);
+            return Some(self.sources.len() - 1);
+        };
+        let settings = |of: &Source| {
+            format!(
+                "{:?}",
+                (
+                    &of.endpoint,
+                    &of.sample,
+                    of.enabled,
+                    &of.pprof,
+                    of.prometheus.is_some()
+                )
+            )
+        };
+        if settings(&source) == settings(&self.sources[index]) {
+            return Some(index);
+        }
+        let error = Diagnostic::at(
+            &name.span,
+            format!("another source is named `{}`", source.name),
+        );
+        self.bad_value(error.help("a source has one name and one target in all of a scenario"))
     }
 
     pub fn with_definitions(

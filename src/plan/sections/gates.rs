@@ -7,7 +7,7 @@ use crate::plan::Type;
 use crate::plan::input::fields::Fields;
 use crate::plan::planner::Planner;
 use crate::plan::planner::scope::Scope;
-use crate::results::{Better, Gate, Latency, PHASE_TIME, POD_STATES};
+use crate::results::{Better, Gate, Group, Latency, PHASE_TIME, POD_STATES};
 use crate::syntax::Diagnostic;
 use crate::syntax::yaml::Node;
 
@@ -97,15 +97,20 @@ impl Planner {
         let better = self.direction(&fields)?;
         let named = fields.need("figure", &mut self.problems)?;
         let figure = self.static_text(named, scope)?;
-        self.check_figure(&figure, named, cycles)?;
+        // One group of a record is named as the results show it.
+        let is_grouped = |record: &&str| self.made.grouped.contains_key(*record);
+        let whole = Group::record_of(&figure)
+            .filter(is_grouped)
+            .unwrap_or(&figure);
+        self.check_figure(whole, named, cycles)?;
         let is_off = !self.is_on(&fields, scope);
         // Only steps that will not run make it.
-        if is_off || !cycles.values().any(|cycle| cycle.has(&figure)) {
+        if is_off || !cycles.values().any(|cycle| cycle.has(whole)) {
             return None;
         }
         let phases = match fields.get("phase") {
             Some(node) => self
-                .gated_phases(node, &figure, cycles, scope)?
+                .gated_phases(node, whole, cycles, scope)?
                 .into_iter()
                 .map(Some)
                 .collect(),

@@ -10,6 +10,7 @@ use crate::plan::input::scenario::{Declarations, identity, read_yaml};
 use crate::plan::planner::Planner;
 use crate::plan::planner::scope::{Binding, Names};
 use crate::plan::{Action, Term};
+use crate::shipped;
 use crate::syntax::template::is_template;
 use crate::syntax::yaml::Node;
 use crate::syntax::{Diagnostic, Span};
@@ -20,6 +21,7 @@ const KEYS: &[&str] = &[
     "require",
     "objects",
     "define",
+    "metrics",
     "steps",
     "phases",
 ];
@@ -34,7 +36,12 @@ impl Planner {
     pub(super) fn use_fragment(&mut self, site: StepSite) -> Option<Action> {
         let span = &site.value.span;
         let written = self.static_text(site.value, site.scope)?;
-        let path = self.files.need(&span.file, &written);
+        // A file wins over a name. Every copy of perfdsl has the shipped ones, so they need no copying.
+        let path =
+            match shipped::fragment(&written).filter(|_| !span.file.sibling(&written).is_file()) {
+                Some(unpacked) => self.problems.keep(unpacked)?,
+                None => self.files.need(&span.file, &written),
+            };
         let id = identity(&path);
         if self.context.fragments_open.contains(&id) {
             let error = Diagnostic::at(span, format!("`{}` uses itself", path.display()));

@@ -111,9 +111,9 @@ const VERBS: &[Verb] = &[
     step("hold", &["while"], Planner::hold),
     step("scrape", &["since"], Planner::scrape),
     step("profile", &["kinds", "for"], Planner::profile),
-    step("record", &[], Planner::record),
-    step("check", &["as"], Planner::check),
-    step("warn", &["as"], Planner::check),
+    step("record", &["by"], Planner::record),
+    step("check", &["as", "by"], Planner::check),
+    step("warn", &["as", "by"], Planner::check),
     step("exec", &["env", "timeout"], Planner::exec),
     step(
         "http",

@@ -3,13 +3,14 @@
 use std::rc::Rc;
 
 use super::StepSite;
+use crate::plan::compile::By;
 use crate::plan::input::fields::{is_split, unknown_key};
 use crate::plan::input::scenario::clash;
 use crate::plan::planner::Planner;
 use crate::plan::planner::context::Evaluation;
 use crate::plan::planner::scope::{Binding, Scope};
 use crate::plan::planner::settings::sole_name;
-use crate::plan::{Action, Check, Hold, Term, Type, Wait};
+use crate::plan::{Action, Check, Grouping, Hold, Record, Term, Type, Wait};
 use crate::syntax::yaml::Node;
 use crate::syntax::{Diagnostic, Span, Text};
 
@@ -108,35 +109,70 @@ impl Planner {
         self.bad_value(error.suggest(&name, &self.phase_names))
     }
 
+    /// The step's `by`, if it has one. `None` if that has a mistake.
+    fn by_option(&mut self, site: StepSite) -> Option<Option<By>> {
+        match site.fields.get("by") {
+            Some(node) => self.by(node, site.scope).map(Some),
+            None => Some(None),
+        }
+    }
+
     /// An expression that is evaluated once, and so may hold `promql`.
-    fn reading(&mut self, node: &Node, wanted: Type, site: StepSite) -> Option<Term> {
-        self.evaluated(Evaluation::Once, |planner| {
-            planner.expression(node, wanted, site.scope)
+    fn reading(
+        &mut self,
+        node: &Node,
+        wanted: Type,
+        by: Option<&By>,
+        scope: &Scope,
+    ) -> Option<(Term, Option<Grouping>)> {
+        let plan = |planner: &mut Planner| planner.expression(node, wanted, scope);
+        self.evaluated(Evaluation::Once, |planner| match by {
+            Some(by) => (planner.grouped(by, plan)).map(|(term, grouping)| (term, Some(grouping))),
+            None => Some((plan(planner)?, None)),
         })
     }
 
     pub(super) fn record(&mut self, site: StepSite) -> Option<Action> {
-        let mut records = Vec::new();
+        let (mut records, by) = (Vec::new(), self.by_option(site));
         for (key, node) in self.problems.keep(site.value.entries())? {
             if node.is_null() && site.value.span.source().starts_with('{') {
                 self.problems.add(unknown_key(site.value, key, node, &[]));
                 continue;
             }
-            let term = (!is_split(site.value))
-                .then(|| self.reading(node, Type::Any, site))
-                .flatten();
+            let reading = (by.as_ref().filter(|_| !is_split(site.value)))
+                .and_then(|by| self.reading(node, Type::Any, by.as_ref(), site.scope));
             let Some(name) = self.rendered(key, site.scope) else {
                 continue;
             };
-            let ty = term.as_ref().map_or(Type::Any, |term| term.ty);
+            let ty = reading.as_ref().map_or(Type::Any, |(term, _)| term.ty);
             let named = Text {
                 value: name.as_str().into(),
                 span: key.span.clone(),
             };
+            if let Some(by) = &by {
+                self.group_record(&named, by.as_ref());
+            }
             let made = self.make_record(&named, ty, &node.span, site.scope);
-            records.extend(made.and(term).map(|term| (name, term)));
+            records.extend(
+                made.and(reading)
+                    .map(|(term, by)| Record { name, term, by }),
+            );
         }
         Some(Action::Record(records))
+    }
+
+    /// Notes a new record's `by`, which every later value of it must have too.
+    fn group_record(&mut self, name: &Text, by: Option<&By>) {
+        let names = by.map(|by| Vec::from_iter(by.entries.iter().map(|by| by.name.clone())));
+        if !self.made.records.contains_key(&*name.value) {
+            let entry = names.map(|names| (name.value.to_string(), names));
+            Rc::make_mut(&mut self.made).grouped.extend(entry);
+        } else if self.made.grouped.get(&*name.value) != names.as_ref() {
+            let message = format!("`{}` was first recorded with another `by`", name.value);
+            let error = Diagnostic::at(&name.span, message);
+            self.problems
+                .add(error.help("give this record a name of its own"));
+        }
     }
 
     /// Makes the name one that later steps can read. `value` is where its type comes from.
@@ -170,9 +206,11 @@ impl Planner {
 
     pub(super) fn check(&mut self, site: StepSite) -> Option<Action> {
         let name = self.optional_name(site.fields.get("as"), site.scope);
-        let condition = self.reading(site.value, Type::Bool, site)?;
+        let by = self.by_option(site)?;
+        let (condition, by) = self.reading(site.value, Type::Bool, by.as_ref(), site.scope)?;
         Some(Action::Check(Check {
             condition,
+            by,
             name,
             warn: site.verb == "warn",
         }))

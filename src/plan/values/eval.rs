@@ -21,6 +21,8 @@ pub trait Probes {
 pub struct At<'a> {
     pub probes: &'a dyn Probes,
     pub object: Option<&'a Object>,
+    /// The object has just gone, and is as it was last seen.
+    pub is_gone: bool,
     pub index: u64,
     /// Set while a figure is computed, in which an absent field is no data rather than 0. It says
     /// for each of the object's fields whether its absence does mean 0.
@@ -50,6 +52,7 @@ impl<'a> At<'a> {
         At {
             probes,
             object: None,
+            is_gone: false,
             index: 1,
             omitted_zeros: None,
         }
@@ -64,6 +67,14 @@ impl<'a> At<'a> {
 
     pub fn test(self, term: &Term) -> Result<bool, Fault> {
         self.lenient().eval(term)?.as_bool()
+    }
+
+    /// An absent field has no data, unless its absence means 0.
+    pub fn for_figure(self) -> Self {
+        At {
+            omitted_zeros: Some(&[]),
+            ..self
+        }
     }
 
     fn lenient(self) -> Self {
@@ -140,8 +151,10 @@ impl<'a> At<'a> {
             Op::Flag(flag) => Value::Bool(match flag {
                 Flag::Ready => object()?.ready,
                 Flag::Scheduled => object()?.scheduled,
-                Flag::Deleting => object()?.deleting,
+                Flag::Deleting => object()?.deleting || self.is_gone,
                 Flag::Current => object()?.current,
+                Flag::Exists => !self.is_gone,
+                Flag::Gone => self.is_gone,
             }),
             Op::Field(slot) => Value::from_json(&object()?.fields[*slot]),
             Op::Probe(probe) => self.probes.read(term, probe, self)?,

@@ -27,6 +27,9 @@ pub enum Missing {
     /// Something was too slow or too large to measure, and this is its lower bound.
     #[error("the value is only known to be {0}")]
     OnlyBounded(String),
+    /// There was something to measure, but the run did not see all of it.
+    #[error("{0}")]
+    Unobserved(String),
 }
 
 impl<T: Into<String>> From<T> for Missing {

@@ -3,6 +3,7 @@
 pub mod bound;
 pub mod eval;
 pub mod fault;
+pub mod figures;
 pub mod functions;
 pub mod manifest;
 mod member;

@@ -5,6 +5,7 @@ use std::cmp::Ordering;
 use crate::plan::eval::Outcome;
 use crate::plan::{Fault, Missing, Number, Term, Type, Value};
 use crate::syntax::expression::Operator::{self, *};
+use crate::syntax::units::parse_duration;
 
 /// The type of the result, or why the operands do not go together.
 pub fn result_type(operator: Operator, a: &Term, b: &Term) -> Result<Type, String> {
@@ -46,6 +47,16 @@ pub fn is_zero(term: &Term) -> bool {
 }
 
 pub fn apply(operator: Operator, a: &Value, b: &Value) -> Outcome {
+    // A list or a map holds a duration as text, as in `latency <= limits[group.class]`.
+    let beside = |text: &Value, other: &Value| match (text, other.ty()) {
+        (Value::Text(text), Type::Duration) => parse_duration(text).map(Value::duration),
+        _ => None,
+    };
+    let durations = (beside(a, b), beside(b, a));
+    let (a, b) = (
+        durations.0.as_ref().unwrap_or(a),
+        durations.1.as_ref().unwrap_or(b),
+    );
     Ok(match (operator, a, b) {
         (Or, ..) => Value::Bool(a.as_bool()? || b.as_bool()?),
         (And, ..) => Value::Bool(a.as_bool()? && b.as_bool()?),

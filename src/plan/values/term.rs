@@ -8,7 +8,7 @@ use std::rc::Rc;
 use crate::metrics::{MatchOp, Read};
 use crate::plan::functions::Function;
 use crate::plan::values::random::{Draw, Seed, Varies};
-use crate::plan::{Bound, Member, Type, Value};
+use crate::plan::{Bound, Member, Timer, Type, Value};
 use crate::stats::Statistic;
 use crate::syntax::expression::Operator;
 
@@ -68,6 +68,9 @@ pub enum Flag {
     Scheduled,
     Deleting,
     Current,
+    /// These two are for timers, which test an object once more when it goes.
+    Exists,
+    Gone,
 }
 
 #[derive(Debug)]
@@ -95,6 +98,8 @@ pub enum Probe {
     Trend(Timeline),
     /// Whether the slope is surely above the term.
     Growing(Timeline, Term),
+    /// What the current group has for the entry of `by` at this position.
+    Group(usize),
     /// A value that is handed in later, such as an export's `results`.
     Given(&'static str),
 }
@@ -113,14 +118,9 @@ pub enum Series {
     Timer(Timer),
     Record(String),
     Objects(Set, Term),
-}
-
-/// `time_to` or `time_since_phase`.
-#[derive(Clone, Debug)]
-pub struct Timer {
-    pub set: Set,
-    pub goal: Term,
-    pub from_phase_start: bool,
+    OverTime(Term),
+    /// The latest value of each group of a record.
+    Groups(String),
 }
 
 #[derive(Clone, Debug)]
@@ -136,6 +136,8 @@ pub struct Query {
     pub source: usize,
     pub text: String,
     pub since: String,
+    /// It may give one series for each combination of these labels.
+    pub by: Vec<String>,
 }
 
 /// Values in order of time.
@@ -166,7 +168,10 @@ impl Term {
         let mut reads = Reads {
             object: matches!(op, Op::Flag(_) | Op::Field(_)),
             index: matches!(op, Op::Position),
-            clock: matches!(op, Op::Probe(Probe::Elapsed | Probe::Now)),
+            clock: matches!(
+                op,
+                Op::Probe(Probe::Elapsed | Probe::Now | Probe::Statistic(_, Series::OverTime(_)))
+            ),
             run: matches!(op, Op::Probe(_)),
             seed: false,
             variable: match &op {
@@ -284,8 +289,10 @@ impl Op {
             Op::Probe(probe) => {
                 let own = match probe {
                     Probe::Single(_, term) | Probe::Episodes(term) => vec![term],
-                    Probe::Statistic(_, Series::Objects(_, term)) => vec![term],
-                    Probe::Statistic(_, Series::Timer(timer)) => vec![&timer.goal],
+                    Probe::Statistic(_, Series::Objects(_, term) | Series::OverTime(term)) => {
+                        vec![term]
+                    }
+                    Probe::Statistic(_, Series::Timer(timer)) => timer.conditions().collect(),
                     Probe::Growing(_, by) => vec![by],
                     _ => vec![],
                 };
@@ -327,14 +334,18 @@ impl Probe {
         }
     }
 
+    /// Whether it is made from all the events of a phase.
+    pub fn follows_events(&self) -> bool {
+        matches!(
+            self,
+            Probe::Episodes(_) | Probe::Statistic(_, Series::Timer(_) | Series::OverTime(_))
+        )
+    }
+
     /// Whether it counts from the start of a phase.
     pub fn covers_the_phase(&self) -> bool {
-        let is_timed = matches!(
-            self,
-            Probe::Episodes(_) | Probe::Statistic(_, Series::Timer(_))
-        );
         let is_gauge = matches!(self, Probe::Metric(_, Read::Last | Read::Exists));
-        is_timed || self.query().is_some() || self.scraped().is_some() && !is_gauge
+        self.follows_events() || self.query().is_some() || self.scraped().is_some() && !is_gauge
     }
 
     pub fn query(&self) -> Option<&Query> {
@@ -349,6 +360,22 @@ impl Probe {
             Probe::Trend(timeline) | Probe::Growing(timeline, _) => Some(timeline),
             _ => None,
         }
+    }
+
+    /// The record that it reads.
+    pub fn record(&self) -> Option<&str> {
+        match (self, self.timeline()) {
+            (Probe::Record(name), _)
+            | (Probe::Statistic(_, Series::Record(name) | Series::Groups(name)), _)
+            | (_, Some(Timeline::Record(name))) => Some(name),
+            _ => None,
+        }
+    }
+
+    /// The set that a `by` narrows to each group.
+    pub fn grouped_set(&self) -> Option<&Set> {
+        let set = self.set().filter(|set| set.only.is_none());
+        set.filter(|_| !matches!(self, Probe::Single(..)))
     }
 
     pub fn set(&self) -> Option<&Set> {
@@ -427,22 +454,5 @@ impl Set {
     /// A term that reads all that this set does.
     pub fn count(&self) -> Term {
         Term::new(Op::Probe(Probe::Count(self.clone())), Type::Number, "")
-    }
-}
-
-/// Equal for timers that measure the same thing.
-pub type TimerKey = (u64, u64, bool);
-
-impl Timer {
-    pub fn key(&self) -> TimerKey {
-        let mut hasher = DefaultHasher::new();
-        let Set {
-            selection,
-            filter,
-            only,
-        } = &self.set;
-        let filter = filter.as_ref().map(|filter| filter.key);
-        (selection, filter, only.as_ref().map(|member| &member.uid)).hash(&mut hasher);
-        (hasher.finish(), self.goal.key, self.from_phase_start)
     }
 }

@@ -22,7 +22,7 @@ use serde_json::{Value, json};
 use super::Overall;
 use crate::compare::Comparison;
 use crate::results::Results;
-use crate::text::clean;
+use crate::text::printable;
 
 /// Every page holds this, which tells it from a user's own file.
 pub const SIGNATURE: &str = r#"<meta name="generator" content="perfdsl">"#;
@@ -61,7 +61,7 @@ fn render(template: &str, view: &Value) -> Page {
     environment.set_syntax(syntax.trim_blocks(true).lstrip_blocks(true).build()?);
     environment.set_undefined_behavior(UndefinedBehavior::Strict);
     environment.set_formatter(|out, state, value| match value.as_str() {
-        Some(text) if !value.is_safe() => escape_formatter(out, state, &clean(text).into()),
+        Some(text) if !value.is_safe() => escape_formatter(out, state, &printable(text).into()),
         _ => escape_formatter(out, state, value),
     });
     for (name, source) in TEMPLATES {

@@ -1,11 +1,11 @@
-//! Charts of pods, nodes and sampled series on a run's clock.
+//! Charts of pods, nodes, `over_time` and sampled series on a run's clock.
 
 use indexmap::IndexMap;
 
 use super::axis::{Axis, Unit, extent};
 use super::chart::{COLOURS, Chart, colour};
 use super::timeline::Clock;
-use crate::results::{Counts, Results, Sampled};
+use crate::results::{Counts, OverTime, Results, Sampled};
 use crate::stats::{Statistic, statistic, thin};
 
 const MOST_CHARTS: usize = 60;
@@ -46,6 +46,65 @@ pub fn state_class(state: &str) -> &'static str {
         "scheduled" => "c1",
         _ => "backdrop",
     }
+}
+
+/// A chart for each expression of an `over_time`, with a line for each group.
+pub fn expressions(results: &Results, clock: &Clock) -> Vec<Chart> {
+    // For each chart and line, a piece from each phase with that phase's start.
+    let mut charts = IndexMap::<String, IndexMap<String, Vec<(f64, &OverTime)>>>::new();
+    for phase in &results.phases {
+        for series in &phase.over_time {
+            let names = Vec::from_iter(series.group.0.keys().map(String::as_str));
+            let (title, label) = match names.is_empty() {
+                true => (series.expression.clone(), String::new()),
+                false => (
+                    format!("{} by {}", series.expression, names.join(", ")),
+                    series.group.to_string(),
+                ),
+            };
+            let pieces = charts.entry(title).or_default().entry(label).or_default();
+            pieces.push((clock.span(phase).0, series));
+        }
+    }
+    let values = |pieces: &[(f64, &OverTime)]| {
+        extent(
+            pieces
+                .iter()
+                .flat_map(|piece| &piece.1.points)
+                .map(|point| point.1),
+        )
+    };
+    let chart = |(title, lines): (&String, &IndexMap<String, Vec<(f64, &OverTime)>>)| {
+        let unit = Unit::of(lines.values().flatten().any(|piece| piece.1.duration));
+        let ends = lines
+            .values()
+            .flat_map(|pieces| <[f64; 2]>::from(values(pieces)));
+        let mut chart = Chart::new(title, clock.axis.clone(), Axis::from_zero(ends, unit));
+        chart.bands = clock.bands.clone();
+        for (index, (label, pieces)) in lines.iter().enumerate() {
+            let class = if index < COLOURS {
+                colour(index)
+            } else {
+                "faint".into()
+            };
+            for (start, series) in pieces {
+                let points = series.points.iter().map(|(at, value)| (start + at, *value));
+                let points = thin(&Vec::from_iter(points), clock.axis.end() / STRETCHES);
+                chart.steps(&class, label, &points, start + series.end);
+            }
+            let (low, high) = values(pieces);
+            match index {
+                ..COLOURS => chart.key(
+                    &class,
+                    label,
+                    format!("{} to {}", unit.show(low), unit.show(high)),
+                ),
+                _ => chart.key(&class, "other groups", String::new()),
+            }
+        }
+        chart
+    };
+    charts.iter().take(MOST_CHARTS).map(chart).collect()
 }
 
 /// A chart for each sampled name, and how many names were left out.

@@ -9,8 +9,8 @@ use super::latency::{self, Curve};
 use super::over_time::state_class;
 use super::timeline::went_wrong;
 use crate::report::figures::{self, Figure};
-use crate::report::pods;
 use crate::report::summary::loads;
+use crate::report::{groups, pods};
 use crate::results::{Check, Phase, Results};
 
 /// Past this many groups, only those that went wrong and the last are shown on their own.
@@ -42,9 +42,10 @@ pub fn shown(results: &Results) -> (Groups<'_>, Vec<&Phase>) {
 /// `None` for phases that have nothing but a length, which the timeline shows.
 pub fn card(results: &Results, title: &str, phases: &[&Phase]) -> Option<Value> {
     let milestones = figures::milestones(phases).into_iter();
+    let (records, tables) = groups::records(results, phases);
     let figures: Vec<_> = milestones
         .map(|(name, figure)| (format!("{name} at"), figure))
-        .chain(figures::records(results, phases))
+        .chain(records)
         .map(|(name, figure)| (name, figure.spread_over(phases.len())))
         .collect();
     let (mut pods, mut curves) = (Vec::new(), Vec::new());
@@ -61,7 +62,12 @@ pub fn card(results: &Results, title: &str, phases: &[&Phase]) -> Option<Value> 
         .map(|times| rule(times, phases.len() > 1))
         .collect();
     let loads = loads(phases);
-    if figures.is_empty() && pods.is_empty() && rules.is_empty() && loads.is_empty() {
+    if figures.is_empty()
+        && tables.is_empty()
+        && pods.is_empty()
+        && rules.is_empty()
+        && loads.is_empty()
+    {
         return None;
     }
     Some(json!({
@@ -70,6 +76,7 @@ pub fn card(results: &Results, title: &str, phases: &[&Phase]) -> Option<Value> 
         "took": Figure::lengths(phases).spread(),
         "cut_short": phases.iter().any(|phase| phase.cut_short),
         "figures": figures,
+        "tables": tables,
         "pods": pods,
         "latency": latency::chart("share of pods within a time", &curves),
         "loads": loads,

@@ -57,6 +57,7 @@ pub fn view(results: &Results) -> Value {
         "lacks": lacks(results),
         "timeline": timeline(results, &clock, &groups),
         "counts": Vec::from_iter(counts.map(|counts| over_time::counts(counts, &clock))),
+        "expressions": over_time::expressions(results, &clock),
         "sampled": sampled,
         "more_sampled": more_sampled,
         "searches": Vec::from_iter(results.searches.iter().map(search::view)),

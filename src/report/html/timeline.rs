@@ -55,7 +55,7 @@ impl Clock {
         moment.0.duration_since(self.start.0).as_secs_f64()
     }
 
-    fn span(&self, phase: &Phase) -> (f64, f64) {
+    pub fn span(&self, phase: &Phase) -> (f64, f64) {
         let from = self.since_start(phase.started);
         (from, from + phase.seconds)
     }

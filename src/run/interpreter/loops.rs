@@ -111,6 +111,10 @@ impl Run<'_> {
             let mut world = self.observer.edit();
             world.follow(Instant::now(), episodes.values().rev(), timers.values());
         }
+        if !round.follows.over_time.is_empty() {
+            let over_time = round.follows.over_time.values();
+            self.observer.edit().track(Instant::now(), over_time);
+        }
         Ok(round)
     }
 

@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use serde_json::Value as Json;
 use tokio::time::{Instant, timeout};
 
-use crate::plan::{Flag, Op, Origin, Phase, Set, Term, Timer, Type};
+use crate::plan::{Flag, Measure, Op, Origin, Phase, Set, Term, Timer, Type};
 use crate::results::{self, BlindInterval, Latency};
 use crate::run::Stop;
 use crate::run::interpreter::Run;
@@ -88,6 +88,7 @@ impl Run<'_> {
             conditions,
             follows.timers.values().chain(&pod_timers),
         );
+        world.track(start, follows.over_time.values());
         self.phase_start.set(Some(start));
         self.observer.moved_on();
         let recorder = self.context.recorder;
@@ -143,10 +144,9 @@ impl Run<'_> {
         [("scheduled", Flag::Scheduled), ("ready", Flag::Ready)]
             .into_iter()
             .filter(move |_| are_pods)
-            .map(move |(name, flag)| Timer {
-                set: Set::whole(pods),
-                goal: Term::new(Op::Flag(flag), Type::Bool, name),
-                from_phase_start: false,
+            .map(move |(name, flag)| {
+                let goal = Term::new(Op::Flag(flag), Type::Bool, name);
+                Timer::new(Set::whole(pods), goal, Measure::TimeTo)
             })
     }
 
@@ -176,6 +176,8 @@ impl Run<'_> {
         recorder.in_phase(|phase| {
             phase.seconds = (end - start).as_secs_f64();
             phase.cut_short = cut_short;
+            let run_seconds = (end - recorder.started()).as_secs_f64();
+            phase.over_time = self.observer.world().series_over_time(end, run_seconds);
             if cut_short || phase.checks.iter().any(results::Check::fails) {
                 phase.stuck = self.stuck(&self.observer.world());
             }

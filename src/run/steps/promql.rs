@@ -6,7 +6,7 @@ use futures::future::try_join_all;
 use indexmap::IndexMap;
 use tokio::time::Instant;
 
-use crate::metrics::promql::{self, Answer};
+use crate::metrics::promql::{self, Answers};
 use crate::plan::{Op, Probe, Query, Term};
 use crate::run::Stop;
 use crate::run::interpreter::Run;
@@ -39,7 +39,7 @@ impl Run<'_> {
     }
 
     /// `None` if the phase that it starts from did not run.
-    async fn answer(&self, query: &Query, restarts: bool) -> Result<Option<Answer>, Stop> {
+    async fn answer(&self, query: &Query, restarts: bool) -> Result<Option<Answers>, Stop> {
         let recorder = self.context.recorder;
         let started = {
             let results = recorder.results();
@@ -63,13 +63,20 @@ impl Run<'_> {
                 .duration_since(started)
                 .unsigned_abs();
         let name = &declared.name;
-        let answer = promql::ask(source.connection(), token, &query.text, since, restarts);
+        let answer = promql::ask(
+            source.connection(),
+            token,
+            &query.text,
+            since,
+            &query.by,
+            restarts,
+        );
         let answer = self
             .showing(&format!("query {name}"), String::new, answer)
             .await;
         let answer =
             answer.map_err(|error| Stop::broken(format!("cannot query `{name}`: {error}")))?;
-        for remark in &answer.remarks {
+        for remark in answer.iter().flat_map(|(_, answer)| &answer.remarks) {
             recorder.warn_in_phase(format!("source `{name}`: {remark}"));
         }
         Ok(Some(answer))

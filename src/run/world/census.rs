@@ -37,10 +37,7 @@ impl Census {
     pub(super) fn note(&mut self, at: Instant) {
         for (points, count) in self.history.iter_mut().zip(self.now) {
             if points.last().is_none_or(|last| last.1 != count as f64) {
-                points.push(((at - self.origin).as_secs_f64(), count as f64));
-                if points.len() > 2 * MOST_SAVED {
-                    *points = thinned(points);
-                }
+                push_thinned(points, ((at - self.origin).as_secs_f64(), count as f64));
             }
         }
     }
@@ -61,7 +58,15 @@ impl Census {
     }
 }
 
-fn thinned(points: &[(f64, f64)]) -> Vec<(f64, f64)> {
+/// Adds a point to a history that must stay small.
+pub fn push_thinned(points: &mut Vec<(f64, f64)>, point: (f64, f64)) {
+    points.push(point);
+    if points.len() > 2 * MOST_SAVED {
+        *points = thinned(points);
+    }
+}
+
+pub fn thinned(points: &[(f64, f64)]) -> Vec<(f64, f64)> {
     match points {
         [first, .., last] if points.len() > MOST_SAVED => {
             thin(points, (last.0 - first.0) / STRETCHES as f64)

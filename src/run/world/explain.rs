@@ -65,11 +65,7 @@ impl World {
 
     /// The value to record. A field that is absent gives no figure, unless that means 0.
     pub fn figure(&self, term: &Term) -> (Outcome, Vec<Remark>) {
-        let at = At {
-            omitted_zeros: Some(&[]),
-            ..self.at()
-        };
-        self.measure_at(term, at)
+        self.measure_at(term, self.at().for_figure())
     }
 
     fn measure_at(&self, term: &Term, at: At) -> (Outcome, Vec<Remark>) {
@@ -171,8 +167,9 @@ impl World {
                 }
             }
             Op::Probe(Probe::Statistic(_, Series::Timer(timer))) => {
-                let timing = self.timing(timer).into_iter();
-                for line in timing.flat_map(|(timing, store)| timing.stragglers(store)) {
+                let store = &self.stores[timer.set.selection];
+                let timing = self.timing_in_group(timer).into_iter();
+                for line in timing.flat_map(|(timing, group)| timing.stragglers(store, &group)) {
                     found.add(format!("never `{}`: {line}", timer.goal.text));
                 }
             }
@@ -216,10 +213,9 @@ impl World {
                 .as_ref()
                 .is_none_or(|filter| self.at().on(object).test(filter) == Ok(true))
         };
-        let mut objects: Vec<_> = self.stores[set.selection]
-            .candidates(set)
-            .filter(|object| is_inside(object) == inside)
-            .collect();
+        let all = || self.stores[set.selection].candidates(set).collect();
+        let mut objects = self.objects_in_group(set).unwrap_or_else(all);
+        objects.retain(|object| is_inside(object) == inside);
         objects.sort_by_key(|object| (object.trouble.is_none(), !object.ended, &object.name));
         for object in objects.iter().take(SHOWN) {
             found.add(format!("{label}: {}", describe(object)));
@@ -252,6 +248,7 @@ fn operands(term: &Term) -> Vec<&Term> {
             [operands(a), operands(b)].concat()
         }
         Op::Const(_) if is_literal => vec![],
+        Op::Probe(Probe::Group(_)) => vec![],
         _ => vec![term],
     }
 }

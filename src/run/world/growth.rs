@@ -3,8 +3,7 @@
 use std::collections::HashMap;
 
 use super::World;
-use super::probes::selector;
-use crate::metrics::promql::Answer;
+use crate::metrics::promql::{Answer, Answers};
 use crate::plan::eval::{At, Outcome};
 use crate::plan::operators::{self, exact};
 use crate::plan::{Fault, Number, Op, Probe, Query, Term, Timeline, Value};
@@ -103,6 +102,11 @@ impl World {
     }
 
     fn answer(&self, query: &Query) -> Result<&Answer, Fault> {
+        let answer = self.series_in_group(self.answers(query)?);
+        answer.ok_or_else(|| Fault::no_data("the query gives no series for this group"))
+    }
+
+    pub(super) fn answers(&self, query: &Query) -> Result<&Answers, Fault> {
         let unasked = || Fault::no_data(format!("phase `{}` did not run", query.since));
         self.answers.get(query).ok_or_else(unasked)
     }
@@ -112,7 +116,7 @@ impl World {
             Timeline::Record(name) => return self.rounds(name),
             Timeline::Sampled { metric, rate } => {
                 let source = self.source(metric.source)?;
-                let time_series = source.time_series(&selector(metric, at)?, *rate);
+                let time_series = source.time_series(&self.selector(metric, at)?, *rate);
                 (time_series, metric.is_in_seconds() && !rate)
             }
             Timeline::Query(query) => (self.answer(query)?.time_series(), false),
@@ -126,8 +130,8 @@ impl World {
 
     /// A round without data may be the one in which the process died, so it cannot be skipped.
     fn rounds(&self, name: &str) -> Result<Scaled, Fault> {
-        let values = self.recorded(name)?.iter();
-        let values = values.map(|value| exact(&value.clone()?));
+        let values = self.recorded(name)?;
+        let values = values.iter().map(|value| exact(&value.clone()?));
         let values = values.collect::<Result<Vec<_>, _>>()?;
         let rounds = (0..).map(f64::from);
         let counts = self.record_restarts.get(name).into_iter().flatten();
@@ -183,6 +187,9 @@ impl World {
         });
         for (name, restarts) in &mut self.record_restarts {
             restarts.truncate(length(name));
+        }
+        for (name, rounds) in &mut self.grouped_records {
+            rounds.truncate(length(name));
         }
     }
 }

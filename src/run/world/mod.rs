@@ -7,12 +7,16 @@ mod dead_end;
 mod explain;
 mod goal;
 mod goals;
+mod groups;
 mod growth;
+mod over_time;
 mod owners;
 mod probes;
 mod reactions;
 mod store;
 mod timer;
+mod timings;
+mod totals;
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -22,7 +26,7 @@ use indexmap::IndexMap;
 use tokio::time::Instant;
 
 use crate::metrics::Source;
-use crate::metrics::promql::Answer;
+use crate::metrics::promql::Answers;
 use crate::plan::eval::At;
 use crate::plan::{Fault, Query, Secrets, Term, Timer, Value};
 use crate::watch::{Event, EventType, Field};
@@ -33,6 +37,7 @@ use timer::Timing;
 pub use census::Census;
 pub use explain::{Explanation, Remark, SHOWN};
 pub use goal::{Aim, Goal, Verdict};
+pub use groups::GroupedValues;
 pub use owners::{Doubt, Proof};
 pub use reactions::{Reactions, Turn};
 pub use store::{Expectation, Store};
@@ -62,10 +67,12 @@ pub struct World {
     pub sources: Vec<Option<Rc<Source>>>,
     /// Every value of each record, or why it had none.
     pub records: HashMap<String, Vec<Result<Value, Fault>>>,
+    /// For a record that has a `by`, the groups behind each of those values.
+    pub grouped_records: HashMap<String, Vec<GroupedValues>>,
     /// For each of those values, how often the sources behind it had restarted, if that is known.
     record_restarts: HashMap<String, Vec<Option<u32>>>,
     /// The latest answer to each query of this phase.
-    pub answers: HashMap<Query, Answer>,
+    pub answers: HashMap<Query, Answers>,
     pub milestones: HashMap<String, f64>,
     pub gaps: Vec<Gap>,
     /// Why a watch has ended for good.
@@ -78,6 +85,9 @@ pub struct World {
     now: Instant,
     conditions: IndexMap<u64, Rc<Condition>>,
     goals: RefCell<Goals>,
+    trackers: IndexMap<u64, over_time::Tracker>,
+    /// Set while an expression is evaluated for one of its groups.
+    group: RefCell<Option<groups::Current>>,
     reactions: Vec<Weak<Reactions>>,
     /// Remarks on the values just read, such as a quantile's bucket.
     remarks: RefCell<Vec<Remark>>,
@@ -89,6 +99,7 @@ impl World {
             stores,
             sources: vec![],
             records: HashMap::new(),
+            grouped_records: HashMap::new(),
             record_restarts: HashMap::new(),
             answers: HashMap::new(),
             milestones: HashMap::new(),
@@ -100,6 +111,8 @@ impl World {
             now: Instant::now(),
             conditions: IndexMap::new(),
             goals: RefCell::default(),
+            trackers: IndexMap::new(),
+            group: RefCell::default(),
             reactions: vec![],
             remarks: RefCell::default(),
         }
@@ -150,6 +163,7 @@ impl World {
     pub fn end(&mut self, start: Instant) {
         self.start = start;
         self.conditions.clear();
+        self.trackers.clear();
         self.answers.clear();
         self.goals.get_mut().wake_all();
         self.stores.iter_mut().for_each(Store::end_phase);
@@ -167,6 +181,10 @@ impl World {
     pub fn minds_order(&self) -> bool {
         let mut conditions = self.conditions.values();
         !conditions.all(|condition| condition.term.follows_one_selection())
+            || self
+                .trackers
+                .values()
+                .any(over_time::Tracker::reads_several_selections)
     }
 
     pub fn apply(&mut self, event: Event) {
@@ -233,7 +251,9 @@ impl World {
             }
             _ => {}
         }
+        self.total_up(selection, &event.change);
         self.stores[selection].apply(event.change, stamp);
+        self.update_trackers(stamp.at, false);
         for reactions in self.reactions.iter().filter_map(Weak::upgrade) {
             if let Some(uid) = uid.filter(|_| reactions.set.selection == selection) {
                 reactions.seen(uid, self.stores[selection].get(uid), stamp);
@@ -261,6 +281,7 @@ impl World {
 
     /// Tests every condition, after a record, a scrape or a sample.
     pub fn changed(&mut self) {
+        self.update_trackers(Instant::now(), true);
         self.review(
             Stamp {
                 at: Instant::now(),

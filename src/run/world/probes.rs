@@ -2,13 +2,12 @@
 
 use std::collections::HashMap;
 
+use super::store::passing;
 use super::{Store, World};
 use crate::metrics::{Matcher, Read, Selector, Source};
 use crate::plan::eval::{At, Outcome, Probes};
 use crate::plan::functions::over;
-use crate::plan::{
-    Fault, Metric, Number, Probe, Series, Set, Term, Timer, Type, Utilization, Value,
-};
+use crate::plan::{Fault, Metric, Number, Probe, Series, Set, Term, Type, Utilization, Value};
 use crate::stats::{Estimate, Statistic};
 use crate::watch::{Object, parse_quantity};
 
@@ -89,10 +88,17 @@ impl Probes for World {
             Probe::Statistic(statistic, Series::Timer(timer)) => {
                 number(self.timed(timer, *statistic)?, term.ty)
             }
+            Probe::Statistic(statistic, Series::OverTime(expression)) => {
+                self.over_time(expression, *statistic, at)?
+            }
+            Probe::Statistic(statistic, Series::Groups(name)) => {
+                over(*statistic, &self.latest_of_groups(name)?)?
+            }
+            Probe::Group(position) => self.group_entry(*position)?,
             Probe::Metric(metric, read) => {
                 let reading = self
                     .source(metric.source)?
-                    .read(&selector(metric, at)?, *read)
+                    .read(&self.selector(metric, at)?, *read)
                     .map_err(no_data)?;
                 if let Some(note) = reading.note {
                     self.remark(note, reading.is_weakened);
@@ -117,7 +123,7 @@ impl Probes for World {
 }
 
 impl World {
-    fn store(&self, selection: usize) -> Result<&Store, Fault> {
+    pub(super) fn store(&self, selection: usize) -> Result<&Store, Fault> {
         let store = &self.stores[selection];
         if store.synced {
             Ok(store)
@@ -130,11 +136,19 @@ impl World {
     }
 
     pub(super) fn count(&self, set: &Set, at: At) -> Result<usize, Fault> {
-        self.store(set.selection)?.count(set, at)
+        let store = self.store(set.selection)?;
+        match self.objects_in_group(set) {
+            Some(objects) => Ok(passing(objects, set, at)?.len()),
+            None => store.count(set, at),
+        }
     }
 
     pub fn members(&self, set: &Set, at: At) -> Result<Vec<&Object>, Fault> {
-        self.store(set.selection)?.matching(set, at)
+        let store = self.store(set.selection)?;
+        match self.objects_in_group(set) {
+            Some(objects) => passing(objects, set, at),
+            None => store.matching(set, at),
+        }
     }
 
     /// By namespace and name, with `web-2` before `web-10`.
@@ -151,42 +165,20 @@ impl World {
             .ok_or_else(|| Fault::no_data("the source is off"))
     }
 
-    pub(super) fn recorded(&self, name: &str) -> Result<&[Outcome], Fault> {
-        self.records
-            .get(name)
-            .map(Vec::as_slice)
-            .ok_or_else(|| Fault::no_data(format!("`{name}` has not been recorded")))
-    }
-
-    fn timed(&self, timer: &Timer, statistic: Statistic) -> Result<Estimate, Fault> {
-        let (timing, store) = self
-            .timing(timer)
-            .ok_or_else(|| Fault::no_data("no phase is under way"))?;
-        if let Some(fault) = &timing.fault {
-            return Err(fault.clone());
-        }
-        let (done, unfinished) = (timing.done.len(), timing.unfinished(store));
-        if unfinished > 0 {
-            self.caution(format!("only {done} of {} got there", done + unfinished));
-        }
-        if timing.approximate > 0 {
-            self.caution(format!(
-                "{} of the times are approximate",
-                timing.approximate
-            ));
-        }
-        let nothing = || {
-            Fault::no_data(format!(
-                "nothing of `{}` appeared in this phase",
-                store.name
-            ))
-        };
-        let value = timing.done.statistic(statistic, unfinished);
-        Ok(self.estimate(value.ok_or_else(nothing)?, timing.understates(statistic)))
+    /// The series of a metric that its matchers choose, within the current group.
+    pub(super) fn selector(&self, metric: &Metric, at: At) -> Result<Selector, Fault> {
+        let matchers = metric.matchers.iter().map(|(label, op, value)| {
+            Matcher::new(label, *op, &at.eval(value)?.to_text()).map_err(Fault::Invalid)
+        });
+        let of_group = self.matchers_of_group(metric).into_iter().map(Ok);
+        Ok(Selector {
+            name: metric.name.clone(),
+            matchers: matchers.chain(of_group).collect::<Result<_, _>>()?,
+        })
     }
 
     /// A figure from events is only a lower bound if some of them were lost.
-    fn estimate(&self, value: f64, events_lost: bool) -> Estimate {
+    pub(super) fn estimate(&self, value: f64, events_lost: bool) -> Estimate {
         if !events_lost {
             return Estimate::Exact(value);
         }
@@ -227,16 +219,6 @@ fn on<'a>(store: &'a Store, object: &'a Object, at: At<'a>) -> At<'a> {
         omitted_zeros: at.omitted_zeros.and(Some(&store.omitted_zeros)),
         ..at.on(object)
     }
-}
-
-pub(super) fn selector(metric: &Metric, at: At) -> Result<Selector, Fault> {
-    let matchers = metric.matchers.iter().map(|(label, op, value)| {
-        Matcher::new(label, *op, &at.eval(value)?.to_text()).map_err(Fault::Invalid)
-    });
-    Ok(Selector {
-        name: metric.name.clone(),
-        matchers: matchers.collect::<Result<_, _>>()?,
-    })
 }
 
 fn number(estimate: Estimate, ty: Type) -> Value {

@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use tokio::time::Instant;
 
 use super::owners::ReadyDependents;
-use super::timer::Timing;
+use super::timer::{Timing, Transition};
 use super::{Census, Stamp};
 use crate::cluster::{Kind, Ref};
 use crate::plan::eval::{At, NoRun};
@@ -129,7 +129,7 @@ impl Store {
             }
             EventType::Gone(object) => {
                 version = Some(object.version).filter(|_| self.synced);
-                self.remove(object.uid);
+                self.remove(object.uid, stamp);
             }
             EventType::Relisting => (self.relisting, self.synced) = (self.version > 0, false),
             EventType::Listed { version: listed } => {
@@ -162,13 +162,13 @@ impl Store {
         {
             dependents.note_arrival(&object, stamp);
         }
-        let (index, is_new) = match self.objects.get_index_of(&object.uid) {
+        let (index, before) = match self.objects.get_index_of(&object.uid) {
             Some(index) => {
                 let old = std::mem::replace(&mut self.objects[index].object, object);
                 self.tally(&old, -1);
                 let new = &self.objects[index].object;
                 self.got_status |= old.without_status && !new.without_status;
-                (index, false)
+                (index, Some(old))
             }
             None => {
                 let key = || {
@@ -188,24 +188,38 @@ impl Store {
                     born,
                     requested: due.is_some(),
                 };
-                (self.objects.insert_full(entry.object.uid, entry).0, true)
+                (self.objects.insert_full(entry.object.uid, entry).0, None)
             }
         };
         let entry = &self.objects[index];
-        let is_older_than_it_seems = is_new && self.relisting && !entry.requested;
+        let is_older_than_it_seems = before.is_none() && self.relisting && !entry.requested;
+        let event = Transition {
+            before: before.as_ref(),
+            entry,
+            is_gone: false,
+            is_deleted_by_us: self.deleted_by_us.contains(&entry.object.uid),
+            stamp,
+        };
         for timing in self.timings.values_mut() {
             timing.missed_births |= is_older_than_it_seems;
-            timing.seen(entry, is_new, stamp);
+            timing.seen(event);
         }
     }
 
-    fn remove(&mut self, uid: Uid) {
+    fn remove(&mut self, uid: Uid, stamp: Stamp) {
         let by_us = self.deleted_by_us.remove(&uid);
         if let Some(entry) = self.objects.swap_remove(&uid) {
             self.tally(&entry.object, -1);
+            let event = Transition {
+                before: Some(&entry.object),
+                entry: &entry,
+                is_gone: true,
+                is_deleted_by_us: by_us,
+                stamp,
+            };
             self.timings
                 .values_mut()
-                .for_each(|timing| timing.gone(&entry.object, by_us));
+                .for_each(|timing| timing.seen(event));
         }
     }
 
@@ -267,17 +281,7 @@ impl Store {
     }
 
     pub fn matching(&self, set: &Set, at: At) -> Result<Vec<&Object>, Fault> {
-        let mut matching = Vec::new();
-        for object in self.candidates(set) {
-            if set
-                .filter
-                .as_ref()
-                .map_or(Ok(true), |filter| at.on(object).test(filter))?
-            {
-                matching.push(object);
-            }
-        }
-        Ok(matching)
+        passing(self.candidates(set), set, at)
     }
 
     pub(super) fn end_phase(&mut self) {
@@ -364,6 +368,22 @@ impl Store {
             self.writes_seen += 1;
         }
     }
+}
+
+/// Those of the objects that pass the set's filter.
+pub fn passing<'a>(
+    objects: impl IntoIterator<Item = &'a Object>,
+    set: &Set,
+    at: At,
+) -> Result<Vec<&'a Object>, Fault> {
+    let mut passing = Vec::new();
+    for object in objects {
+        let filter = set.filter.as_ref();
+        if filter.map_or(Ok(true), |filter| at.on(object).test(filter))? {
+            passing.push(object);
+        }
+    }
+    Ok(passing)
 }
 
 impl Tally {

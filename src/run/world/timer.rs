@@ -1,26 +1,60 @@
-//! `time_to` and `time_since_phase`: one duration for each object that appears in a phase.
+//! Following each object of a phase to a goal: `time_to` and the other timers.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
+use std::rc::Rc;
+use std::sync::Arc;
 
+use indexmap::IndexMap;
 use tokio::time::Instant;
 
 use super::Stamp;
 use super::explain::{SHOWN, describe};
+use super::groups::{GroupKey, MAX_GROUPS, key_of, too_many_groups};
 use super::store::{Entry, Store};
+use super::timings::Timings;
 use crate::plan::eval::{At, NoRun};
-use crate::plan::{Fault, Flag, Op, Term, Timer};
+use crate::plan::{Fault, Flag, Measure, Op, Term, Timer};
 use crate::results::Latency;
-use crate::stats::{Durations, Statistic};
 use crate::watch::{Object, Uid};
 
 /// The API's stamps are whole seconds, so their difference is off by up to one; the rest is slack.
 const GRAIN: f64 = 1.25;
+/// How many objects that have gone may wait for another of their name.
+const MAX_REPLACED: usize = 200_000;
+
+/// One event of one object.
+#[derive(Clone, Copy)]
+pub struct Transition<'a> {
+    /// `None` if the object is new.
+    pub before: Option<&'a Object>,
+    pub entry: &'a Entry,
+    pub is_gone: bool,
+    pub is_deleted_by_us: bool,
+    pub stamp: Stamp,
+}
+
+/// An object that is on its way to the goal.
+#[derive(Clone, Copy)]
+struct Pending {
+    since: Stamp,
+    /// It is left out if the run deletes it.
+    is_excusable: bool,
+}
 
 pub struct Timing {
     timer: Timer,
     start: Instant,
-    pub done: Durations,
-    pub approximate: u64,
+    /// Its start and its goal read `exists` or `gone`.
+    reads_existence: (bool, bool),
+    /// What can no longer change.
+    settled: IndexMap<GroupKey, Timings>,
+    pending: HashMap<Uid, Pending>,
+    /// Those whose time began with their going, by namespace and name.
+    replaced: HashMap<(Option<Arc<str>>, Box<str>), (Pending, GroupKey)>,
+    /// What a later event may still change: a time to the last entry, or a count of entries.
+    provisional: HashMap<Uid, (f64, bool)>,
+    /// Those that have had their one measurement, if they could otherwise start again.
+    measured: HashSet<Uid>,
     pub fault: Option<Fault>,
     /// Objects may have come and gone unseen.
     pub events_lost: bool,
@@ -28,148 +62,300 @@ pub struct Timing {
     pub missed_births: bool,
     /// How many times to readiness the API's own stamps contradict, and by how much at most.
     pub disputed: (u64, f64),
-    waiting: HashSet<Uid>,
-    /// Those that went away before they got there, and the first few of them.
-    lost: u64,
-    lost_examples: Vec<String>,
 }
 
 impl Timing {
     pub(super) fn new(timer: Timer, start: Instant) -> Timing {
         Timing {
+            reads_existence: (
+                timer.start().is_some_and(Term::reads_existence),
+                timer.goal.reads_existence(),
+            ),
             timer,
             start,
-            done: Durations::default(),
-            approximate: 0,
+            settled: IndexMap::new(),
+            pending: HashMap::new(),
+            replaced: HashMap::new(),
+            provisional: HashMap::new(),
+            measured: HashSet::new(),
             fault: None,
             events_lost: false,
             missed_births: false,
             disputed: (0, 0.0),
-            waiting: HashSet::new(),
-            lost: 0,
-            lost_examples: vec![],
         }
     }
 
-    pub(super) fn seen(&mut self, entry: &Entry, is_new: bool, stamp: Stamp) {
-        let object = &entry.object;
-        let is_other = self
-            .timer
-            .set
-            .only
-            .as_ref()
-            .is_some_and(|only| only.uid() != object.uid);
-        if is_new && entry.born.at >= self.start && !is_other {
-            self.waiting.insert(object.uid);
-        } else if !self.waiting.contains(&object.uid) {
+    pub(super) fn seen(&mut self, event: Transition) {
+        let object = &event.entry.object;
+        let only = self.timer.set.only.as_ref();
+        if only.is_some_and(|only| only.uid() != object.uid) {
             return;
         }
-        let arrived = passes(self.timer.set.filter.as_ref(), object)
-            .and_then(|counts| Ok(counts && passes(Some(&self.timer.goal), object)?));
-        match arrived {
-            Ok(true) => self.arrive(entry, stamp),
-            Ok(false) => {}
-            Err(fault) => self.fault = Some(fault),
+        let is_tested = !event.is_gone || self.reads_existence != (false, false);
+        if is_tested && let Err(fault) = self.begin(event).and_then(|()| self.advance(event)) {
+            self.fault = Some(fault);
+        }
+        if event.is_gone {
+            self.forget(event);
         }
     }
 
-    fn arrive(&mut self, Entry { object, born, .. }: &Entry, stamp: Stamp) {
-        self.waiting.remove(&object.uid);
-        let origin = if self.timer.from_phase_start {
-            Stamp {
+    /// Starts the object's clock, if this event does.
+    fn begin(&mut self, event: Transition) -> Result<(), Fault> {
+        let Entry { object, born, .. } = event.entry;
+        let is_new = event.before.is_none();
+        if is_new && let Some((pending, _)) = self.take_replaced(object) {
+            self.pending.insert(object.uid, pending);
+            return Ok(());
+        }
+        let since = match &self.timer.measure {
+            Measure::TimeBetween(_)
+                if self.pending.contains_key(&object.uid)
+                    || self.measured.contains(&object.uid) =>
+            {
+                return Ok(());
+            }
+            Measure::TimeBetween(start) if self.turned(start, event)? => event.stamp,
+            Measure::TimeBetween(_) | Measure::Entries => return Ok(()),
+            _ if !is_new || born.at < self.start => return Ok(()),
+            Measure::TimeSincePhase => Stamp {
                 at: self.start,
                 late: false,
-            }
-        } else {
-            *born
+            },
+            _ => *born,
         };
-        let seconds = stamp.at.saturating_duration_since(origin.at).as_secs_f64();
-        self.done.add(seconds);
-        if stamp.late || origin.late {
-            self.approximate += 1;
-        } else if let (Op::Flag(Flag::Ready), Some(created), Some(ready)) =
-            (&*self.timer.goal.op, object.created, object.ready_since)
-        {
-            let apart = (stamp.at.saturating_duration_since(born.at).as_secs_f64()
-                - (f64::from(ready) - f64::from(created)))
-            .abs();
+        let follows_deletion = event.is_deleted_by_us && self.timer.start().is_some();
+        let is_excusable = !self.reads_existence.1 && !follows_deletion;
+        self.pending.insert(
+            object.uid,
+            Pending {
+                since,
+                is_excusable,
+            },
+        );
+        Ok(())
+    }
+
+    fn take_replaced(&mut self, object: &Object) -> Option<(Pending, GroupKey)> {
+        let name = || (object.namespace.clone(), object.name.clone());
+        (!self.replaced.is_empty()).then(|| self.replaced.remove(&name()))?
+    }
+
+    /// Notes that the object has reached the goal, if this event says so.
+    fn advance(&mut self, event: Transition) -> Result<(), Fault> {
+        let (Entry { object, born, .. }, stamp) = (event.entry, event.stamp);
+        let (uid, goal) = (object.uid, &self.timer.goal);
+        let is_member = || {
+            self.timer
+                .set
+                .filter
+                .as_ref()
+                .map_or(Ok(true), |f| holds(f, object, false))
+        };
+        let seconds = |from: Instant| stamp.at.saturating_duration_since(from).as_secs_f64();
+        match self.timer.measure {
+            Measure::Entries => {
+                if self.turned(goal, event)? {
+                    self.provisional.entry(uid).or_default().0 += 1.0;
+                }
+            }
+            Measure::TimeToLast => {
+                let is_timed =
+                    self.pending.contains_key(&uid) || self.provisional.contains_key(&uid);
+                if is_timed && self.turned(goal, event)? {
+                    self.pending.remove(&uid);
+                    self.provisional
+                        .insert(uid, (seconds(born.at), stamp.late || born.late));
+                }
+            }
+            Measure::Throughput => {
+                if !self.measured.contains(&uid) && self.turned(goal, event)? && is_member()? {
+                    self.pending.remove(&uid);
+                    self.measured.insert(uid);
+                    let at = seconds(self.start);
+                    self.settled_of(object)?.add_arrival(at, stamp.late);
+                }
+            }
+            _ => {
+                if let Some(&Pending { since, .. }) = self.pending.get(&uid)
+                    && is_member()?
+                    && holds(goal, object, event.is_gone)?
+                {
+                    self.pending.remove(&uid);
+                    self.arrive(event, since)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn arrive(&mut self, event: Transition, since: Stamp) -> Result<(), Fault> {
+        let (Entry { object, born, .. }, stamp) = (event.entry, event.stamp);
+        let seconds = |from: Instant| stamp.at.saturating_duration_since(from).as_secs_f64();
+        let (is_approximate, is_between) = (stamp.late || since.late, self.timer.start().is_some());
+        let timings = self.settled_of(object)?;
+        timings.add(seconds(since.at), is_approximate);
+        timings.started_late |= since.late;
+        if is_between {
+            self.measured.insert(object.uid);
+        } else if let (Op::Flag(Flag::Ready), Some(created), Some(ready), false) = (
+            &*self.timer.goal.op,
+            object.created,
+            object.ready_since,
+            is_approximate,
+        ) {
+            let apart = (seconds(born.at) - (f64::from(ready) - f64::from(created))).abs();
             if apart > GRAIN {
                 self.disputed = (self.disputed.0 + 1, self.disputed.1.max(apart));
             }
         }
+        Ok(())
     }
 
-    pub(super) fn gone(&mut self, object: &Object, by_us: bool) {
-        if self.waiting.remove(&object.uid) && !by_us && self.counts(object) {
-            self.lost += 1;
-            if self.lost_examples.len() < SHOWN {
-                self.lost_examples
-                    .push(format!("{} (since deleted)", describe(object)));
+    /// Whether the event, which must lie in this phase, made the condition true.
+    fn turned(&self, condition: &Term, event: Transition) -> Result<bool, Fault> {
+        let held = || {
+            event
+                .before
+                .map_or(Ok(false), |old| holds(condition, old, false))
+        };
+        Ok(event.stamp.at >= self.start
+            && holds(condition, &event.entry.object, event.is_gone)?
+            && !held()?)
+    }
+
+    /// Settles all that is known of an object that has gone.
+    fn forget(&mut self, event: Transition) {
+        let object = &event.entry.object;
+        self.measured.remove(&object.uid);
+        let pending = self.pending.remove(&object.uid);
+        let pending = pending.filter(|pending| !(pending.is_excusable && event.is_deleted_by_us));
+        let value = self
+            .provisional
+            .remove(&object.uid)
+            .or(self.default_value());
+        if pending.is_none() && value.is_none() || !self.is_member(object) {
+            return;
+        }
+        let awaits_another = self
+            .timer
+            .start()
+            .is_some_and(|start| start.has_part(|op| matches!(op, Op::Flag(Flag::Gone))));
+        if let Some(pending) =
+            pending.filter(|_| awaits_another && self.replaced.len() < MAX_REPLACED)
+        {
+            let name = (object.namespace.clone(), object.name.clone());
+            self.replaced.insert(name, (pending, self.key(object)));
+            return;
+        }
+        match (self.settled_of(object), value) {
+            (Ok(timings), Some((value, is_approximate))) => timings.add(value, is_approximate),
+            (Ok(timings), None) => {
+                timings.unfinished += 1;
+                if timings.lost.len() < SHOWN {
+                    Rc::make_mut(&mut timings.lost)
+                        .push(format!("{} (since deleted)", describe(object)));
+                }
+            }
+            (Err(fault), _) => self.fault = Some(fault),
+        }
+    }
+
+    /// The value of an object to which nothing has happened.
+    fn default_value(&self) -> Option<(f64, bool)> {
+        matches!(self.timer.measure, Measure::Entries).then_some((0.0, false))
+    }
+
+    fn key(&self, object: &Object) -> GroupKey {
+        key_of(object, &self.timer.by)
+    }
+
+    fn settled_of(&mut self, object: &Object) -> Result<&mut Timings, Fault> {
+        if self.settled.len() > MAX_GROUPS {
+            return Err(too_many_groups());
+        }
+        Ok(self.settled.entry(self.key(object)).or_default())
+    }
+
+    fn is_member(&self, object: &Object) -> bool {
+        let filter = self.timer.set.filter.as_ref();
+        filter.is_none_or(|filter| holds(filter, object, false) != Ok(false))
+    }
+
+    fn still_pending<'a>(&'a self, store: &'a Store) -> impl Iterator<Item = &'a Object> {
+        let is_excused =
+            |uid, pending: &Pending| pending.is_excusable && store.deleted_by_us.contains(uid);
+        let wanted = self
+            .pending
+            .iter()
+            .filter(move |(uid, pending)| !is_excused(*uid, pending));
+        wanted
+            .filter_map(|(uid, _)| store.get(*uid))
+            .filter(|object| self.is_member(object))
+    }
+
+    /// What each group has come to by now. Without a `by`, the one group has an empty key.
+    pub(super) fn timings(&self, store: &Store) -> IndexMap<GroupKey, Timings> {
+        let mut groups = self.settled.clone();
+        let replaced = self.replaced.values().map(|(_, key)| key.clone());
+        for key in self
+            .still_pending(store)
+            .map(|object| self.key(object))
+            .chain(replaced)
+        {
+            groups.entry(key).or_default().unfinished += 1;
+        }
+        if matches!(self.timer.measure, Measure::Entries | Measure::TimeToLast) {
+            for object in store
+                .candidates(&self.timer.set)
+                .filter(|object| self.is_member(object))
+            {
+                let value = self.provisional.get(&object.uid).copied();
+                if let Some((value, is_approximate)) = value.or(self.default_value()) {
+                    groups
+                        .entry(self.key(object))
+                        .or_default()
+                        .add(value, is_approximate);
+                }
             }
         }
+        groups
     }
 
-    fn counts(&self, object: &Object) -> bool {
-        passes(self.timer.set.filter.as_ref(), object) != Ok(false)
-    }
-
-    fn still_waiting<'a>(&'a self, store: &'a Store) -> impl Iterator<Item = &'a Object> {
-        let wanted = self
-            .waiting
-            .iter()
-            .filter(|uid| !store.deleted_by_us.contains(uid));
-        wanted
-            .filter_map(|uid| store.objects.get(uid))
-            .map(|entry| &entry.object)
-            .filter(|object| self.counts(object))
-    }
-
-    /// Whether lost events may have made this statistic too small.
-    pub fn understates(&self, statistic: Statistic) -> bool {
-        match statistic {
-            Statistic::Count => self.events_lost,
-            _ => self.missed_births && !self.timer.from_phase_start,
-        }
-    }
-
-    pub fn unfinished(&self, store: &Store) -> u64 {
-        self.lost + self.still_waiting(store).count() as u64
-    }
-
-    pub fn stragglers(&self, store: &Store) -> Vec<String> {
-        let mut waiting: Vec<_> = self.still_waiting(store).collect();
-        waiting.sort_by_key(|object| &object.name);
-        waiting
+    /// The first few objects of a group that have not reached the goal.
+    pub(super) fn stragglers(&self, store: &Store, group: &GroupKey) -> Vec<String> {
+        let pending = self.still_pending(store);
+        let mut pending: Vec<_> = pending
+            .filter(|object| self.key(object) == *group)
+            .collect();
+        pending.sort_by_key(|object| &object.name);
+        let replaced = self.replaced.iter().filter(|(_, (_, key))| key == group);
+        let replaced = replaced.map(|((_, name), _)| format!("{name} (gone, and not replaced)"));
+        let lost = self.settled.get(group).into_iter();
+        let lost = lost.flat_map(|timings| timings.lost.iter().cloned());
+        let all = pending
             .into_iter()
             .map(describe)
-            .chain(self.lost_examples.iter().cloned())
-            .take(SHOWN)
-            .collect()
+            .chain(replaced)
+            .chain(lost);
+        all.take(SHOWN).collect()
+    }
+
+    /// Seconds from its start.
+    pub(super) fn elapsed(&self, now: Instant) -> f64 {
+        now.saturating_duration_since(self.start).as_secs_f64()
     }
 
     pub fn latency(&self, store: &Store) -> Latency {
-        let unfinished = self.unfinished(store);
-        let of = |statistic| {
-            self.done
-                .statistic(statistic, unfinished)
-                .filter(|seconds| seconds.is_finite())
-        };
-        let [p50, p90, p95, p99] = [0.5, 0.9, 0.95, 0.99].map(|q| of(Statistic::Quantile(q)));
-        let count = self.done.len() + unfinished;
-        Latency {
-            count,
-            unfinished,
-            approximate: self.approximate,
-            p50,
-            p90,
-            p95,
-            p99,
-            max: of(Statistic::Max),
-            distribution: self.done.distribution(),
-        }
+        let timings = self.timings(store).into_values().next();
+        timings.unwrap_or_default().latency()
     }
 }
 
-fn passes(test: Option<&Term>, object: &Object) -> Result<bool, Fault> {
-    test.map_or(Ok(true), |test| At::new(&NoRun).on(object).test(test))
+fn holds(condition: &Term, object: &Object, is_gone: bool) -> Result<bool, Fault> {
+    At {
+        is_gone,
+        ..At::new(&NoRun).on(object)
+    }
+    .test(condition)
 }
