@@ -169,6 +169,12 @@ impl Sandbox {
         self.versions.clone()
     }
 
+    /// What the add-ons' installs have that the sandbox could not carry over.
+    pub fn warnings(&self) -> Vec<String> {
+        let operators = self.launches.iter().flat_map(|launch| &launch.operator);
+        operators.flat_map(|o| o.warnings.all()).collect()
+    }
+
     /// Where each replica of a process serves its metrics. Its name may lack the `kube-`.
     pub fn replicas(&self, process: &str) -> Vec<Endpoint> {
         let reach = |launch: &Launch| Some(self.reach(launch, launch.endpoint.as_ref()?));

@@ -17,7 +17,7 @@ use super::error::{Error, at};
 use super::guard::Guard;
 use super::install::Installed;
 use super::launch::Launch;
-use super::operator::Operator;
+use super::operator::{Operator, warn};
 use super::process::Process;
 use super::{crds, exposure, identity, nodes};
 
@@ -191,11 +191,11 @@ impl Startup<'_> {
         let answered = operator.await_webhooks(self.api, &launch.name).await;
         answered.map_err(|cause| not_ready(process, cause))?;
         for port in exposure::open_ports(process.id()) {
-            tracing::warn!(
-                "add-on `{}`: it listens on every interface at port {port}; \
-                 if it has a setting for the host, set that to 127.0.0.1",
-                launch.name
+            let warning = format!(
+                "it listens on every interface at port {port}; \
+                 if it has a setting for the host, set that to 127.0.0.1"
             );
+            warn(&launch.name, &warning);
         }
         self.apply(launch, &operator.objects.custom).await
     }

@@ -200,7 +200,7 @@ fn what_cannot_run_is_left_out(up: &Up) {
         "reporter`: no argument, variable or mounted file names `/unnamed`, so the process will \
          not find it; if it has a setting for that path, set it to `/unnamed`",
         "reporter`: it does not run the Deployment `other`",
-        "reporter`: it leaves out the webhook `other.example.com`, which it does not serve",
+        "reporter`: it leaves out the webhook `other.example.com`, unless another add-on serves it",
         "reporter`: it does not run the init container `migrate`",
         "reporter`: it leaves out the ServiceMonitor `reporter`, since the sandbox has no such kind",
     ];
@@ -224,6 +224,7 @@ fn a_scenario_sets_a_charts_values_and_scrapes_secured_metrics() {
             - name: widgets.yaml
               values: {greeting: "{{ greeting }}"}
               leave_out: [ValidatingWebhookConfiguration]
+            - reporter.yaml
         metrics: {widgets: {}}
         objects:
           made: {kind: Widget}
@@ -242,7 +243,11 @@ fn a_scenario_sets_a_charts_values_and_scrapes_secured_metrics() {
     "#;
     let case = Case::new(scenario).bytes("widgets.yaml", widgets(&manifests));
     let case = case.bytes("values.yaml", "{greeting: ignored, workers: 2}");
-    case.run().exits(0).lacks("add-on `");
+    let case = with_reporter(case, "manifests: {path: install.yaml, container: main}");
+    let outcome = case.run();
+    outcome.exits(0).lacks("add-on `widgets`");
+    let kept = outcome.result()["warnings"].to_string();
+    assert!(kept.contains("it leaves out the webhook"), "{kept}");
 }
 
 #[test]

@@ -81,6 +81,9 @@ impl Recorder {
                 .versions
                 .extend(sandbox.map(Sandbox::versions).unwrap_or_default());
         });
+        for warning in sandbox.into_iter().flat_map(Sandbox::warnings) {
+            self.warn(warning);
+        }
     }
 
     /// The run's own clock leaves out starting the sandbox, and cleanup.

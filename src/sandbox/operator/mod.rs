@@ -12,6 +12,7 @@ mod pod;
 mod settings;
 pub mod start;
 mod volumes;
+mod warnings;
 mod webhooks;
 mod workload;
 
@@ -23,6 +24,7 @@ use serde_json::Value as Json;
 pub use objects::Objects;
 pub use settings::Settings;
 pub use volumes::TLS_FOLDER;
+pub use warnings::{Warnings, warn};
 pub use webhooks::{Webhook, service_hosts};
 
 use listeners::Listeners;
@@ -72,6 +74,8 @@ pub struct Operator {
     pub listeners: Listeners,
     /// What could not be worked out or carried over, as sentences for the user.
     pub notes: Vec<String>,
+    /// The notes and whatever the start adds to them, once the user has been told.
+    pub warnings: Warnings,
 }
 
 /// Why the manifests give no process to run.
@@ -136,6 +140,7 @@ pub fn analyse(documents: &[Json], choices: &Choices) -> Result<Operator, Error>
         webhooks,
         listeners,
         notes,
+        warnings: Warnings::default(),
     })
 }
 

@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep};
 
 use super::pod::data_of;
 use super::webhooks::authorities;
-use super::{Choices, Operator, Webhook, analyse, name, service_hosts, text};
+use super::{Choices, Operator, Webhook, analyse, name, service_hosts, text, warn};
 use crate::cluster::with_causes;
 use crate::sandbox::api::{Api, CRDS, http_client, until};
 use crate::sandbox::credentials::Credentials;
@@ -100,7 +100,7 @@ pub fn plan(
             )));
         }
         let note = format!("{fixed}, so only one sandbox at a time can run this add-on");
-        operator.notes.push(note);
+        warn(&launch.name, &note);
     }
     for webhook in &operator.webhooks {
         let objects = &mut operator.objects;
@@ -116,7 +116,7 @@ pub fn plan(
         operator.workload
     );
     for note in &operator.notes {
-        tracing::warn!("add-on `{}`: {note}", launch.name);
+        operator.warnings.add(&launch.name, note);
     }
 
     let url = |scheme: &str, port| format!("{scheme}://127.0.0.1:{}", listeners.local(port));
@@ -170,9 +170,10 @@ impl Operator {
                 api.apply(object).await?;
             } else {
                 let (kind, name) = (text(&object["kind"]), name(object));
-                tracing::warn!(
-                    "add-on `{addon}`: it leaves out the {kind} `{name}`, since the sandbox has no such kind"
+                let warning = format!(
+                    "it leaves out the {kind} `{name}`, since the sandbox has no such kind"
                 );
+                self.warnings.add(addon, &warning);
             }
         }
         Ok(())
@@ -264,7 +265,8 @@ impl Operator {
             }
             // Some installs register webhooks for features that are turned off.
             if first_answer.get_or_insert_with(Instant::now).elapsed() > GRACE {
-                tracing::warn!("add-on `{addon}`: {place} answers 404 Not Found");
+                let warning = format!("{place} answers 404 Not Found");
+                self.warnings.add(addon, &warning);
                 return Ok(());
             }
             sleep(Duration::from_millis(200)).await;
@@ -286,7 +288,8 @@ impl Operator {
             }
             sleep(Duration::from_millis(100)).await;
         }
-        tracing::warn!("add-on `{addon}`: nothing serves metrics at port {port}; set `endpoint`");
+        let warning = format!("nothing serves metrics at port {port}; set `endpoint`");
+        self.warnings.add(addon, &warning);
         None
     }
 }

@@ -90,7 +90,7 @@ pub fn claim(
             if !is_served {
                 let name = text(&webhook["name"]);
                 notes.push(format!(
-                    "it leaves out the webhook `{name}`, which it does not serve"
+                    "it leaves out the webhook `{name}`, unless another add-on serves it"
                 ));
             }
             is_served
@@ -113,7 +113,7 @@ pub fn claim(
                 port,
             }),
             None if kind == "APIService" => notes.push(format!(
-                "it leaves out the APIService `{object_name}`, which it does not serve"
+                "it leaves out the APIService `{object_name}`, unless another add-on serves it"
             )),
             None => notes.push(format!(
                 "it does not serve the conversion webhook of `{object_name}`"
