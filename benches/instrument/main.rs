@@ -34,7 +34,7 @@ struct Options {
         long,
         value_name = "PART,..",
         value_delimiter = ',',
-        default_value = "peer,exact,replay,small"
+        default_value = "peer,exact,replay,reactions,small"
     )]
     only: Vec<Part>,
     /// Multiplies the sizes; the targets are meant for 1
@@ -50,6 +50,7 @@ enum Part {
     Peer,
     Exact,
     Replay,
+    Reactions,
     Small,
 }
 
@@ -117,6 +118,7 @@ async fn parts(options: &Options) -> Result {
             Part::Peer => peer::run(options).await,
             Part::Exact => exact::run(options).await,
             Part::Replay => replay::run(options).await,
+            Part::Reactions => replay::reactions::run(options).await,
             Part::Small => small::run(options).await,
         };
         match outcome {

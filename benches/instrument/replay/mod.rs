@@ -2,9 +2,11 @@
 
 mod feed;
 mod player;
+pub mod reactions;
 pub mod typed;
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use http::Method;
 use serde_json::{Value, json};
@@ -21,6 +23,8 @@ use player::Player;
 
 /// A request for this path notes what the reader has used, and starts the next stage.
 const NEXT_STAGE: &str = "/replay/next";
+/// A request for this path is only counted.
+const REACTED: &str = "/replay/reacted";
 /// One pod passes at a time, so two more than before show that a stage is over.
 const END_MARKERS: u64 = 2;
 const QUANTILES: [(&str, f64); 3] = [("p50", 0.5), ("p90", 0.9), ("p99", 0.99)];
@@ -37,6 +41,8 @@ struct Script<'a> {
     pods: u64,
     nodes: u64,
     passing: &'a [u64],
+    /// Steps for the start and for the end of perfdsl's phase.
+    around: [Option<Value>; 2],
 }
 
 #[derive(Clone, Copy)]
@@ -53,6 +59,10 @@ struct Replayed {
     cost: f64,
     /// The worst of perfdsl's quantiles, as a share of the server's own.
     quantile_error: f64,
+    /// perfdsl's results.
+    phase: Value,
+    /// How many requests came for `REACTED`.
+    reacted: u64,
 }
 
 pub async fn run(options: &Options) -> Result {
@@ -70,6 +80,7 @@ pub async fn run(options: &Options) -> Result {
         pods: options.scaled(pods),
         nodes: options.scaled(nodes),
         passing,
+        around: [None, None],
     };
     let (small, large) = (script(1500, 50), script(150_000, 5000));
     let few = recording.play(&small, Reader::Perfdsl).await?;
@@ -178,19 +189,24 @@ impl<'a> Recording<'a> {
             "users": [{"name": "replay", "user": {}}],
         });
         let kubeconfig = folder.write("kubeconfig", &kubeconfig.to_string())?;
-        let (total, quantile_error) = match reader {
+        let (total, quantile_error, phase) = match reader {
             Reader::Perfdsl => {
                 let (usage, results) =
                     tools::perfdsl(self.options, &folder, &kubeconfig, script.scenario()).await?;
                 script.verify(&results, player.pods.objects)?;
                 let sent = player.sent.lock().unwrap();
-                (usage, quantile_error(&results["phases"][0], &sent.ready)?)
+                let phase = results["phases"][0].clone();
+                (usage, quantile_error(&phase, &sent.ready)?, phase)
             }
             Reader::Typed => {
                 let mut args = vec![typed::ROLE.to_owned()];
                 args.extend(script.sizes().map(|size| size.to_string()));
                 let program = std::env::current_exe()?;
-                (folder.run(&program, &args, &kubeconfig).await?, f64::NAN)
+                (
+                    folder.run(&program, &args, &kubeconfig).await?,
+                    f64::NAN,
+                    Value::Null,
+                )
             }
         };
         let marks = player.marks.lock().unwrap().clone();
@@ -200,6 +216,8 @@ impl<'a> Recording<'a> {
             marks,
             total,
             quantile_error,
+            phase,
+            reacted: player.reacted.load(Ordering::Relaxed),
         })
     }
 
@@ -219,6 +237,7 @@ impl<'a> Recording<'a> {
             current: Default::default(),
             marks: Default::default(),
             sent: Default::default(),
+            reacted: Default::default(),
         }
     }
 }
@@ -231,7 +250,8 @@ impl Script<'_> {
 
     fn scenario(&self) -> Value {
         let next = json!({"http": NEXT_STAGE});
-        let mut steps = vec![next.clone()];
+        let [first, last] = self.around.clone();
+        let mut steps = Vec::from_iter(first.into_iter().chain([next.clone()]));
         for size in self.sizes() {
             let conditions = [
                 format!("count(pods where ready) == {size}"),
@@ -249,7 +269,7 @@ impl Script<'_> {
             record[format!("ready_{name}")] =
                 format!("quantile(time_since_phase(pods, ready), {q})").into();
         }
-        steps.push(json!({"record": record}));
+        steps.extend(last.into_iter().chain([json!({"record": record})]));
         json!({"phases": [{"phase": "replay", "steps": steps}]})
     }
 

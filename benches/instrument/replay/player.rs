@@ -2,6 +2,7 @@
 //! all other requests.
 
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -12,8 +13,8 @@ use hyper::body::{Frame, Incoming};
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout_at};
 
-use super::NEXT_STAGE;
 use super::feed::{BASE, Feed};
+use super::{NEXT_STAGE, REACTED};
 use crate::Result;
 use crate::child::{Usage, usage_so_far};
 use crate::sandbox::{NODES, PODS};
@@ -33,6 +34,7 @@ pub struct Player {
     pub marks: Mutex<Vec<Usage>>,
     /// When each pod's readiness was first sent.
     pub sent: Mutex<Sent>,
+    pub reacted: AtomicU64,
 }
 
 #[derive(Default)]
@@ -47,6 +49,10 @@ impl Player {
             PODS => self.pods.clone(),
             NODES => self.nodes.clone(),
             NEXT_STAGE => return self.advance(),
+            REACTED => {
+                self.reacted.fetch_add(1, Ordering::Relaxed);
+                return Ok(reply("{}"));
+            }
             _ => return self.forward(request).await,
         };
         let parameter = |name: &str| {

@@ -2,6 +2,7 @@
 
 mod background;
 mod search;
+mod whenever;
 
 use std::fs;
 

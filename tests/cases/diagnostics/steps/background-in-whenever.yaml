@@ -1,0 +1,7 @@
+name: T
+phases:
+- phase: only
+  steps:
+  - whenever: pods
+    steps:
+    - background: [hold: 1s]
