@@ -3,6 +3,7 @@
 //! A plan holds a loop's body as it was written. Each round is planned with the loop's variable as
 //! a constant, is run, and is dropped, so a plan's size does not depend on the number of rounds.
 
+use std::cell::Cell;
 use std::fmt;
 use std::rc::Rc;
 
@@ -53,6 +54,9 @@ pub struct Member {
     /// Set when it leaves the selection of the `whenever` that found it.
     #[serde(skip)]
     pub left: SetOnce<()>,
+    /// Its reaction has left something undone because of that.
+    #[serde(skip)]
+    pub is_cancelled: Cell<bool>,
 }
 
 impl Member {
@@ -61,7 +65,7 @@ impl Member {
             uid: object.uid.to_string(),
             name: object.name.to_string(),
             as_found: object.clone(),
-            left: SetOnce::new(),
+            ..Member::default()
         }
     }
 
@@ -89,9 +93,12 @@ pub struct Origin {
 }
 
 impl Origin {
-    /// Whether these steps are a reaction to an object that has left its selection.
-    pub fn is_cancelled(&self) -> bool {
-        (self.reaction.as_ref()).is_some_and(|member| member.left.initialized())
+    /// Cancels the reaction that these steps are, if its object has left. Says whether it did.
+    pub fn cancel_if_left(&self) -> bool {
+        self.reaction.as_ref().is_some_and(|member| {
+            member.is_cancelled.set(member.left.initialized());
+            member.is_cancelled.get()
+        })
     }
 }
 

@@ -111,7 +111,7 @@ impl Run<'_> {
         let (steps, first) = (in_sequence(&round.steps), turn.next_step);
         let mut place = Some(place);
         while let Some(step) = steps.get(turn.next_step) {
-            if step.origin.is_cancelled() {
+            if step.origin.cancel_if_left() {
                 break;
             }
             let is_first = turn.next_step == first;
@@ -152,7 +152,7 @@ impl Run<'_> {
                 break;
             }
         }
-        match turn.next_step == steps.len() {
+        match turn.next_step == steps.len() && !turn.member.is_cancelled.get() {
             true => whenever.reactions.finish(turn),
             false => whenever.reactions.requeue(turn),
         }

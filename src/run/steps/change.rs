@@ -15,7 +15,7 @@ impl Run<'_> {
     pub async fn change(&self, change: &Change, step: &Step) -> Result<(), Stop> {
         let targets = self.targets(&change.target).await?;
         let owners = Box::pin(self.owners_of(&targets)).await;
-        if step.origin.is_cancelled() {
+        if step.origin.cancel_if_left() {
             return Ok(());
         }
         let is_done = Cell::new(false);

@@ -49,7 +49,7 @@ impl Run<'_> {
     pub(super) async fn first_patch(&self, of: &Patching<'_>) -> Result<Option<FirstPatch>, Stop> {
         self.see_writes(of.template.terms()).await?;
         let frozen = of.template.frozen(self.observer.edit().at());
-        if of.step.origin.is_cancelled() {
+        if of.step.origin.cancel_if_left() {
             return Ok(None);
         }
         let frozen = frozen?;
@@ -85,7 +85,7 @@ impl Run<'_> {
             };
             of.pacer.extra_turn().await;
             match self.patch_after_conflict(of, &patch, index).await {
-                _ if of.step.origin.is_cancelled() => return Ok(Found::Yes),
+                _ if of.step.origin.cancel_if_left() => return Ok(Found::Yes),
                 Some(newer) => (patch, conflicts) = (Cow::Owned(newer), conflicts + 1),
                 None => return Err(conflict.into()),
             }
@@ -105,7 +105,7 @@ impl Run<'_> {
             .any(|term| !term.selections().is_empty());
         let stale = refused.resource_version().filter(|_| reads_objects)?;
         let deadline = Instant::now() + CONFLICT_PATIENCE;
-        while Instant::now() < deadline && !of.step.origin.is_cancelled() {
+        while Instant::now() < deadline && !of.step.origin.cancel_if_left() {
             let newer = self.render_patch(of.ty, of.template, index).ok()?;
             if newer.resource_version() != Some(stale) {
                 return Some(newer);

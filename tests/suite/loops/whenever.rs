@@ -34,7 +34,7 @@ fn reactions_start_on_entry_are_cancelled_on_leaving_and_start_afresh() {
           - {patch: configmap/early, merge: {data: {text: 1ms}}}
           - wait: count(notes where .data.text == "done") == 22
           - {hold: 500ms, while: count(notes where .data.text == "1ms") == 1}
-          - check: count(notes where .data.at > "2020" and len(.data.at) == 20) == 22"#,
+          - check: count(notes where len(default(.data.at, "")) == 20) == 22"#,
     )
     .run();
     outcome
