@@ -7,7 +7,10 @@ use serde_json::{Value as Json, json};
 
 use crate::cluster::{self, Client, Kind};
 use crate::metrics::{self, Auth, joined, pprof, rooted, without_query};
-use crate::plan::{Action, Change, Edit, Effect, Endpoint, Plan, Reference, Selection, Step};
+use crate::plan::load::{Call, Entry, Listing, ManifestPlace, Objects};
+use crate::plan::{
+    Action, Change, Edit, Effect, Endpoint, Plan, Reference, Selection, Step, Term, Value,
+};
 
 /// A kind, as a scenario names it.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -23,10 +26,19 @@ pub enum Spelling<'a> {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Access<'a> {
     Watch,
-    Apply { foreign: bool },
+    Apply {
+        foreign: bool,
+    },
     Scale,
-    Patch { subresource: Option<&'a str> },
+    Patch {
+        subresource: Option<&'a str>,
+    },
     Delete,
+    /// The requests of a load, which it sends as they are.
+    Send {
+        verbs: &'static [&'static str],
+        subresource: Option<&'a str>,
+    },
 }
 
 pub enum Origin<'a> {
@@ -81,7 +93,20 @@ pub fn uses<'a>(
             origin: Origin::Step(step),
         })
     });
-    (selections.map(Use::watching).chain(applies).chain(changes)).collect()
+    let loads = plan.effects().flat_map(|(step, effect)| match effect {
+        Effect::Loads(load) => Vec::from_iter(
+            load.mix
+                .iter()
+                .filter_map(|entry| Use::of_load(plan, step, entry)),
+        ),
+        _ => vec![],
+    });
+    (selections
+        .map(Use::watching)
+        .chain(applies)
+        .chain(changes)
+        .chain(loads))
+    .collect()
 }
 
 /// The verbs for each path that is not an object's.
@@ -187,6 +212,67 @@ pub fn scraper_manifests(namespace: &str, name: &str, role: &str, paths: &PathRi
 }
 
 impl<'a> Use<'a> {
+    /// `None` if it needs no right of its own on a kind.
+    fn of_load(plan: &'a Plan, step: &'a Step, entry: &'a Entry) -> Option<Self> {
+        let send = |verbs| Access::Send {
+            verbs,
+            subresource: None,
+        };
+        let access = match &entry.call {
+            Call::List(_, Listing::Streaming) => send(&["watch"]),
+            Call::List(..) => send(&["list"]),
+            Call::Watch(..) => Access::Watch,
+            Call::Get { .. } => send(&["get"]),
+            Call::Logs(..) => Access::Send {
+                verbs: &["get"],
+                subresource: Some("log"),
+            },
+            Call::Create(_) if entry.dry_run => send(&["create"]),
+            Call::Create(_) => Access::Apply { foreign: false },
+            Call::Update(_) => send(&["update"]),
+            Call::Patch(.., options) => Access::Patch {
+                subresource: options.subresource.as_deref(),
+            },
+            Call::Delete(_) | Call::Http(..) => return None,
+        };
+        // One that differs between requests may be any.
+        let fixed = |namespace: &'a Term| match namespace.value()? {
+            Value::Text(name) if &**name != "*" => Some(&**name),
+            _ => None,
+        };
+        let (kind, namespace) = match &entry.call {
+            Call::List(of, _) | Call::Watch(of, _) => {
+                (Spelling::Typed(&of.kind), fixed(&of.namespace))
+            }
+            Call::Create(of) | Call::Update(of) => {
+                let ManifestPlace {
+                    api_version,
+                    kind,
+                    namespace,
+                } = of.place.as_ref()?;
+                (
+                    Spelling::Manifest { api_version, kind },
+                    namespace.as_deref(),
+                )
+            }
+            call => match call.objects()? {
+                Objects::Named {
+                    kind, namespace, ..
+                } => (Spelling::Typed(kind), fixed(namespace)),
+                Objects::Selected(set) => {
+                    let filter = &plan.selections[set.selection].filter;
+                    (Spelling::Typed(&filter.kind), filter.namespace.as_deref())
+                }
+            },
+        };
+        Some(Use {
+            access,
+            kind,
+            namespace,
+            origin: Origin::Step(step),
+        })
+    }
+
     pub fn watching(selection: &'a Selection) -> Self {
         Use {
             access: Access::Watch,
@@ -207,6 +293,7 @@ impl Access<'_> {
             Access::Apply { foreign: false } => &["create", "list", "delete"],
             Access::Scale | Access::Patch { .. } => &["patch"],
             Access::Delete => &["delete"],
+            Access::Send { verbs, .. } => verbs,
         };
         if let Some(name) = self.subresource() {
             kind.plural = format!("{}/{name}", kind.plural);
@@ -217,7 +304,7 @@ impl Access<'_> {
     pub fn subresource(&self) -> Option<&str> {
         match self {
             Access::Scale => Some("scale"),
-            Access::Patch { subresource } => *subresource,
+            Access::Patch { subresource } | Access::Send { subresource, .. } => *subresource,
             _ => None,
         }
     }
@@ -226,7 +313,10 @@ impl Access<'_> {
     /// reply, and to tell whose an object is.
     pub fn possible(self) -> &'static [&'static str] {
         match self {
-            Access::Watch => &[],
+            Access::Send {
+                verbs: ["update"], ..
+            } => &["get", "list"],
+            Access::Watch | Access::Send { .. } => &[],
             Access::Apply { foreign: true } => &["create", "list", "delete", "patch"],
             Access::Apply { foreign: false } => &["get", "patch"],
             Access::Scale | Access::Patch { .. } | Access::Delete => &["get"],

@@ -204,6 +204,13 @@ impl Client {
         lock(&self.shared.counts).retries += 1;
     }
 
+    /// Counts requests that a load sent on connections of its own.
+    pub fn count_sent(&self, verb: &'static str, status: Option<u16>, count: u64) {
+        let mut counts = lock(&self.shared.counts);
+        *counts.by_verb.entry(verb).or_default() += count;
+        *counts.by_status.entry(status).or_default() += count;
+    }
+
     pub(super) fn server(&self) -> &str {
         &self.shared.server
     }

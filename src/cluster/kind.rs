@@ -98,7 +98,7 @@ impl Kind {
         self.group.is_empty() && self.kind == "Namespace"
     }
 
-    pub(super) fn is_definition(&self) -> bool {
+    pub fn is_definition(&self) -> bool {
         self.group == "apiextensions.k8s.io" && self.kind == "CustomResourceDefinition"
     }
 }

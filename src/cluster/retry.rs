@@ -43,6 +43,34 @@ pub const METADATA_LIST: &str =
 pub trait Gate {
     /// Resolves when one more request may be sent.
     fn pass(&self) -> LocalBoxFuture<'_, ()>;
+
+    /// Is told of each attempt.
+    fn ended(&self, _exchange: Exchange) {}
+}
+
+/// One attempt at a request.
+pub struct Exchange<'a> {
+    pub verb: &'static str,
+    path: &'a str,
+    /// `None` if no whole reply came.
+    pub status: Option<u16>,
+    pub bytes: usize,
+    pub took: Duration,
+}
+
+impl Exchange<'_> {
+    /// The plural in its path, with any subresource: `pods`, `deployments/scale`.
+    pub fn resource(&self) -> String {
+        let path = self.path.split('?').next().unwrap_or_default();
+        let version = if path.starts_with("/apis/") { 4 } else { 3 };
+        let parts: Vec<_> = path.split('/').skip(version).collect();
+        match parts[..] {
+            ["namespaces", _, below @ ("status" | "finalize")] => format!("namespaces/{below}"),
+            ["namespaces", _, plural] | ["namespaces", _, plural, _] => plural.to_owned(),
+            ["namespaces", _, plural, _, below] | [plural, _, below] => format!("{plural}/{below}"),
+            _ => parts.first().copied().unwrap_or_default().to_owned(),
+        }
+    }
 }
 
 impl Gate for () {
@@ -54,6 +82,8 @@ impl Gate for () {
 /// A gate, or `()` where the request's future must be `Send`.
 pub(super) trait Pace {
     fn turn(&self) -> impl Future<Output = ()>;
+
+    fn report(&self, _exchange: Exchange) {}
 }
 
 impl Pace for () {
@@ -63,6 +93,10 @@ impl Pace for () {
 impl Pace for dyn Gate + '_ {
     fn turn(&self) -> impl Future<Output = ()> {
         self.pass()
+    }
+
+    fn report(&self, exchange: Exchange) {
+        self.ended(exchange);
     }
 }
 
@@ -120,7 +154,7 @@ impl<'a> Call<'a> {
         Self { outage, ..self }
     }
 
-    fn request(&self) -> Result<Request<Vec<u8>>, http::Error> {
+    pub fn request(&self) -> Result<Request<Vec<u8>>, http::Error> {
         let request = Request::builder()
             .method(&self.method)
             .uri(&self.path)
@@ -278,7 +312,18 @@ impl Client {
         pace: &(impl Pace + ?Sized),
     ) -> Result<Bytes, Error> {
         loop {
-            match self.attempt(call).await {
+            let sent = Instant::now();
+            let mut exchange = Exchange {
+                verb: call.verb,
+                path: &call.path,
+                status: None,
+                bytes: 0,
+                took: Duration::ZERO,
+            };
+            let outcome = self.attempt(call, &mut exchange).await;
+            exchange.took = sent.elapsed();
+            pace.report(exchange);
+            match outcome {
                 Ok(reply) => return Ok(reply),
                 Err(failure) => attempts.pause(self, call, failure).await?,
             }
@@ -286,7 +331,11 @@ impl Client {
         }
     }
 
-    async fn attempt(&self, call: &Call<'_>) -> Result<Bytes, Failure> {
+    async fn attempt(
+        &self,
+        call: &Call<'_>,
+        exchange: &mut Exchange<'_>,
+    ) -> Result<Bytes, Failure> {
         let plain = |error| Failure {
             error,
             retry_after: None,
@@ -302,6 +351,7 @@ impl Client {
         let reply = self.send_once(call.verb, request).await.map_err(plain)?;
         let (head, body) = reply.into_parts();
         let body = read_body(call, body).await.map_err(plain)?;
+        (exchange.status, exchange.bytes) = (Some(head.status.as_u16()), body.len());
         if head.status.is_success() {
             return Ok(body);
         }

@@ -31,6 +31,7 @@ mod window;
 pub use api_servers::SLIS;
 pub use connection::{Connection, Target, is_own_metrics, joined, rooted, without_query};
 pub use error::Error;
+pub use forward::bearer;
 pub use offers::{Offer, offers};
 pub use pod_access::{PodAccess, ServiceAccount};
 pub use pods::{Auth, PodSelector, Pods, encoded};

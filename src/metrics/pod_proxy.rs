@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep};
 
 use super::pod_access::Route;
 use super::pod_route::PodRoute;
-use super::pods::{Instance, encoded};
+use super::pods::Instance;
 use super::promql::read_token;
 use super::reply::{Attempt, Reply, receive};
 use super::{Auth, Error, forward};
@@ -179,12 +179,7 @@ impl PodRequest<'_> {
 
     async fn proxied(self) -> Result<Response<Body>, Error> {
         let PodRoute { client, target, .. } = self.route;
-        let scheme = if target.https { "https:" } else { "" };
-        let (namespace, name) = (encoded(&target.namespace), encoded(&self.pod.name));
-        let path = format!(
-            "/api/v1/namespaces/{namespace}/pods/{scheme}{name}:{}/proxy{}",
-            self.pod.port, self.path
-        );
+        let path = target.proxy_path(self.pod, self.path);
         self.attempt
             .begin_on_server(client, self.request, &path)
             .await

@@ -86,6 +86,25 @@ impl Pods {
         Some(lease.split_once('/').unwrap_or((&self.namespace, lease)))
     }
 
+    /// Where the API server's proxy serves `path` of a pod.
+    pub(super) fn proxy_path(&self, pod: &Instance, path: &str) -> String {
+        let scheme = if self.https { "https:" } else { "" };
+        let (namespace, name, port) = (encoded(&self.namespace), encoded(&pod.name), pod.port);
+        format!("/api/v1/namespaces/{namespace}/pods/{scheme}{name}:{port}/proxy{path}")
+    }
+
+    /// The target's path on one of its pods, or with `all` on each, through that proxy.
+    pub async fn proxy_paths(&self, client: &Client) -> Result<Vec<String>, Error> {
+        let mut pods = self.resolve(client, None).await?;
+        let has_lasting = !pods[0].is_deleting;
+        pods.retain(|pod| !(pod.is_deleting && has_lasting));
+        if !self.all {
+            pods.truncate(1);
+        }
+        let path = super::rooted(&self.path);
+        Ok(pods.iter().map(|pod| self.proxy_path(pod, &path)).collect())
+    }
+
     /// The labels and the port of a Service's pods. The service proxy would pick another pod each time.
     async fn behind(&self, client: &Client, service: &str) -> Result<(String, String), Error> {
         let what = self.to_string();

@@ -75,7 +75,14 @@ impl Matcher {
 }
 
 impl Selector {
-    pub(super) fn matches(&self, labels: &Labels) -> bool {
+    /// The same without its conditions on one label.
+    pub fn without(&self, label: &str) -> Selector {
+        let mut others = self.clone();
+        others.matchers.retain(|matcher| matcher.label != label);
+        others
+    }
+
+    pub fn matches(&self, labels: &Labels) -> bool {
         let value = |matcher: &Matcher| labels.get(&matcher.label).unwrap_or_default();
         self.matchers
             .iter()

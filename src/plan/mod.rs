@@ -25,6 +25,7 @@ pub use planner::expand::{Body, Expansion, Item, Member, Origin, Round};
 pub use planner::inquiry::Inquiry;
 pub use planner::{RunInfo, plan};
 pub use shape::Shape;
+pub use steps::load::{self, Counted};
 pub use steps::{Length, MAX_COUNT};
 pub use values::bound::Bound;
 pub use values::eval;

@@ -86,6 +86,8 @@ pub struct Source {
     pub pprof: Endpoint,
     /// It is a Prometheus server, which is queried with this token and never scraped.
     pub prometheus: Option<metrics::promql::Token>,
+    /// Set if steps make it with `as`: how many loops deep it starts afresh in each round.
+    pub counted_depth: Option<usize>,
 }
 
 #[derive(Clone, Debug)]
@@ -141,6 +143,7 @@ pub enum Action {
     Check(Check),
     Exec(Exec),
     Http(Http),
+    Load(Rc<crate::plan::load::Load>),
     Profile(Profile),
 }
 
@@ -270,6 +273,7 @@ pub struct Pace {
     /// `None` sends as fast as `concurrency` allows.
     pub shape: Option<Shape>,
     pub concurrency: usize,
+    pub counted: Option<crate::plan::Counted>,
 }
 
 #[derive(Clone)]

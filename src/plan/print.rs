@@ -140,6 +140,16 @@ impl Printer<'_> {
                         .for_each(|json| self.yaml(json, patch, depth)),
                 }
             }
+            Action::Load(load) => {
+                for entry in &load.mix {
+                    self.line(depth, &entry.to_string());
+                    if let load::Call::Create(of) | load::Call::Update(of) = &entry.call
+                        && let Ok(object) = manifest::only(&of.document, at, &entry.span)
+                    {
+                        self.yaml(object, &of.document, depth + 1);
+                    }
+                }
+            }
             Action::Record(records) => {
                 records.iter().for_each(|Record { name, term, .. }| {
                     self.line(depth, &format!("{name}: {}", term.text))
@@ -248,6 +258,7 @@ fn options(action: &Action) -> String {
             .skip(1)
             .map(|term| format!(" {}", shown(term)))
             .collect(),
+        Action::Load(load) => rate(&load.pace) + &load.options(),
         Action::Profile(profile) => format!(", kinds [{}]", profile.kinds.join(", ")),
         Action::Deferred(deferred) => {
             let terms = deferred.terms.iter().map(|term| &term.text);

@@ -5,6 +5,7 @@ mod figures;
 mod groups;
 mod html;
 mod junit;
+mod latencies;
 mod lines;
 mod overall;
 mod pods;

@@ -4,6 +4,7 @@ use console::{Style, style};
 use indexmap::IndexMap;
 
 use super::figures::{self, Figure};
+use super::latencies::latencies;
 use super::lines::{MOST_LINES, capped, check_lines, indented, verdict};
 use super::pods::pods;
 use super::search;
@@ -144,14 +145,19 @@ pub fn loads(phases: &[&Phase]) -> Vec<String> {
             let slowest = slowest.map(|rate| format!(", the slowest at {}/s", number(rate)));
             line += &format!(" ({} rounds{})", all.len(), slowest.unwrap_or_default());
         }
-        line
+        [vec![line], latencies(&all)].concat().join("\n")
     };
     let lines = by_step.into_iter().map(line);
-    capped(
+    let steps = capped(
         lines.chain(super::reactions::lines(phases)).collect(),
         MOST_LINES,
         2,
-    )
+    );
+    steps
+        .iter()
+        .flat_map(|step| step.lines())
+        .map(str::to_owned)
+        .collect()
 }
 
 /// One line a rule that always passed, and the first failures of each other rule.

@@ -246,6 +246,9 @@ pub struct Load {
     pub rate_reached: Option<f64>,
     pub mean_lateness: f64,
     pub max_lateness: f64,
+    /// Of a `load`, or of a step with `as`: one for each kind of request and status.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub latencies: Vec<Reduced>,
 }
 
 /// A pprof file.

@@ -1,5 +1,6 @@
 //! Carrying out a plan, from an empty folder to results and a clean cluster.
 
+mod counted;
 mod diagnosis;
 mod export;
 mod inquiry;

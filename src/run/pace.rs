@@ -1,6 +1,7 @@
 //! When each request of a step is due, and how well the step kept to that.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
 use std::time::Duration;
 
 use futures::future::LocalBoxFuture;
@@ -8,13 +9,20 @@ use futures::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep_until};
 
-use crate::cluster::Gate;
-use crate::plan::{Pace, Shape};
+use crate::cluster::{Exchange, Gate};
+use crate::load::{Histogram, Outcome};
+use crate::plan::{Counted, Pace, Shape};
 use crate::results::Load;
 use crate::run::Stop;
+use crate::run::counted::Requests;
 
 /// How much longer than the requests their replies may be spread out, by chance alone.
 const REPLY_SLACK: Duration = Duration::from_millis(250);
+
+tokio::task_local! {
+    /// How long after it was due the latest request of an item was let go.
+    static LATENESS: Cell<Duration>;
+}
 
 /// One shard's part of a step: every `shards`th item, and the slot of each.
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -39,6 +47,7 @@ pub struct Tally {
     first_done: Option<Duration>,
     total_lateness: Duration,
     max_lateness: Duration,
+    requests: Requests,
 }
 
 pub struct Pacer {
@@ -46,6 +55,8 @@ pub struct Pacer {
     /// How many pacers share the rate.
     shards: f64,
     state: RefCell<State>,
+    /// Empty unless the step has `as`.
+    requests: Rc<RefCell<Requests>>,
 }
 
 #[derive(Default)]
@@ -71,6 +82,7 @@ impl Pacer {
         Pacer {
             pace: pace.clone(),
             shards: 1.0,
+            requests: Rc::default(),
             state: RefCell::new(State {
                 schedule: pace
                     .shape
@@ -103,12 +115,14 @@ impl Pacer {
             first_done: state.first_done.map(|first| first - start),
             total_lateness: state.total_lateness,
             max_lateness: state.max_lateness,
+            requests: self.requests.borrow().clone(),
         }
     }
 
     /// Counts a share's requests as this pacer's own.
     pub fn absorb(&self, tally: &Tally, start: Instant) {
         let mut state = self.state.borrow_mut();
+        self.requests.borrow_mut().merge(&tally.requests);
         state.slots_taken += tally.slots_taken;
         state.latest_slot = state.latest_slot.max(tally.latest_slot);
         state.sent += tally.sent;
@@ -120,6 +134,16 @@ impl Pacer {
         state.first_done = state.first_done.into_iter().chain(first_done).min();
         state.total_lateness += tally.total_lateness;
         state.max_lateness = state.max_lateness.max(tally.max_lateness);
+    }
+
+    pub fn counted(&self) -> Option<&Counted> {
+        self.pace.counted.as_ref()
+    }
+
+    /// Tells its requests so far, to the source that `as` makes.
+    pub fn snapshot(&self, start: Instant) -> impl Fn() -> (Requests, Instant, Instant) + use<> {
+        let requests = self.requests.clone();
+        move || (requests.borrow().clone(), start, Instant::now())
     }
 
     /// Starts `send` for each item when it is due, whether or not earlier ones have finished, with
@@ -135,8 +159,10 @@ impl Pacer {
         let timed = stream::iter(items)
             .then(|item| async { Ok::<_, Stop>((item?, self.release(self.slot()).await)) });
         let send = &send;
-        let finish = |(item, due)| async move {
-            send(item, due).await?;
+        let finish = |(item, due): (T, Instant)| async move {
+            LATENESS
+                .scope(due.elapsed().into(), send(item, due))
+                .await?;
             let mut state = self.state.borrow_mut();
             state.done += 1;
             state.first_done.get_or_insert_with(Instant::now);
@@ -161,7 +187,9 @@ impl Pacer {
             .shape
             .as_ref()
             .map(|shape| due + Duration::from_secs_f64(self.shards / shape.peak()));
-        self.release(due).await
+        self.release(due).await;
+        _ = LATENESS.try_with(|lateness| lateness.set(due.elapsed()));
+        due
     }
 
     fn slot(&self) -> Instant {
@@ -235,6 +263,7 @@ impl Pacer {
             rate_reached: Some(rate_reached).filter(|rate| state.sent > 1 && rate.is_finite()),
             mean_lateness: state.total_lateness.as_secs_f64() / state.sent as f64,
             max_lateness: state.max_lateness.as_secs_f64(),
+            latencies: self.requests.borrow().latencies(),
         })
     }
 }
@@ -242,6 +271,20 @@ impl Pacer {
 impl Gate for Pacer {
     fn pass(&self) -> LocalBoxFuture<'_, ()> {
         Box::pin(async { _ = self.extra_turn().await })
+    }
+
+    /// Only the writes count, and not the reads and dry runs that make them safe.
+    fn ended(&self, exchange: Exchange) {
+        if self.pace.counted.is_none() || !["create", "patch", "delete"].contains(&exchange.verb) {
+            return;
+        }
+        let mut seconds = Histogram::default();
+        seconds.record(LATENESS.try_with(Cell::get).unwrap_or_default() + exchange.took);
+        let labels = [("verb", exchange.verb), ("resource", &exchange.resource())]
+            .into_iter()
+            .collect();
+        let outcome = exchange.status.map_or(Outcome::Connection, Outcome::Status);
+        (self.requests.borrow_mut()).add(&labels, outcome, &seconds, exchange.bytes as u64);
     }
 }
 
@@ -253,6 +296,7 @@ mod tests {
         let pacer = Pacer::new(&Pace {
             shape: Some(Shape::steady(rate)),
             concurrency,
+            counted: None,
         });
         let send = |_, _| async move {
             tokio::time::sleep(reply).await;
@@ -276,6 +320,7 @@ mod tests {
             let pacer = Pacer::new(&Pace {
                 shape,
                 concurrency: 16,
+                counted: None,
             });
             let send = |queued: u64, _| async move {
                 tokio::time::sleep(Duration::from_millis(10 * queued)).await;

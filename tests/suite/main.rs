@@ -14,6 +14,7 @@ mod leaks;
 mod lifecycle;
 mod limits;
 mod live;
+mod load;
 mod loops;
 mod operators;
 mod params;

@@ -90,7 +90,7 @@ impl Planner {
                 place.probe(expr, Probe::Episodes(condition?), Type::Number)
             }
             "restarts" => match self.meaning(first, place)? {
-                Meaning::Source(source) => {
+                Meaning::Source(source) if self.sources[source].counted_depth.is_none() => {
                     self.readable(source, self.sources[source].sample.is_some(), &span)?;
                     place.probe(expr, Probe::Restarts(source), Type::Number)
                 }
@@ -269,6 +269,7 @@ impl Planner {
         text: &str,
         span: &dyn Fn() -> Span,
     ) -> Option<Term> {
+        self.check_request_metric(&metric, read, span)?;
         let source = &self.sources[metric.source];
         let sampled = self.is_sampled(&metric);
         if matches!(read, Read::OfRate(_)) && !sampled {
@@ -296,6 +297,9 @@ impl Planner {
         span: &dyn Fn() -> Span,
     ) -> Option<()> {
         self.in_phase("a metric", span)?;
+        if self.sources[source].counted_depth.is_some() {
+            return Some(());
+        }
         self.scrapable(source, span)?;
         let scraped = self
             .phase

@@ -86,6 +86,9 @@ impl Planner {
                 self.expand(name, definition, home, span, place)
             }
             Some((Binding::Broken, _)) => None,
+            None if let Some(source) = self.source_of_requests(name) => {
+                Some(Meaning::Source(source))
+            }
             None if name == "elapsed" => Some(Meaning::Value(Term::new(
                 Op::Probe(Probe::Elapsed),
                 Type::Duration,
@@ -120,6 +123,12 @@ impl Planner {
         if self.made_later.records.contains_key(name) {
             return Diagnostic::at(span, format!("`{name}` is read before it is recorded"));
         }
+        if self.made_later.counted.contains(name) {
+            return Diagnostic::at(
+                span,
+                format!("`{name}` is read before the step that has `as: {name}`"),
+            );
+        }
         let error = Diagnostic::at(span, format!("unknown name `{name}`"));
         if is_flag {
             return error.help(format!(
@@ -139,6 +148,7 @@ impl Planner {
         }
         let mut known = place.scope.names();
         known.extend(self.made.records.keys().cloned().chain(["elapsed".into()]));
+        known.extend(self.made.counted.iter().cloned());
         known.retain(|known| {
             !["true", "false", "null"].contains(&known.as_str()) || known.eq_ignore_ascii_case(name)
         });

@@ -18,6 +18,7 @@ pub enum Effect<'a> {
     Applies(&'a Apply),
     Changes(&'a Change),
     Requests(&'a Http),
+    Loads(&'a load::Load),
     Profiles(&'a Profile),
     RunsProgram,
     /// It closes a window of metrics that opens with the phase of that name.
@@ -77,6 +78,13 @@ impl Action {
             }
             Action::Exec(_) => vec![Effect::RunsProgram],
             Action::Http(http) => vec![Effect::Requests(http)],
+            Action::Load(load) => {
+                let plain = load.mix.iter().filter_map(|entry| match &entry.call {
+                    load::Call::Http(http, _) => Some(Effect::Requests(http)),
+                    _ => None,
+                });
+                plain.chain([Effect::Loads(load)]).collect()
+            }
             Action::Profile(profile) => vec![Effect::Profiles(profile)],
             Action::Hold(_)
             | Action::Check(_)
@@ -96,6 +104,7 @@ impl Effect<'_> {
         match self {
             Effect::RunsProgram => true,
             Effect::Requests(http) => http.method != "GET",
+            Effect::Loads(load) => load.writes(),
             _ => false,
         }
     }
@@ -122,6 +131,7 @@ impl Effect<'_> {
                 Endpoint::Cluster(metrics::Target::Url(_)) => {}
                 endpoint => (format!("{endpoint:?}"), &http.method).hash(&mut hasher),
             },
+            Effect::Loads(load) => load.hash_rights(&mut hasher),
             Effect::Profiles(profile) => (profile.source, &profile.kinds).hash(&mut hasher),
             Effect::RunsProgram => {}
             Effect::ClosesWindow { source, .. } => source.hash(&mut hasher),
@@ -145,15 +155,16 @@ pub(in crate::plan) struct Effects {
 
 impl Planner {
     pub(in crate::plan) fn note_effects(&mut self, step: &Step) {
+        let mut is_kept = false;
         for effect in step.action.effects() {
             self.effects.writes += u64::from(effect.is_write());
             if let Some(key) = effect.rights_key().filter(|_| !self.is_running()) {
                 let file = Rc::as_ptr(&step.span.file) as usize;
-                if self
+                let is_new = self
                     .effects
                     .rights_keys
-                    .insert((file, step.span.start, key))
-                {
+                    .insert((file, step.span.start, key));
+                if is_new && !std::mem::replace(&mut is_kept, true) {
                     self.effects.steps.push(step.clone());
                 }
             }
@@ -186,6 +197,7 @@ impl Planner {
                 Effect::Applies(_)
                 | Effect::Changes(_)
                 | Effect::Requests(_)
+                | Effect::Loads(_)
                 | Effect::Profiles(_)
                 | Effect::RunsProgram => {}
             }
@@ -227,7 +239,10 @@ impl Planner {
                 }
                 _ => {}
             }
-            phase.spanning_steps += u64::from(probe.covers_the_phase());
+            let is_by_round = probe
+                .scraped()
+                .is_some_and(|source| self.sources[source].counted_depth.is_some());
+            phase.spanning_steps += u64::from(probe.covers_the_phase() && !is_by_round);
         });
     }
 }

@@ -42,6 +42,7 @@ impl Inquiry {
                 sample: None,
                 enabled: true,
                 prometheus: None,
+                counted_depth: None,
             });
         }
         if let Some((scenario, variant, inputs)) = scenario {

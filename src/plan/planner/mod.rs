@@ -49,6 +49,8 @@ pub(in crate::plan) struct Made {
     /// For each record that has a `by`, the names of that.
     pub grouped: HashMap<String, Vec<String>>,
     pub milestones: HashSet<String>,
+    /// The sources that `as` makes of requests.
+    pub counted: HashSet<String>,
 }
 
 #[derive(Default)]
@@ -85,6 +87,8 @@ pub(in crate::plan) struct Planner {
     pub made: Rc<Made>,
     pub phase: Option<PhaseState>,
     pub next_id: u32,
+    /// For each source that `as` makes, the rounds around the latest step that has it.
+    pub latest_counted: HashMap<String, Vec<(u32, u64)>>,
     /// The terms that the step needs before it can be planned in earnest.
     pub deferred: Vec<Term>,
     pub expansion: compile::Depth,

@@ -39,6 +39,7 @@ impl Planner {
         Some(Source {
             name: name.value.to_string(),
             pprof: endpoint.clone(),
+            counted_depth: None,
             endpoint,
             sample: None,
             enabled,

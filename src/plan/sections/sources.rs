@@ -9,7 +9,7 @@ use crate::plan::planner::scope::Scope;
 use crate::plan::{Endpoint, Source, values::urls};
 use crate::syntax::template::is_template;
 use crate::syntax::yaml::Node;
-use crate::syntax::{Diagnostic, Text, quoted_list};
+use crate::syntax::{Diagnostic, Span, Text, quoted_list};
 use crate::watch::check_label_selector;
 
 pub const TARGET_KEYS: [&str; 4] = ["url", "path", "pod", "service"];
@@ -68,6 +68,7 @@ impl Planner {
             sample,
             enabled,
             prometheus: None,
+            counted_depth: None,
         })
     }
 
@@ -142,6 +143,10 @@ impl Planner {
 
     pub fn url(&mut self, node: &Node, scope: &Scope) -> Option<Target> {
         let url = self.address(node, scope)?;
+        self.checked_url(url, &node.span)
+    }
+
+    pub fn checked_url(&mut self, url: String, span: &Span) -> Option<Target> {
         if reqwest::Url::parse(&url).is_ok_and(|url| matches!(url.scheme(), "http" | "https")) {
             return Some(Target::Url(url));
         }
@@ -151,7 +156,7 @@ impl Planner {
             false => format!("`{url}`"),
         };
         self.bad_value(Diagnostic::at(
-            &node.span,
+            span,
             format!("{what} is not an `http://` or `https://` address"),
         ))
     }

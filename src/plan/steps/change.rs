@@ -1,7 +1,7 @@
 //! `scale`, `patch` and `delete`.
 
 use super::StepSite;
-use crate::cluster::PatchOptions;
+use crate::cluster::{Patch, PatchOptions};
 use crate::plan::planner::Planner;
 use crate::plan::planner::settings::sole_name;
 use crate::plan::{Action, Change, Edit, PatchType, Reference, Type, Value};
@@ -22,6 +22,11 @@ impl Planner {
     }
 
     pub(super) fn patch(&mut self, site: StepSite) -> Option<Action> {
+        let edit = self.patch_edit(site);
+        self.change(site, edit)
+    }
+
+    pub(super) fn patch_edit(&mut self, site: StepSite) -> Option<Edit> {
         let types = [
             ("merge", PatchType::Merge),
             ("strategic", PatchType::Strategic),
@@ -33,7 +38,7 @@ impl Planner {
             .iter()
             .filter_map(|(key, ty)| Some((*ty, site.fields.get(key)?)))
             .collect();
-        let edit = match given[..] {
+        match given[..] {
             [(PatchType::Json, node)] if node.is_map() => {
                 self.fail(node.unexpected("a list of operations"))
             }
@@ -51,8 +56,7 @@ impl Planner {
                 &site.value.span,
                 "`patch` needs exactly one of `merge`, `strategic`, `json` and `server_side`",
             )),
-        };
-        self.change(site, edit)
+        }
     }
 
     fn patch_options(&mut self, site: StepSite) -> Option<PatchOptions> {
@@ -125,6 +129,17 @@ impl Planner {
                 })
             }
             _ => self.bad_value(Diagnostic::at(&text.span, "expected `kind/name`")),
+        }
+    }
+}
+
+impl PatchType {
+    pub fn with(self, body: serde_json::Value) -> Patch {
+        match self {
+            PatchType::Merge => Patch::Merge(body),
+            PatchType::Strategic => Patch::Strategic(body),
+            PatchType::Json => Patch::Json(body),
+            PatchType::ServerSide => Patch::ServerSide(body),
         }
     }
 }

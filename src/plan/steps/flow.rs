@@ -95,6 +95,7 @@ pub fn least_time(steps: &[Step]) -> Duration {
             Action::Phase(Phase { steps, .. }) | Action::Group(steps) => least_time(steps),
             Action::Parallel(steps) => steps.chunks(1).map(least_time).max().unwrap_or_default(),
             Action::Loop(of) => of.least_time,
+            Action::Load(load) if load.count.is_none() => load.length.unwrap_or_default(),
             _ => Duration::ZERO,
         });
     each.fold(Duration::ZERO, Duration::saturating_add)

@@ -4,6 +4,7 @@ mod budget;
 mod change;
 mod flow;
 mod fragment;
+pub mod load;
 mod loops;
 mod observe;
 mod outside;
@@ -80,10 +81,15 @@ const VERBS: &[Verb] = &[
             "concurrency",
             "foreign",
             "template",
+            "as",
         ],
         Planner::apply,
     ),
-    step("scale", &["to", "rate", "concurrency"], Planner::scale),
+    step(
+        "scale",
+        &["to", "rate", "concurrency", "as"],
+        Planner::scale,
+    ),
     step(
         "patch",
         &[
@@ -95,12 +101,13 @@ const VERBS: &[Verb] = &[
             "manager",
             "rate",
             "concurrency",
+            "as",
         ],
         Planner::patch,
     ),
     step(
         "delete",
-        &["rate", "concurrency", "foreign"],
+        &["rate", "concurrency", "foreign", "as"],
         Planner::delete,
     ),
     step(
@@ -120,6 +127,7 @@ const VERBS: &[Verb] = &[
         &["method", "body", "content_type", "status"],
         Planner::http,
     ),
+    step("load", load::OPTIONS, Planner::load),
     step("parallel", &[], Planner::parallel),
     step("background", &[], Planner::background),
     step(
@@ -281,6 +289,7 @@ impl Planner {
         };
         let argument = match &action {
             Action::Phase(phase) => Some(phase.name.clone()),
+            Action::Load(load) => Some(load.summary()),
             Action::Change(Change {
                 target: Reference::Named { kind, name },
                 ..

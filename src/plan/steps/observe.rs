@@ -66,6 +66,13 @@ impl Planner {
         let source = match site.scope.find(&name.value) {
             Some((Binding::Source(source), _)) => *source,
             Some((Binding::Broken, _)) => return None,
+            None if self.made.counted.contains(&*name.value) => {
+                let message = format!(
+                    "`{}` holds the run's own requests, and needs no `{}`",
+                    name.value, site.verb
+                );
+                return self.fail(Diagnostic::at(&name.span, message).help("remove this step"));
+            }
             _ => {
                 let error = Diagnostic::at(&name.span, format!("unknown source `{}`", name.value))
                     .help("declare it under `metrics`");
@@ -183,7 +190,7 @@ impl Planner {
         value: &Span,
         scope: &Scope,
     ) -> Option<()> {
-        if scope.find(&name.value).is_some() {
+        if scope.find(&name.value).is_some() || self.made.counted.contains(&*name.value) {
             return self.fail(clash(name, "a record needs a name of its own"));
         }
         match self.made.records.get(&*name.value) {

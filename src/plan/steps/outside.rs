@@ -1,11 +1,13 @@
 //! `exec` and `http`.
 
 use super::StepSite;
+use crate::metrics::Target;
+use crate::plan::eval::At;
 use crate::plan::input::fields::Fields;
 use crate::plan::planner::Planner;
 use crate::plan::planner::scope::Binding;
 use crate::plan::sections::sources::TARGET_KEYS;
-use crate::plan::{Action, Endpoint, Exec, Http, Term, Value};
+use crate::plan::{Action, Endpoint, Exec, Http, Term, Type, Value};
 use crate::syntax::{Diagnostic, File, scalar};
 
 const METHODS: [&str; 7] = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"];
@@ -50,6 +52,15 @@ impl Planner {
     }
 
     pub(super) fn http(&mut self, site: StepSite) -> Option<Action> {
+        let endpoint = self.http_target(site);
+        self.http_request(site, endpoint).map(Action::Http)
+    }
+
+    pub(super) fn http_request(
+        &mut self,
+        site: StepSite,
+        endpoint: Option<Endpoint>,
+    ) -> Option<Http> {
         let body = site
             .fields
             .get("body")
@@ -67,23 +78,38 @@ impl Planner {
             );
             self.problems.add(error.suggest(&method, METHODS));
         }
+        Some(Http {
+            statuses: self.statuses(site)?,
+            endpoint: endpoint?,
+            method,
+            body,
+            content_type,
+        })
+    }
+
+    pub(super) fn statuses(&mut self, site: StepSite) -> Option<Vec<u16>> {
         let mut statuses = Vec::new();
         for node in site.fields.get("status").map_or(&[][..], |node| {
             node.items().unwrap_or(std::slice::from_ref(node))
         }) {
-            match self.static_count(node, site.scope)? {
-                status @ 100..600 => statuses.push(status as u16),
-                other => self.error(&node.span, format!("{other} is not an HTTP status")),
+            let term = self.setting(node, Type::Any, site.scope)?;
+            let codes = self.known(&term, &node.span, |value| match value {
+                Value::List(codes) => codes.iter().map(Value::as_count).collect(),
+                code => Ok(vec![code.as_count()?]),
+            })?;
+            for code in codes {
+                match code {
+                    100..600 => statuses.push(code as u16),
+                    _ => self.error(&node.span, format!("{code} is not an HTTP status")),
+                }
             }
         }
-        let stand_in = || Endpoint::Cluster(crate::metrics::Target::Url(String::new()));
-        Some(Action::Http(Http {
-            endpoint: self.deferrable(|planner| planner.http_endpoint(site), stand_in)?,
-            method,
-            body,
-            content_type,
-            statuses,
-        }))
+        Some(statuses)
+    }
+
+    pub(super) fn http_target(&mut self, site: StepSite) -> Option<Endpoint> {
+        let stand_in = || Endpoint::Cluster(Target::Url(String::new()));
+        self.deferrable(|planner| planner.http_endpoint(site), stand_in)
     }
 
     /// A target, a source's name, an address, or a path on the API server.
@@ -95,10 +121,41 @@ impl Planner {
         let text = self.address(site.value, site.scope)?;
         match site.scope.find(&text) {
             Some((Binding::Source(source), _)) => Some(self.sources[*source].endpoint.clone()),
-            _ if text.starts_with('/') => {
-                Some(Endpoint::Cluster(crate::metrics::Target::Path(text)))
-            }
+            _ if text.starts_with('/') => Some(Endpoint::Cluster(Target::Path(text))),
             _ => self.url(site.value, site.scope).map(Endpoint::Cluster),
         }
+    }
+}
+
+impl Http {
+    /// Its content type and its body, if it has one.
+    pub fn payload(&self, at: At) -> Result<Option<(String, Vec<u8>)>, Diagnostic> {
+        let Some(body) = &self.body else {
+            return Ok(None);
+        };
+        let (usual_type, text) = match body.render(at)? {
+            serde_json::Value::String(text) => ("text/plain", text),
+            structured => ("application/json", structured.to_string()),
+        };
+        let content_type = self.content_type.as_deref().unwrap_or(usual_type);
+        Ok(Some((content_type.to_owned(), text.into_bytes())))
+    }
+
+    /// On its server, perhaps with a query.
+    pub fn path(&self) -> String {
+        match &self.endpoint {
+            Endpoint::Cluster(Target::Url(url)) => {
+                reqwest::Url::parse(url).map_or(String::new(), |url| url.path().to_owned())
+            }
+            Endpoint::Cluster(Target::Pods(pods)) => pods.path.clone(),
+            Endpoint::Cluster(Target::Path(path)) | Endpoint::Process { path, .. } => path.clone(),
+        }
+    }
+
+    pub fn reaches_api_server(&self) -> bool {
+        matches!(
+            self.endpoint,
+            Endpoint::Cluster(Target::Path(_) | Target::Pods(_))
+        )
     }
 }

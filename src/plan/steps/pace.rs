@@ -22,8 +22,11 @@ impl Planner {
         let stand_in = || Pace {
             shape: Some(Shape::steady(1.0)),
             concurrency: PACED_CONCURRENCY as usize,
+            counted: None,
         };
-        self.deferrable(|planner| planner.known_pace(site), stand_in)
+        let pace = self.deferrable(|planner| planner.known_pace(site), stand_in);
+        let counted = self.counted(site);
+        pace.map(|pace| Pace { counted, ..pace })
     }
 
     pub(super) fn concurrency(&mut self, node: &Node, scope: &Scope) -> Option<usize> {
@@ -41,7 +44,11 @@ impl Planner {
             None => UNPACED_CONCURRENCY as usize,
         };
         let shape = shape.map_or(Some(None), |planned| planned.map(Some))?;
-        Some(Pace { shape, concurrency })
+        Some(Pace {
+            shape,
+            concurrency,
+            counted: None,
+        })
     }
 
     fn shape(&mut self, node: &Node, scope: &Scope) -> Option<Shape> {
@@ -87,7 +94,13 @@ impl Planner {
         Some(shape)
     }
 
-    fn count_within(&mut self, node: &Node, least: u64, most: u64, scope: &Scope) -> Option<u64> {
+    pub(super) fn count_within(
+        &mut self,
+        node: &Node,
+        least: u64,
+        most: u64,
+        scope: &Scope,
+    ) -> Option<u64> {
         match self.static_count(node, scope)? {
             count if (least..=most).contains(&count) => Some(count),
             _ => self.bad_value(Diagnostic::at(

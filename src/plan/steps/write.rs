@@ -81,7 +81,7 @@ impl Planner {
     }
 
     /// The objects of the first two indexes, if they can be rendered before the run.
-    fn rehearse_manifests(
+    pub(super) fn rehearse_manifests(
         &mut self,
         manifests: &[Bound],
         has_count: bool,
@@ -140,7 +140,7 @@ impl Planner {
     }
 
     /// A misspelt `with` would otherwise leave a parameter or a default in its place, silently.
-    fn check_with(&mut self, site: StepSite, manifests: &[Bound]) {
+    pub(super) fn check_with(&mut self, site: StepSite, manifests: &[Bound]) {
         let templates: Vec<_> = manifests
             .iter()
             .flat_map(|manifest| manifest.document.templates())
@@ -168,7 +168,12 @@ impl Planner {
         }
     }
 
-    fn manifests(&mut self, node: &Node, is_template: bool, scope: &Scope) -> Option<Vec<Bound>> {
+    pub(super) fn manifests(
+        &mut self,
+        node: &Node,
+        is_template: bool,
+        scope: &Scope,
+    ) -> Option<Vec<Bound>> {
         if node.is_list() {
             let each: Vec<_> = node
                 .items()

@@ -38,6 +38,19 @@ pub fn objects(manifest: &Bound, at: At, step: &Span) -> Result<Vec<Json>, Diagn
     Ok(render(manifest, at, step)?.objects)
 }
 
+/// The object of a manifest that must hold just one.
+pub fn only(manifest: &Bound, at: At, step: &Span) -> Result<Json, Diagnostic> {
+    let [object] = objects(manifest, at, step)?
+        .try_into()
+        .map_err(|all: Vec<_>| {
+            Diagnostic::at(
+                step,
+                format!("a request sends one object, and this holds {}", all.len()),
+            )
+        })?;
+    Ok(object)
+}
+
 /// The objects of all of a step's manifests, in order.
 pub fn of_all(manifests: &[Bound], at: At, step: &Span) -> Result<Vec<Json>, Diagnostic> {
     let mut all = Vec::new();

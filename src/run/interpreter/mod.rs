@@ -103,6 +103,13 @@ impl<'a> Run<'a> {
             }));
         }
         run.observer.edit().sources = run.sources.clone();
+        let counted = context
+            .plan
+            .sources
+            .iter()
+            .enumerate()
+            .filter(|(_, source)| source.counted_depth.is_some());
+        run.observer.edit().counted = counted.map(|(index, _)| (index, Rc::default())).collect();
         run.observer.edit().secrets = context.plan.secrets.clone();
         run.begin_counting();
         Ok(run)
@@ -246,6 +253,11 @@ impl<'a> Run<'a> {
             ),
             Action::Exec(exec) => self.bounded(step, self.exec(exec, &step.title)),
             Action::Http(http) => self.bounded(step, self.http(http)),
+            Action::Load(load) => self.bounded(
+                step,
+                self.branches
+                    .judging(Box::pin(self.load(load, step, branch))),
+            ),
             Action::Profile(profile) => self.bounded(step, self.profile(profile)),
         }
     }

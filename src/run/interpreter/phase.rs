@@ -63,6 +63,7 @@ impl Run<'_> {
         self.watch_new_kinds().await?;
         let connections = phase.follows.connections.min(WARM_CONNECTIONS);
         self.client.warm(connections).await;
+        self.open_counted(phase);
         self.open_sources(phase).await
     }
 
@@ -162,6 +163,7 @@ impl Run<'_> {
         let recorder = self.context.recorder;
         self.report_pods();
         self.report_statuses();
+        self.save_counted(start);
         if let Some(lag) = self.observer.pulse.take() {
             let lag = seconds(lag.as_secs_f64());
             recorder.warn_in_phase(format!(

@@ -3,6 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::convert::Infallible;
+use std::rc::Rc;
 use std::time::Duration;
 
 use futures::future::{join_all, try_join_all};
@@ -10,6 +11,7 @@ use serde_json::Value as Json;
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout};
 
+use super::load::Tallies;
 use super::order::{Answer, Command, Done, Order, Report};
 use super::share::Start;
 use super::{Dues, Link};
@@ -38,6 +40,8 @@ struct Heard {
     /// By link and command.
     answers: HashMap<(usize, u64), Answer>,
     journal: Vec<Json>,
+    /// For each load under way, by its command.
+    tallies: HashMap<u64, Tallies>,
     /// The links that have ended, and why, in that order.
     lost: Vec<(usize, String)>,
     /// Each link's requests in the run under way.
@@ -92,6 +96,11 @@ impl Coordinator {
                 match report {
                     Report::Answer(id, answer) => drop(heard.answers.insert((link, id), answer)),
                     Report::Journal(line) => heard.journal.push(line),
+                    Report::Tally(id, tally) => {
+                        if let Some(tallies) = heard.tallies.get(&id) {
+                            tallies.borrow_mut().insert(link, tally);
+                        }
+                    }
                     Report::Leaving(why) => return Err::<Infallible, _>(why),
                 }
                 self.changed.notify_waiters();
@@ -174,25 +183,19 @@ impl Coordinator {
         }
     }
 
-    /// Gives an order to each of the first shards, and starts them together. They stop if the
-    /// `PendingOrders` is dropped before they are done.
-    pub(super) async fn dispatch(&self, orders: Vec<Order>) -> (PendingOrders<'_>, Start) {
-        let pending = PendingOrders {
-            coordinator: self,
-            id: self.next_id(),
-            links: orders.len(),
-        };
-        let (id, links) = (pending.id, &self.links[..pending.links]);
+    /// Gives an order to each of the first shards. They stop if the `PendingOrders` is dropped
+    /// before they are done.
+    pub(super) fn prepare(&self, orders: Vec<Order>) -> PendingOrders<'_> {
+        let (id, links) = (self.next_id(), &self.links[..orders.len()]);
         for (link, order) in links.iter().zip(orders) {
             link.send(&Command::Prepare { id, order });
         }
-        join_all(links.iter().map(Link::nearly_flushed)).await;
-        let here = Instant::now();
-        let seconds = (here - self.epoch).as_secs_f64();
-        for link in links {
-            link.send(&Command::Start { id, at: seconds });
+        PendingOrders {
+            coordinator: self,
+            id,
+            links,
+            is_done: Cell::new(false),
         }
-        (pending, Start { here, seconds })
     }
 
     /// Returns once no shard writes any more. Fails if one cannot say so.
@@ -245,28 +248,56 @@ fn loss((link, why): &(usize, String)) -> Stop {
 pub(super) struct PendingOrders<'a> {
     coordinator: &'a Coordinator,
     id: u64,
-    /// How many of the first links have one.
-    links: usize,
+    /// The first links, which have one each.
+    links: &'a [Link],
+    is_done: Cell<bool>,
 }
 
 impl PendingOrders<'_> {
-    pub async fn done(mut self, session: &Session) -> Result<Vec<Done>, Stop> {
-        let answers = (0..self.links).map(|link| self.coordinator.answer(session, link, self.id));
+    /// Starts them together, this long from now.
+    pub async fn start(&self, notice: Duration) -> Start {
+        join_all(self.links.iter().map(Link::nearly_flushed)).await;
+        let (id, here) = (self.id, Instant::now() + notice);
+        let seconds = (here - self.coordinator.epoch).as_secs_f64();
+        self.tell(&Command::Start { id, at: seconds });
+        Start { here, seconds }
+    }
+
+    pub fn stop(&self) {
+        self.tell(&Command::Stop { id: self.id });
+    }
+
+    fn tell(&self, command: &Command) {
+        self.links.iter().for_each(|link| link.send(command));
+    }
+
+    pub fn tallies(&self) -> Tallies {
+        let mut heard = self.coordinator.heard.borrow_mut();
+        Rc::clone(heard.tallies.entry(self.id).or_default())
+    }
+
+    /// The next answer of each.
+    pub async fn answers(&self, session: &Session) -> Result<Vec<Answer>, Stop> {
+        let links = 0..self.links.len();
+        try_join_all(links.map(|link| self.coordinator.answer(session, link, self.id))).await
+    }
+
+    pub async fn done(&self, session: &Session) -> Result<Vec<Done>, Stop> {
         let done = |answer| match answer {
             Answer::Done(done) => Ok(done),
             _ => Err(Stop::broken("a shard answered out of turn")),
         };
-        let answers = try_join_all(answers).await?;
-        self.links = 0;
+        let answers = self.answers(session).await?;
+        self.is_done.set(true);
         answers.into_iter().map(done).collect()
     }
 }
 
 impl Drop for PendingOrders<'_> {
-    /// What ends one step early ends all that run beside it.
     fn drop(&mut self) {
-        for link in &self.coordinator.links[..self.links] {
-            link.send(&Command::Halt { id: self.id });
+        self.coordinator.heard.borrow_mut().tallies.remove(&self.id);
+        if !self.is_done.get() {
+            self.tell(&Command::Cancel { id: self.id });
         }
     }
 }

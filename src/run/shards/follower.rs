@@ -1,17 +1,21 @@
 //! A shard other than 0, which does as it is told.
 
 use std::collections::HashMap;
+use std::rc::Rc;
 
 use futures::StreamExt;
+use futures::future::{AbortHandle, abortable};
 use futures::stream::FuturesUnordered;
+use tokio::sync::{Notify, oneshot};
 use tokio::time::{sleep, timeout};
 
 use super::Link;
 use super::coordinator::FAREWELL;
-use super::order::{Answer, Command, Order, Report};
+use super::load::Part;
+use super::order::{Answer, Command, Done, Order, Report, Task};
 use super::share::{Start, Work, other_plan};
 use crate::cluster::{Client, JOURNAL, RestConfig, RunOptions, STRAGGLERS, Session};
-use crate::plan::{Plan, RunInfo};
+use crate::plan::{Action, Plan, RunInfo};
 use crate::run::interpreter::phase::WARM_CONNECTIONS;
 use crate::run::{Signals, Stop};
 
@@ -47,6 +51,13 @@ pub async fn follow(
     }
 }
 
+/// The hold on an order that has not been answered.
+struct Control {
+    start: Option<oneshot::Sender<Start>>,
+    stop: Rc<Notify>,
+    cancel: AbortHandle,
+}
+
 /// Serves one run, and returns the command that ends it.
 async fn serve(
     link: &Link,
@@ -72,18 +83,31 @@ async fn serve(
     client.warm(WARM_CONNECTIONS).await;
     link.send(&Report::Answer(begin, Answer::Ready));
 
-    let carry_out = async |id, order: Order, start| {
+    let client = &client;
+    let carry_out = async |id, order: Order, start: oneshot::Receiver<Start>, stop| {
         let work = async {
             let step = plan
                 .step_at(&order.path, order.step)
                 .ok_or_else(other_plan)?;
+            if let (Task::Load(destinations), Action::Load(load)) = (&order.task, &step.action) {
+                let part = Part {
+                    link,
+                    id,
+                    client,
+                    session,
+                    stop,
+                };
+                Box::pin(part.send(load, destinations, order.share, start)).await?;
+                return Ok(Done::default());
+            }
+            let start = start.await.map_err(Stop::broken)?;
             let work = Work::new(plan, &step, session, order, start)?;
             work.carry_out().await
         };
         let failed = |stop: Stop| Answer::Failed(plan.secrets.hide(&stop.to_string()));
         (id, work.await.map_or_else(failed, Answer::Done))
     };
-    let (mut prepared, mut under_way) = (HashMap::new(), FuturesUnordered::new());
+    let (mut controls, mut under_way) = (HashMap::new(), FuturesUnordered::new());
     let mut cut_short = false;
     loop {
         let (id, answer) = tokio::select! {
@@ -94,16 +118,28 @@ async fn serve(
             }
             command = link.receive() => match command.map_err(Stop::Broken)? {
                 Command::Prepare { id, order } => {
-                    prepared.insert(id, order);
+                    let ((start, started), stop) = (oneshot::channel(), Rc::new(Notify::new()));
+                    let (work, cancel) = abortable(carry_out(id, order, started, stop.clone()));
+                    under_way.push(work);
+                    controls.insert(id, Control { start: Some(start), stop, cancel });
                     continue;
                 }
                 Command::Start { id, at } => {
-                    let start = Start { here: link.moment(at), seconds: at };
-                    under_way.extend(prepared.remove(&id).map(|order| carry_out(id, order, start)));
+                    if let Some(start) = controls.get_mut(&id).and_then(|control| control.start.take()) {
+                        _ = start.send(Start { here: link.moment(at), seconds: at });
+                    }
+                    continue;
+                }
+                Command::Stop { id } => {
+                    controls.get(&id).inspect(|control| control.stop.notify_one());
+                    continue;
+                }
+                Command::Cancel { id } => {
+                    cut_short |= controls.remove(&id).inspect(|control| control.cancel.abort()).is_some();
                     continue;
                 }
                 Command::Halt { id } => {
-                    prepared.clear();
+                    controls.clear();
                     cut_short |= !std::mem::take(&mut under_way).is_empty();
                     if std::mem::take(&mut cut_short) {
                         sleep(STRAGGLERS).await;
@@ -112,8 +148,12 @@ async fn serve(
                 }
                 next => return Ok(next),
             },
-            Some(answered) = under_way.next() => answered,
+            Some(ended) = under_way.next() => match ended {
+                Ok(answered) => answered,
+                Err(_cancelled) => continue,
+            },
         };
+        controls.remove(&id);
         cut_short |= matches!(answer, Answer::Failed(_));
         while let Ok(line) = journal.try_recv() {
             link.send(&Report::Journal(line));

@@ -7,9 +7,10 @@ use serde_json::Value as Json;
 
 use crate::cluster::{Kind, Patch};
 use crate::plan::eval::{At, Outcome, Probes};
-use crate::plan::{Bound, Expansion, Fault, Op, Probe, RunInfo, Term};
+use crate::plan::{Expansion, Fault, Op, Probe, RunInfo, Term};
 use crate::results::Requests;
 use crate::run::pace::{Share, Tally};
+use crate::run::steps::Destinations;
 
 /// From shard 0.
 #[derive(Serialize, Deserialize)]
@@ -20,10 +21,15 @@ pub enum Command {
         variant: Option<String>,
         run: RunInfo,
     },
-    /// Comes ahead of its `Start`, since a long one takes a while to arrive.
+    /// Comes ahead of its `Start`, since a long one takes a while to arrive. For a load, the
+    /// answer is `Ready`.
     Prepare { id: u64, order: Order },
     /// The answer is `Done`.
     Start { id: u64, at: f64 },
+    /// Ends a load early, once what is in flight has ended. Its `Done` follows.
+    Stop { id: u64 },
+    /// Drops one order. Nothing answers it.
+    Cancel { id: u64 },
     /// Drops every order. The answer is `Halted`.
     Halt { id: u64 },
     /// No more runs follow.
@@ -35,6 +41,8 @@ pub enum Command {
 pub enum Report {
     Answer(u64, Answer),
     Journal(Json),
+    /// All that its part of a load has done so far.
+    Tally(u64, crate::load::Tally),
     /// The shard ends, and says why.
     Leaving(String),
 }
@@ -74,6 +82,7 @@ pub enum Task {
         /// `None` deletes them.
         patch: Option<Patch>,
     },
+    Load(Destinations),
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -85,8 +94,8 @@ pub struct Done {
     pub left: BTreeSet<usize>,
 }
 
-/// What the manifests read of the run, in an order that is the same in every process.
-pub fn probes(manifests: &[Bound]) -> Vec<&Term> {
+/// What the terms read of the run, in an order that is the same in every process.
+pub fn probes<'t>(terms: impl Iterator<Item = &'t Term>) -> Vec<&'t Term> {
     fn gather<'t>(term: &'t Term, found: &mut Vec<&'t Term>) {
         match &*term.op {
             Op::Probe(_) => found.push(term),
@@ -94,7 +103,6 @@ pub fn probes(manifests: &[Bound]) -> Vec<&Term> {
         }
     }
     let mut found = Vec::new();
-    let terms = manifests.iter().flat_map(Bound::terms);
     terms.for_each(|term| gather(term, &mut found));
     found
 }
@@ -103,8 +111,8 @@ pub fn probes(manifests: &[Bound]) -> Vec<&Term> {
 pub struct Readings<'a>(HashMap<u64, &'a Outcome>);
 
 impl<'a> Readings<'a> {
-    pub fn new(manifests: &[Bound], readings: &'a [Outcome]) -> Self {
-        let keys = probes(manifests).into_iter().map(|term| term.key);
+    pub fn new<'t>(terms: impl Iterator<Item = &'t Term>, readings: &'a [Outcome]) -> Self {
+        let keys = probes(terms).into_iter().map(|term| term.key);
         Readings(keys.zip(readings).collect())
     }
 }

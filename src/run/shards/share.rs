@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use super::order::{Done, Order, Readings, Task};
 use crate::cluster::{Ref, Session, Written};
 use crate::plan::eval::At;
-use crate::plan::{Action, Apply, Change, Edit, Plan, Step, manifest};
+use crate::plan::{Action, Apply, Bound, Change, Edit, Plan, Step, manifest};
 use crate::run::pace::Pacer;
 use crate::run::{Stop, preflight};
 use crate::watch::Query;
@@ -62,7 +62,8 @@ impl<'a> Work<'a> {
     pub async fn carry_out(&self) -> Result<Done, Stop> {
         match (&self.order.task, &self.step.action) {
             (Task::Apply { count, readings }, Action::Apply(apply)) => {
-                let readings = Readings::new(&apply.manifests, readings);
+                let readings =
+                    Readings::new(apply.manifests.iter().flat_map(Bound::terms), readings);
                 let render = |index| {
                     let at = At {
                         index,

@@ -8,7 +8,7 @@ use super::Coordinator;
 use super::order::{Order, Task, probes};
 use super::share::Work;
 use crate::cluster::{Patch, Ref};
-use crate::plan::{Apply, Pace, Step};
+use crate::plan::{Apply, Bound, Pace, Step};
 use crate::run::Stop;
 use crate::run::interpreter::Run;
 use crate::run::pace::{Pacer, Share};
@@ -19,11 +19,11 @@ const FORESIGHT: Duration = Duration::from_secs(1);
 
 /// A step, and the shards that take part in it.
 pub struct Split<'a> {
-    coordinator: &'a Coordinator,
+    pub(super) coordinator: &'a Coordinator,
     step: &'a Step,
     pace: &'a Pace,
     total: u64,
-    shards: usize,
+    pub(super) shards: usize,
 }
 
 impl Run<'_> {
@@ -70,7 +70,7 @@ impl Run<'_> {
 
     /// `None` if the manifests read what only shard 0 knows, anew for each `index`.
     pub async fn apply_shared(&self, split: Split<'_>, apply: &Apply) -> Option<Result<(), Stop>> {
-        let probes = probes(&apply.manifests);
+        let probes = probes(apply.manifests.iter().flat_map(Bound::terms));
         if probes.iter().any(|term| term.reads.index) {
             self.context.recorder.warn_in_phase(format!(
                 "shard 0 sent all of `{}`, since what it reads of the cluster depends on `index`",
@@ -152,7 +152,9 @@ impl Run<'_> {
             }
         };
         let (own, theirs) = (order(0), (1..split.shards).map(order).collect());
-        let (pending, start) = split.coordinator.dispatch(theirs).await;
+        let mut counting = self.counting(split.pace.counted.as_ref());
+        let pending = split.coordinator.prepare(theirs);
+        let start = pending.start(Duration::ZERO).await;
         let work = Work::new(plan, split.step, self.session, own, start)?;
         let all = async {
             tokio::try_join!(
@@ -179,6 +181,7 @@ impl Run<'_> {
             }
             left.extend(done.left);
         }
+        counting.sending(whole.snapshot(start.here));
         self.save_load(title, &whole, split.total);
         left.sort_unstable();
         left.dedup();

@@ -144,7 +144,7 @@ impl Run<'_> {
         })
     }
 
-    async fn targets(&self, target: &Reference) -> Result<Vec<Ref>, Stop> {
+    pub(super) async fn targets(&self, target: &Reference) -> Result<Vec<Ref>, Stop> {
         let set = match target {
             Reference::Selected(set) => set,
             Reference::Named { kind, name } => {

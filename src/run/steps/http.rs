@@ -1,7 +1,5 @@
 //! `http`
 
-use serde_json::Value as Json;
-
 use crate::plan::{Http, without_credentials};
 use crate::run::Stop;
 use crate::run::interpreter::Run;
@@ -10,24 +8,7 @@ impl Run<'_> {
     pub async fn http(&self, http: &Http) -> Result<(), Stop> {
         self.see_writes(http.body.iter().flat_map(|body| body.terms()))
             .await?;
-        let body = http
-            .body
-            .as_ref()
-            .map(|body| body.render(self.observer.edit().at()))
-            .transpose()?;
-        let body = body.map(|body| {
-            let (usual_type, text) = match body {
-                Json::String(text) => ("text/plain", text),
-                structured => ("application/json", structured.to_string()),
-            };
-            (
-                http.content_type
-                    .as_deref()
-                    .unwrap_or(usual_type)
-                    .to_owned(),
-                text.into_bytes(),
-            )
-        });
+        let body = http.payload(self.observer.edit().at())?;
         let connection = self.connect(&http.endpoint)?;
         let title = format!("http {} {}", http.method, connection.place());
         let replies = self

@@ -6,6 +6,7 @@ mod check;
 mod exec;
 mod hold;
 mod http;
+mod load;
 mod owners;
 mod patch;
 mod profile;
@@ -22,6 +23,7 @@ use crate::run::interpreter::Run;
 use crate::run::pace::Pacer;
 use crate::text::{number, seconds};
 
+pub use load::{Destinations, Sender};
 pub use profile::Orders;
 
 /// A step is said to have fallen behind below this share of its rate, or past this lateness.
@@ -50,7 +52,9 @@ impl Run<'_> {
         // In the background a step is stopped rather than ended.
         let _save = OnDrop(|| self.save_load(title, pacer, total));
         let progress = || format!("{}/{total}", pacer.done());
-        self.showing(title, progress, work).await
+        let mut counting = self.counting(pacer.counted());
+        counting.sending(pacer.snapshot(Instant::now()));
+        self.showing(title, progress, counting.during(work)).await
     }
 
     pub(super) fn batch_events_during(&self, pacer: &Pacer, total: u64) {
@@ -62,7 +66,9 @@ impl Run<'_> {
 
     pub(super) fn save_load(&self, title: &str, pacer: &Pacer, total: u64) {
         let load = pacer.load(&self.context.plan.secrets.hide(title));
-        let Some(load) = load.filter(|load| total > 1 || load.rate_asked.is_some()) else {
+        let Some(load) =
+            load.filter(|load| total > 1 || load.rate_asked.is_some() || pacer.counted().is_some())
+        else {
             return;
         };
         let recorder = self.context.recorder;
@@ -106,6 +112,11 @@ impl Run<'_> {
         }
         sources.sort_unstable();
         sources.dedup();
+        self.observer
+            .world()
+            .counted
+            .values()
+            .for_each(|source| source.refresh());
         for source in sources
             .into_iter()
             .filter_map(|source| self.sources[source].as_ref())

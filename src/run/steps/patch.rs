@@ -116,12 +116,6 @@ impl Run<'_> {
     }
 
     fn render_patch(&self, ty: PatchType, template: &Bound, index: u64) -> Result<Patch, Stop> {
-        let body = self.at_index(index, |at| template.render(at))?;
-        Ok(match ty {
-            PatchType::Merge => Patch::Merge(body),
-            PatchType::Strategic => Patch::Strategic(body),
-            PatchType::Json => Patch::Json(body),
-            PatchType::ServerSide => Patch::ServerSide(body),
-        })
+        Ok(ty.with(self.at_index(index, |at| template.render(at))?))
     }
 }

@@ -29,6 +29,7 @@ use crate::metrics::Source;
 use crate::metrics::promql::Answers;
 use crate::plan::eval::At;
 use crate::plan::{Fault, Query, Secrets, Term, Timer, Value};
+use crate::run::counted::RequestSource;
 use crate::watch::{Event, EventType, Field};
 use goal::Condition;
 use goals::Goals;
@@ -65,6 +66,8 @@ pub struct World {
     pub stores: Vec<Store>,
     /// `None` for a source whose `when` is false.
     pub sources: Vec<Option<Rc<Source>>>,
+    /// The sources that `as` makes, by their places among all.
+    pub counted: IndexMap<usize, Rc<RequestSource>>,
     /// Every value of each record, or why it had none.
     pub records: HashMap<String, Vec<Result<Value, Fault>>>,
     /// For a record that has a `by`, the groups behind each of those values.
@@ -98,6 +101,7 @@ impl World {
         World {
             stores,
             sources: vec![],
+            counted: IndexMap::new(),
             records: HashMap::new(),
             grouped_records: HashMap::new(),
             record_restarts: HashMap::new(),

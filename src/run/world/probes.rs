@@ -96,10 +96,12 @@ impl Probes for World {
             }
             Probe::Group(position) => self.group_entry(*position)?,
             Probe::Metric(metric, read) => {
-                let reading = self
-                    .source(metric.source)?
-                    .read(&self.selector(metric, at)?, *read)
-                    .map_err(no_data)?;
+                let selector = self.selector(metric, at)?;
+                let reading = match self.counted.get(&metric.source) {
+                    Some(requests) => requests.read(&selector, *read),
+                    None => self.source(metric.source)?.read(&selector, *read),
+                };
+                let reading = reading.map_err(no_data)?;
                 if let Some(note) = reading.note {
                     self.remark(note, reading.is_weakened);
                 }

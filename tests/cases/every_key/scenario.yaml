@@ -51,6 +51,18 @@ phases:
       - {warn: true}
       - {exec: [ls], env: {A: b}, timeout: 1s}
       - {http: {path: /}, method: PUT, body: b, content_type: t, status: [200]}
+      - load:
+          - {list: pods, namespace: x, labels: a=b, fields: a=b, cached: false, limit: 1, pages: first, streaming: false}
+          - {get: pod/a, weight: 2, status: 404, as: one, when: true}
+          - {watch: pods, watchers: 1}
+          - {logs: pod/a, container: c, tail_lines: 1, limit_bytes: 1}
+          - {create: {apiVersion: v1, kind: ConfigMap, metadata: {generateName: a}}}
+          - {update: {apiVersion: v1, kind: ConfigMap, metadata: {name: a}}, dry_run: true}
+          - {patch: pod/a, merge: {}}
+          - {delete: configmaps}
+          - {http: /}
+        count: 1
+        as: sent
       - {parallel: [{steps: []}]}
       - {background: []}
       - {search: {from: 1, to: 2, within: 10%}, as: s, save: found, steps: []}

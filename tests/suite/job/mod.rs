@@ -1,6 +1,7 @@
 //! `job` and `collect`, with local processes for pods and the printed RBAC in force.
 
 mod kubelet;
+mod load;
 mod shards;
 
 use serde_json::{Value as Json, json};

@@ -21,6 +21,10 @@ pub struct Observations {
     pub checks: Vec<results::Check>,
     /// How the first step that fell behind its rate did so.
     pub fell_behind: Option<String>,
+    /// How perfdsl added to a load's latencies. A failure may then be its own.
+    pub strain: Option<String>,
+    /// How slow replies kept a load below its rate. A pass then shows nothing.
+    pub shortfall: Option<String>,
     pub durations: IndexMap<String, Option<f64>>,
 }
 
@@ -102,7 +106,12 @@ impl Run<'_> {
         let failed_check = observed.checks.iter().find(|check| check.fails());
         let failure = failure.or(failed_check
             .map(|check| format!("expected {}, saw {}", check.expression, check.actual)));
-        let (finding, why) = match (observed.fell_behind, failure) {
+        let doubt = if failure.is_some() {
+            observed.strain
+        } else {
+            observed.shortfall
+        };
+        let (finding, why) = match (observed.fell_behind.or(doubt), failure) {
             (Some(why), _) => (Finding::NotSent, Some(why)),
             (None, Some(why)) => (Finding::Failed, Some(why)),
             (None, None) => (Finding::Passed, None),

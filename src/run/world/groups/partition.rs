@@ -240,6 +240,9 @@ fn series_of(
     let mut metric = metric.clone();
     let reads_group = |value: &Term| value.has_part(|op| matches!(op, Op::Probe(Probe::Group(_))));
     metric.matchers.retain(|(.., value)| !reads_group(value));
+    if let Some(requests) = world.counted.get(&metric.source) {
+        return Ok(requests.series(&world.selector(&metric, world.at())?));
+    }
     let by_instance = by.iter().any(|by| by.is_label && by.name == INSTANCE);
     let series = world
         .source(metric.source)?
