@@ -2,11 +2,12 @@
 
 use futures::future::try_join_all;
 use indexmap::IndexSet;
-use serde_json::json;
+use serde_json::{Value as Json, json};
 
 use super::{Client, Error, Kind, retry::Call};
 
 const REVIEWS: &str = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews";
+const REVIEWS_OF_OTHERS: &str = "/apis/authorization.k8s.io/v1/subjectaccessreviews";
 
 /// A permission that a run depends on.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -16,6 +17,21 @@ pub struct Need {
     pub kind: Kind,
     /// `None` for all namespaces.
     pub namespace: Option<String>,
+}
+
+impl Need {
+    fn place(&self) -> Option<&str> {
+        self.namespace.as_deref().filter(|_| self.kind.namespaced)
+    }
+
+    fn attributes(&self) -> Json {
+        let plural = &self.kind.plural;
+        let (resource, subresource) = plural.split_once('/').unwrap_or((plural, ""));
+        json!({
+            "verb": self.verb, "group": self.kind.group, "namespace": self.place(),
+            "resource": resource, "subresource": subresource,
+        })
+    }
 }
 
 impl Client {
@@ -31,23 +47,26 @@ impl Client {
         }
     }
 
-    async fn denial(
-        &self,
-        Need {
-            verb,
-            kind,
-            namespace,
-        }: &Need,
-    ) -> Result<Option<String>, Error> {
-        let namespace = namespace.as_ref().filter(|_| kind.namespaced);
-        let (resource, subresource) = kind.plural.split_once('/').unwrap_or((&kind.plural, ""));
+    /// Whether a service account has the right. It is false if the credentials may not ask.
+    pub async fn allows_account(&self, namespace: &str, account: &str, need: &Need) -> bool {
+        let review = json!({
+            "apiVersion": "authorization.k8s.io/v1",
+            "kind": "SubjectAccessReview",
+            "spec": {
+                "user": format!("system:serviceaccount:{namespace}:{account}"),
+                "resourceAttributes": need.attributes(),
+            },
+        });
+        let call = Call::create(REVIEWS_OF_OTHERS.into(), &review).counted_as("review");
+        let answer = self.call(&call, &()).await;
+        answer.is_ok_and(|answer| answer["status"]["allowed"] == true)
+    }
+
+    async fn denial(&self, need: &Need) -> Result<Option<String>, Error> {
         let review = json!({
             "apiVersion": "authorization.k8s.io/v1",
             "kind": "SelfSubjectAccessReview",
-            "spec": {"resourceAttributes": {
-                "verb": verb, "group": kind.group, "namespace": namespace,
-                "resource": resource, "subresource": subresource,
-            }},
+            "spec": {"resourceAttributes": need.attributes()},
         });
         let call = Call::create(REVIEWS.into(), &review).counted_as("review");
         let answer = match self.call(&call, &()).await {
@@ -55,10 +74,11 @@ impl Client {
             Err(error) if matches!(error.status(), Some(403 | 404)) => return Ok(None),
             other => other?,
         };
-        let place = namespace
+        let place = need
+            .place()
             .map(|name| format!(" in `{name}`"))
             .unwrap_or_default();
         let denied = answer["status"]["allowed"] != true;
-        Ok(denied.then(|| format!("{verb} `{}`{place}", kind.resource())))
+        Ok(denied.then(|| format!("{} `{}`{place}", need.verb, need.kind.resource())))
     }
 }

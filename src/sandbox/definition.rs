@@ -258,6 +258,11 @@ pub fn built_in_addons() -> Vec<&'static str> {
     stems.filter_map(|stem| stem.to_str()).collect()
 }
 
+/// The file of a built-in add-on.
+pub fn built_in_addon(name: &str) -> Option<&'static str> {
+    built_in(&ADDONS, name)
+}
+
 fn built_in(folder: &'static Dir, name: &str) -> Option<&'static str> {
     folder.get_file(format!("{name}.yaml"))?.contents_utf8()
 }

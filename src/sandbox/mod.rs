@@ -33,9 +33,11 @@ use std::path::{Path, PathBuf};
 use indexmap::IndexMap;
 
 pub use balancer::Balancer;
+pub use definition::built_in_addon;
 pub use detached::{down, kubeconfig_of, replicas_of, up};
 pub use error::Error;
 pub use install::cache_folder;
+pub use nodes::is_simulated;
 pub use spec::{
     AddonRequest, Overrides, Spec, api_server_count, check, check_overrides, has_process,
     process_names,

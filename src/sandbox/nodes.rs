@@ -42,6 +42,14 @@ pub async fn await_usable(api: &Api, count: u32) -> Result<(), String> {
     .await
 }
 
+/// Whether kwok plays this node, in a sandbox or in any other cluster.
+pub fn is_simulated(node: &Json) -> bool {
+    let kubelet = node["status"]["nodeInfo"]["kubeletVersion"].as_str();
+    node["metadata"]["labels"][SANDBOX_LABEL].is_string()
+        || node["metadata"]["annotations"]["kwok.x-k8s.io/node"].is_string()
+        || kubelet.is_some_and(|version| version.starts_with("kwok"))
+}
+
 fn is_usable(node: &Json) -> bool {
     condition(node, "Ready").is_some_and(|ready| ready["status"] == "True")
         && node["spec"]["taints"].as_array().is_none_or(Vec::is_empty)

@@ -2,12 +2,15 @@
 
 mod folder;
 mod inspection;
+mod simulated;
 
 use crate::cluster::Client;
 use crate::plan::Term;
 use crate::run::observer::Observer;
 use crate::run::world::Explanation;
 use crate::watch;
+
+pub use simulated::simulated_webhook;
 
 impl Observer {
     /// What stands in a condition's way, with what an empty selection nearly matched.

@@ -145,7 +145,7 @@ fn need(access: Access, kind: &Kind, namespace: Option<&str>) -> Vec<Need> {
 }
 
 /// The first object of each manifest at each place in the files, rendered with stand-ins.
-fn objects(plan: &Plan) -> Vec<(&Step, Json)> {
+pub fn objects(plan: &Plan) -> Vec<(&Step, Json)> {
     let (mut objects, mut places) = (Vec::new(), HashSet::new());
     for (step, effect) in plan.effects() {
         if let Effect::Applies(apply) = effect

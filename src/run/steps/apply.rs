@@ -1,11 +1,15 @@
 //! `apply`
 
+use std::cell::Cell;
+
 use serde_json::Value as Json;
 use tokio::time::Instant;
 
+use crate::cluster::Kind;
 use crate::plan::eval::At;
 use crate::plan::{Apply, Bound, MAX_COUNT, Step, manifest};
 use crate::run::Stop;
+use crate::run::diagnosis::simulated_webhook;
 use crate::run::interpreter::Run;
 use crate::run::pace::Pacer;
 
@@ -43,19 +47,27 @@ impl Run<'_> {
             };
             Ok(manifest::of_all(&manifests, at, &step.span)?)
         };
-        let pacer = Pacer::new(&apply.pace);
+        let (pacer, unanswered) = (Pacer::new(&apply.pace), Cell::new(None));
         let work = pacer.drive((1..=count).map(render), |objects, due| {
-            self.send_in_order(objects, due, apply.foreign, &pacer)
+            self.send_in_order(objects, due, apply.foreign, &pacer, &unanswered)
         });
-        self.paced(&step.title, &pacer, count, work).await
+        let outcome = self.paced(&step.title, &pacer, count, work).await;
+        if let (Err(Stop::Broken(cause)), Some(kind)) = (&outcome, unanswered.take())
+            && let Some(blame) = Box::pin(simulated_webhook(self.client, &kind)).await
+        {
+            return Err(Stop::Broken(format!("{cause}\n{blame}")));
+        }
+        outcome
     }
 
+    /// `unanswered` gets the kind of a write that fails as it would if a webhook gave no answer.
     async fn send_in_order(
         &self,
         objects: Vec<Json>,
         first_due: Instant,
         foreign: bool,
         pacer: &Pacer,
+        unanswered: &Cell<Option<Kind>>,
     ) -> Result<(), Stop> {
         for (position, object) in objects.into_iter().enumerate() {
             let due = if position == 0 {
@@ -68,7 +80,13 @@ impl Run<'_> {
             let mut selections = self.context.plan.selections.iter();
             prepared.identity_suffices = selections.all(|s| s.filter.fields.is_none());
             self.observer.creating(&prepared.target, due);
-            let written = self.session.apply(prepared, foreign, pacer).await?;
+            let kind = prepared.target.kind.clone();
+            let written = self.session.apply(prepared, foreign, pacer).await;
+            let written = written.inspect_err(|error| {
+                if matches!(error.status(), Some(500 | 504)) {
+                    unanswered.set(Some(kind));
+                }
+            })?;
             self.observer.wrote(&written);
             if written.target.kind.kind == "CustomResourceDefinition" {
                 // Its objects may be the very next document, and are timed only if they are watched.

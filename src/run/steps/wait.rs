@@ -93,7 +93,9 @@ impl Run<'_> {
 
     async fn unmet(&self, condition: &Term, limit: &str, steady_for: Duration) -> Stop {
         let explain = Box::pin(async {
-            let explanation = self.observer.explain(condition, self.client).await;
+            let mut explanation = self.observer.explain(condition, self.client).await;
+            self.blame_simulated_operator(condition, &mut explanation)
+                .await;
             self.inspected(explanation).await
         });
         let explanation = self.branches.judging(explain).await;
