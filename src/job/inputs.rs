@@ -8,8 +8,8 @@ use serde_json::{Value as Json, json};
 
 use super::Names;
 use super::names::stub;
-use crate::cluster::Ref;
 use crate::cluster::secret_data::to_base64;
+use crate::cluster::{Ref, items};
 use crate::plan::{self, Plan, Scenario, Tree};
 
 /// Where the files are mounted, within the working directory.
@@ -62,6 +62,18 @@ impl Inputs {
             let secret = tells_a_secret(&encoding_rs::UTF_8.decode(&bytes).0);
             let executable = about.permissions().mode() & 0o100 != 0;
             inputs.add_file(within(path)?, bytes, secret, executable);
+        }
+        for (path, rendered) in &tree.rendered {
+            if rendered.names_the_run {
+                let chart = path.parent().unwrap_or(path).display();
+                return Err(format!(
+                    "the options of the chart `{chart}` read the run's id, but a Job's charts are rendered before it has one; use `run.namespace` instead"
+                ));
+            }
+            let objects = rendered.objects();
+            let secret = items(&objects).any(|object| object["kind"] == "Secret")
+                || tells_a_secret(&objects.to_string());
+            inputs.add_file(within(path)?, rendered.pack(), secret, false);
         }
         (inputs.arguments).push(format!("{FOLDER}/{}", within(&tree.scenario)?));
 

@@ -1,6 +1,7 @@
 //! YAML with templates in it, rendered to JSON.
 
 use std::convert::identity;
+use std::rc::Rc;
 
 use serde_json::Value as Json;
 
@@ -22,6 +23,8 @@ pub enum Document {
     File(Template),
     /// The same for a file that is no template, whatever braces it holds.
     Verbatim(Text),
+    /// One document without templates for each `index`, from 1.
+    ByIndex(Vec<Rc<Document>>),
 }
 
 impl Document {
@@ -61,7 +64,7 @@ impl Document {
 
     pub fn templates(&self) -> Vec<&Template> {
         match self {
-            Document::Fixed(_) | Document::Verbatim(_) => vec![],
+            Document::Fixed(_) | Document::Verbatim(_) | Document::ByIndex(_) => vec![],
             Document::Scalar(template) | Document::File(template) => vec![template],
             Document::List(items) => items.iter().flat_map(Document::templates).collect(),
             Document::Map(entries) => entries
@@ -95,6 +98,12 @@ impl Document {
                 as_json(&yaml::parse(&rendered.text, &|range| {
                     rendered.locate(range)
                 })?)
+            }
+            Document::ByIndex(each) => {
+                let index = context.get_attr("index").ok().and_then(|n| n.as_usize());
+                let document = index.and_then(|index| each.get(index.checked_sub(1)?));
+                let missing = || Diagnostic::new("nothing was rendered for this `index`");
+                document.ok_or_else(missing)?.render(context)?
             }
             Document::Verbatim(text) => {
                 as_json(&yaml::parse(&text.value, &|range| text.span_of(range))?)

@@ -7,6 +7,7 @@ use std::hash::Hash;
 use std::path::PathBuf;
 use std::rc::Rc;
 
+use crate::plan::input::rendered::Rendered;
 use crate::sandbox::Spec;
 use crate::syntax::document::Document;
 use crate::syntax::expression::Expr;
@@ -17,6 +18,8 @@ pub struct Cache {
     pub fragments: Memo<PathBuf, Node>,
     /// By their path, and whether they are read as templates.
     pub manifests: Memo<(PathBuf, bool), Rc<Document>>,
+    /// By their [place](Rendered::place).
+    pub rendered: Memo<PathBuf, Rendered>,
     /// By their text, and the names with a hyphen that they were parsed with.
     pub expressions: Memo<(Rc<str>, Vec<String>), Rc<Expr>>,
     /// The latest sandbox that had no mistake.
@@ -40,8 +43,11 @@ impl<K: Eq + Hash, V: Clone> Memo<K, V> {
         if let Some(known) = self.get(&key) {
             return Ok(known);
         }
-        let value = make()?;
+        Ok(self.insert(key, make()?))
+    }
+
+    pub fn insert(&self, key: K, value: V) -> V {
         self.0.borrow_mut().insert(key, value.clone());
-        Ok(value)
+        value
     }
 }

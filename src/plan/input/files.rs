@@ -1,14 +1,17 @@
 //! The files that a scenario reads, and the folder that holds them all.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::{Component, Path, PathBuf};
 
+use super::rendered::Rendered;
 use crate::syntax::File;
 
 #[derive(Clone, Default)]
 pub struct Files {
     read: BTreeSet<PathBuf>,
+    /// What stands for each chart and kustomize folder in a copy.
+    rendered: BTreeMap<PathBuf, Rendered>,
     /// The folders that a `..` climbs to. A copy needs them too, if the path is to resolve.
     passed: BTreeSet<PathBuf>,
     /// Paths that are written from `/`, and so would not lead to a copy.
@@ -22,6 +25,8 @@ pub struct Tree {
     pub scenario: PathBuf,
     /// Each file from `root`, the scenario included, in order.
     pub files: Vec<PathBuf>,
+    /// The files that only a copy has, from `root`.
+    pub rendered: Vec<(PathBuf, Rendered)>,
 }
 
 impl Files {
@@ -41,6 +46,10 @@ impl Files {
         self.read.insert(path.to_owned());
     }
 
+    pub(in crate::plan) fn add_rendered(&mut self, place: PathBuf, rendered: Rendered) {
+        self.rendered.insert(place, rendered);
+    }
+
     /// Notes the file that a path written in `file` leads to.
     pub(in crate::plan) fn need(&mut self, file: &File, written: &str) -> PathBuf {
         let path = self.follow(file, written);
@@ -49,11 +58,12 @@ impl Files {
     }
 
     pub(in crate::plan) fn count(&self) -> usize {
-        self.read.len()
+        self.read.len() + self.rendered.len()
     }
 
     pub fn extend(&mut self, other: Files) {
         self.read.extend(other.read);
+        self.rendered.extend(other.rendered);
         self.passed.extend(other.passed);
         self.absolute.extend(other.absolute);
     }
@@ -62,17 +72,29 @@ impl Files {
         let scenario = from_the_top(scenario)?;
         let mut root = scenario.with_file_name("");
         let mut files = BTreeSet::from([scenario.clone()]);
-        for path in self.read.iter().chain(&self.passed) {
+        let mut rendered = BTreeMap::new();
+        for path in self
+            .read
+            .iter()
+            .chain(&self.passed)
+            .chain(self.rendered.keys())
+        {
             let whole = from_the_top(&Path::new(".").join(path))?;
             while !whole.starts_with(&root) && root.pop() {}
             if self.read.contains(path) {
                 files.insert(whole);
+            } else if let Some(objects) = self.rendered.get(path) {
+                rendered.insert(whole, objects.clone());
             }
         }
         let within = |path: &Path| path.strip_prefix(&root).unwrap_or(path).to_owned();
         Ok(Tree {
             scenario: within(&scenario),
             files: files.iter().map(|path| within(path)).collect(),
+            rendered: rendered
+                .into_iter()
+                .map(|(path, objects)| (within(&path), objects))
+                .collect(),
             root,
         })
     }

@@ -5,5 +5,6 @@ pub mod fields;
 pub mod files;
 pub mod merge;
 pub mod params;
+pub mod rendered;
 pub mod scenario;
 pub mod variants;

@@ -239,6 +239,6 @@ fn find(steps: &[Step], id: u32) -> Option<&Step> {
 pub(in crate::plan) fn varies_by_round(step: &Node) -> Diagnostic {
     let message = "each round of this loop reads another selection, field or file";
     Diagnostic::at(&step.span, message).help(
-        "watches start before the run, so a long or timed loop cannot put its variable into a selection's `name` or `labels`, or into a path; declare one selection, and narrow it with `where`",
+        "watches start before the run, so a long or timed loop cannot put its variable into a selection's `name` or `labels`, into a path, or into a chart's options; declare one selection, and narrow it with `where`",
     )
 }

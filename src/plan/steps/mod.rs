@@ -10,6 +10,7 @@ mod observe;
 mod outside;
 mod pace;
 mod profile;
+mod rendered;
 mod search;
 mod whenever;
 mod write;
@@ -82,6 +83,9 @@ const VERBS: &[Verb] = &[
             "foreign",
             "template",
             "as",
+            "values",
+            "release",
+            "namespace",
         ],
         Planner::apply,
     ),

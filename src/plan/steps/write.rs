@@ -1,15 +1,17 @@
 //! `apply`
 
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::rc::Rc;
 
 use super::StepSite;
+use super::rendered::Releases;
 use crate::plan::eval::At;
 use crate::plan::input::scenario::unreadable;
 use crate::plan::planner::Planner;
 use crate::plan::planner::scope::Scope;
 use crate::plan::{Action, Apply, Bound, Op, Term, Type, Value, manifest};
+use crate::sandbox::render;
 use crate::syntax::document::{self, Document};
 use crate::syntax::template::Template;
 use crate::syntax::yaml::Node;
@@ -42,7 +44,8 @@ impl Planner {
         let found = self.problems.count();
         let template = site.fields.get("template");
         let is_template = template.is_none() || self.flag(template, site.scope);
-        let manifests = self.manifests(site.value, is_template, &scope);
+        let releases = self.releases(site, count.as_ref(), is_template, &scope)?;
+        let manifests = self.manifests(site.value, is_template, &releases, &scope);
         let objects = manifests.as_ref().and_then(|manifests| {
             self.rehearse_manifests(manifests, count.is_some(), &site.value.span)
         });
@@ -50,9 +53,11 @@ impl Planner {
         let manifests = manifests?;
         let footprint = footprint(objects.as_ref(), &manifests, count.as_ref());
         self.check_with(site, &manifests);
+        self.check_releases(site, &releases, manifests.len());
         // A template may rightly yield nothing for some values; a file that reads none never can.
         if objects.as_ref().is_some_and(|[first, _]| first.is_empty())
             && manifests.iter().all(|manifest| manifest.names.is_empty())
+            && releases.rendered.get() == 0
         {
             self.error(&site.value.span, "this holds no object to apply");
         }
@@ -172,6 +177,7 @@ impl Planner {
         &mut self,
         node: &Node,
         is_template: bool,
+        releases: &Releases,
         scope: &Scope,
     ) -> Option<Vec<Bound>> {
         if node.is_list() {
@@ -179,7 +185,7 @@ impl Planner {
                 .items()
                 .ok()?
                 .iter()
-                .map(|item| self.manifests(item, is_template, scope))
+                .map(|item| self.manifests(item, is_template, releases, scope))
                 .collect();
             return Some(each.into_iter().collect::<Option<Vec<_>>>()?.concat());
         }
@@ -193,7 +199,12 @@ impl Planner {
             Ok(text) => {
                 let written = self.rendered(&text, scope)?;
                 let path = self.files.follow(&node.span.file, &written);
-                let paths = self.problems.keep(manifest_files(&path, &node.span))?;
+                if let Some(rendered) = self.rendered_manifest(&path, &node.span, releases) {
+                    return Some(vec![rendered]);
+                }
+                let paths = render::manifest_files(&path)
+                    .map_err(|error| Diagnostic::at(&node.span, error.to_string()));
+                let paths = self.problems.keep(paths)?;
                 let each: Vec<_> = paths
                     .iter()
                     .map(|path| self.manifest_file(path, &node.span, is_template, scope))
@@ -226,7 +237,7 @@ impl Planner {
     }
 
     /// A template that does not parse, or reads unknown names, may well be another tool's.
-    fn bind_manifest(
+    pub(super) fn bind_manifest(
         &mut self,
         document: Result<Rc<Document>, Diagnostic>,
         scope: &Scope,
@@ -270,28 +281,4 @@ fn footprint(
         None => manifests.len().hash(&mut hasher),
     }
     hasher.finish()
-}
-
-/// The file itself, or a folder's manifests in the order of their names.
-fn manifest_files(path: &Path, span: &Span) -> Result<Vec<PathBuf>, Diagnostic> {
-    if !path.is_dir() {
-        return Ok(vec![path.to_owned()]);
-    }
-    let entries = std::fs::read_dir(path).map_err(|error| unreadable(path, &error, Some(span)))?;
-    let mut paths: Vec<_> = entries
-        .flatten()
-        .map(|entry| entry.path())
-        .filter(|path| File::is_yaml(path))
-        .collect();
-    paths.sort();
-    if paths.is_empty() {
-        return Err(Diagnostic::at(
-            span,
-            format!(
-                "`{}` holds no `.yaml`, `.yml` or `.json` file",
-                path.display()
-            ),
-        ));
-    }
-    Ok(paths)
 }

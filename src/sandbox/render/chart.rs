@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use flate2::read::GzDecoder;
 use serde_json::Value as Json;
 
 use super::{Error, Source, folder_of, objects_in, parse, tools, unreadable};
@@ -45,8 +46,9 @@ pub fn render(source: &Source) -> Result<Vec<Json>, Error> {
         std::fs::write(&path, values.to_string()).map_err(at(&path))?;
         arguments.push(format!("--values={name}"));
     }
-    let release = source.release.as_deref().unwrap_or("release-name");
-    arguments.extend(["--".into(), release.into()]);
+    let release = source.release.clone();
+    let release = release.unwrap_or_else(|| chart_name(&source.path));
+    arguments.extend(["--".into(), release]);
     let chart = match source.path.ends_with("Chart.yaml") {
         true => folder_of(&source.path),
         false => source.path.clone(),
@@ -55,6 +57,24 @@ pub fn render(source: &Source) -> Result<Vec<Json>, Error> {
     objects.retain(|object| stage(object).is_some());
     objects.sort_by_cached_key(stage);
     Ok(objects)
+}
+
+/// The name in `Chart.yaml`, as a release may have it. Helm says what is wrong if there is none.
+pub fn chart_name(path: &Path) -> String {
+    let unpacked = || File::read(&folder_of(path).join("Chart.yaml")).ok();
+    let packed = || {
+        let mut archive = tar::Archive::new(GzDecoder::new(std::fs::File::open(path).ok()?));
+        let is_about = |path: &Path| path.ends_with("Chart.yaml") && path.iter().count() == 2;
+        let mut entries = archive.entries().ok()?.map_while(Result::ok);
+        let about = entries.find(|entry| entry.path().is_ok_and(|path| is_about(&path)))?;
+        Some(File::new(path, std::io::read_to_string(about).ok()?))
+    };
+    let about = packed()
+        .or_else(unpacked)
+        .and_then(|file| parse(&file).ok()?.pop());
+    let name = about.as_ref().and_then(|(_, about)| about["name"].as_str());
+    let name = name.unwrap_or("release").to_lowercase();
+    name.replace(|c: char| !c.is_ascii_alphanumeric(), "-")
 }
 
 /// The map in a file of values.

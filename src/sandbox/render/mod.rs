@@ -13,17 +13,17 @@ use serde_json::Value as Json;
 
 use crate::syntax::{Diagnostic, File, Span, document, objects, scalar, yaml};
 
-pub use chart::read_values;
+pub use chart::{chart_name, read_values};
 
 const KUSTOMIZATION_FILES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
 
 /// Manifests in any of the forms in which they are shipped.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default)]
 pub struct Source {
     pub path: PathBuf,
     /// A chart's values, of which later ones win. Each is a map, or the path of a file.
     pub values: Vec<Json>,
-    /// The name of a chart's release.
+    /// The name of a chart's release. The default is the chart's own.
     pub release: Option<String>,
     /// The namespace of a chart's release.
     pub namespace: Option<String>,
@@ -71,10 +71,10 @@ impl Format {
     pub fn of(path: &Path) -> Format {
         let folder = folder_of(path);
         let name = path.file_name().unwrap_or_default().to_string_lossy();
-        let is_archive = name.ends_with(".tgz") || name.ends_with(".tar.gz");
-        if is_archive || folder.join("Chart.yaml").is_file() && name_fits(path, &["Chart.yaml"]) {
+        let is_archive = (name.ends_with(".tgz") || name.ends_with(".tar.gz")) && path.is_file();
+        if is_archive || name_fits(path, &["Chart.yaml"]) && folder.join("Chart.yaml").is_file() {
             Format::Chart
-        } else if kustomization(&folder).is_some() && name_fits(path, &KUSTOMIZATION_FILES) {
+        } else if name_fits(path, &KUSTOMIZATION_FILES) && kustomization(&folder).is_some() {
             Format::Kustomization
         } else {
             Format::Plain

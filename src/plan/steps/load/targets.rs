@@ -139,7 +139,7 @@ impl Planner {
         let template = site.fields.get("template");
         let is_template = template.is_none() || self.flag(template, site.scope);
         let (found, span) = (self.problems.count(), &site.value.span);
-        let documents = self.manifests(site.value, is_template, &scope);
+        let documents = self.manifests(site.value, is_template, &Default::default(), &scope);
         let objects = (documents.as_ref()).and_then(|all| self.rehearse_manifests(all, true, span));
         self.problems.reached_from(found, span);
         let documents = documents?;
