@@ -1,5 +1,9 @@
 //! `perfdsl init`
 
+mod operator;
+mod project;
+mod resource;
+
 use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -18,32 +22,74 @@ const SCHEMA_HEADER: &str = "# yaml-language-server: $schema=";
 /// Write a new scenario that runs as it is, with the files that it needs
 #[derive(clap::Args)]
 pub struct Args {
-    /// The scenario to write, such as bench.yaml
-    #[arg(value_name = "FILE", value_parser = yaml_file)]
-    to: PathBuf,
+    /// The scenario to write [default with --operator: bench.yaml]
+    #[arg(value_name = "FILE", value_parser = yaml_file, required_unless_present = "operator")]
+    to: Option<PathBuf>,
     /// Copy one of the scenarios that `perfdsl list` shows
     #[arg(long, value_name = "NAME")]
     from: Option<String>,
+    /// Write an add-on and a first benchmark for a kubebuilder project, an install.yaml, a kustomize folder or a Helm chart
+    #[arg(long, value_name = "PATH", conflicts_with = "from")]
+    operator: Option<PathBuf>,
+    /// The operator's kind to benchmark
+    #[arg(long, requires = "operator")]
+    kind: Option<String>,
+    /// Values for the operator's chart
+    #[arg(long, value_name = "FILE", requires = "operator")]
+    values: Vec<PathBuf>,
+}
+
+/// What is to be written.
+#[derive(Default)]
+struct Draft {
+    /// Each with its text, the scenario last.
+    files: Vec<(PathBuf, String)>,
+    /// What could not be worked out.
+    notes: Vec<String>,
+    /// What `run` needs besides `--sandbox`.
+    flags: String,
 }
 
 pub fn run(args: &Args) -> ExitCode {
+    let to = args.to.as_deref().unwrap_or("bench.yaml".as_ref());
     let mut problems = Diagnostics::default();
-    let original = args.original(&mut problems);
+    let draft = match &args.operator {
+        Some(path) => {
+            let (values, kind) = (&args.values, args.kind.as_deref());
+            let request = operator::Request {
+                path,
+                values,
+                kind,
+                to,
+            };
+            problems.keep(operator::draft(&request)).map(Ok)
+        }
+        None => (args.original(&mut problems)).map(|(root, tree)| args.copy(&root, &tree, to)),
+    };
     let valid = loading::show(&problems);
-    let Some((root, tree)) = original.filter(|_| valid) else {
-        return ExitCode::from(INVALID);
-    };
-    let files = match args.copy(&root, &tree) {
-        Ok(files) => files,
-        Err(error) => return fail(BROKEN, error),
-    };
+    match draft.filter(|_| valid) {
+        Some(Ok(draft)) => write(&draft, to),
+        Some(Err(error)) => fail(BROKEN, error),
+        None => ExitCode::from(INVALID),
+    }
+}
+
+/// Writes all of it, or nothing if that would overwrite a file.
+fn write(
+    Draft {
+        files,
+        notes,
+        flags,
+    }: &Draft,
+    to: &Path,
+) -> ExitCode {
     let is_taken = |path: &Path| path.symlink_metadata().is_ok();
     let differs =
         |path: &Path, text: &String| fs::read(path).ok().as_deref() != Some(text.as_bytes());
     let mut obstacles = files
         .iter()
         .rev()
-        .filter(|(path, text)| is_taken(path) && (*path == args.to || differs(path, text)));
+        .filter(|(path, text)| is_taken(path) && (path == to || differs(path, text)));
     if let Some((path, _)) = obstacles.next() {
         let path = path.display();
         return fail(
@@ -51,10 +97,7 @@ pub fn run(args: &Args) -> ExitCode {
             format!("`{path}` exists already; nothing was written"),
         );
     }
-    let schema = (
-        args.to.with_file_name(SCHEMA_FILE),
-        shipped::SCHEMA.to_owned(),
-    );
+    let schema = (to.with_file_name(SCHEMA_FILE), shipped::SCHEMA.to_owned());
     if is_taken(&schema.0) && differs(&schema.0, &schema.1) {
         let path = schema.0.display();
         say(&format!(
@@ -63,7 +106,7 @@ pub fn run(args: &Args) -> ExitCode {
     }
     for (path, text) in [schema]
         .iter()
-        .chain(&files)
+        .chain(files)
         .filter(|(path, _)| !is_taken(path))
     {
         if let Err(error) = create(path, text) {
@@ -74,9 +117,15 @@ pub fn run(args: &Args) -> ExitCode {
         }
         say(&format!("wrote {}", path.display()));
     }
+    if !notes.is_empty() {
+        say(&format!(
+            "\nwhat it could not work out:\n  - {}",
+            notes.join("\n  - ")
+        ));
+    }
     say(&format!(
-        "\nrun it with: perfdsl run {} --sandbox",
-        shell_word(&args.to.to_string_lossy())
+        "\nrun it with: perfdsl run {} --sandbox{flags}",
+        shell_word(&to.to_string_lossy())
     ));
     ExitCode::SUCCESS
 }
@@ -96,16 +145,14 @@ impl Args {
         Some((loaded.scenario.root.clone(), tree))
     }
 
-    /// Each file to write, the scenario last. The others keep their layout in a folder of their
-    /// own, so only the scenario's paths change.
-    fn copy(&self, root: &Node, tree: &Tree) -> io::Result<Vec<(PathBuf, String)>> {
-        let stem = self.to.file_stem().unwrap_or_default().to_string_lossy();
-        // Such a name means the same in any style of YAML, and is no template.
-        let folder = stem.replace(|c: char| !c.is_alphanumeric() && c != '-', "_") + "-files";
+    /// The scenario's other files keep their layout in a folder of their own, so only its own
+    /// paths change.
+    fn copy(&self, root: &Node, tree: &Tree, to: &Path) -> io::Result<Draft> {
+        let folder = files_folder(to);
         let mut files = Vec::new();
         for path in tree.files.iter().filter(|path| **path != tree.scenario) {
             let text = fs::read_to_string(tree.root.join(path))?;
-            files.push((self.to.with_file_name(&folder).join(path), text));
+            files.push((to.with_file_name(&folder).join(path), text));
         }
         let body = repoint(root, tree, &folder);
         let body = match body.split_once('\n') {
@@ -124,9 +171,19 @@ impl Args {
              #   perfdsl run FILE --sandbox   runs it on a local control plane\n\n{body}",
             origin.unwrap_or_default()
         );
-        files.push((self.to.clone(), text));
-        Ok(files)
+        files.push((to.to_owned(), text));
+        Ok(Draft {
+            files,
+            ..Draft::default()
+        })
     }
+}
+
+/// The name of the folder beside a scenario that holds its files. It means the same in any style of
+/// YAML, and is no template.
+fn files_folder(scenario: &Path) -> String {
+    let stem = scenario.file_stem().unwrap_or_default().to_string_lossy();
+    stem.replace(|c: char| !c.is_alphanumeric() && c != '-', "_") + "-files"
 }
 
 /// The scenario's text, with each path that leads into `tree` leading to its copy in `folder`.
