@@ -9,6 +9,7 @@ mod fresh_machine;
 mod job;
 mod karpenter;
 mod kubectl;
+mod kueue;
 mod layers;
 mod leaks;
 mod lifecycle;
