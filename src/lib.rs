@@ -11,7 +11,6 @@ mod compare;
 #[cfg(fuzzing)]
 pub mod fuzzing;
 mod job;
-#[allow(dead_code, unused_imports)]
 mod load;
 mod metrics;
 mod plan;

@@ -3,8 +3,7 @@
 use indexmap::IndexMap;
 
 use super::lines::{MOST_LINES, capped};
-use crate::results::{Load, Reduced};
-use crate::stats::{Statistic, statistic};
+use crate::results::{Phase, Reduced};
 use crate::text::{clean, seconds, table};
 
 type Column = (&'static str, fn(&Reduced) -> Option<f64>);
@@ -16,10 +15,27 @@ const COLUMNS: [Column; 4] = [
     ("max", |series| series.max),
 ];
 
-/// One line for each kind of request and status. `rounds` are the times that the step ran.
-pub fn latencies(rounds: &[&Load]) -> Vec<String> {
+/// For each source that steps other than `load` filled, its name and its lines.
+pub fn of_writes(phases: &[&Phase]) -> Vec<String> {
+    let mut by_source = IndexMap::<_, Vec<&Reduced>>::new();
+    for (name, series) in phases.iter().flat_map(|phase| &phase.latencies) {
+        by_source.entry(name).or_default().extend(series);
+    }
+    let lines = |(name, all): (&String, Vec<_>)| {
+        [
+            vec![format!("  {}:", clean(name))],
+            latencies(all.into_iter()),
+        ]
+        .concat()
+        .join("\n")
+    };
+    by_source.into_iter().map(lines).collect()
+}
+
+/// One line for each kind of request and status, which may come up in several rounds.
+pub fn latencies<'a>(all: impl Iterator<Item = &'a Reduced>) -> Vec<String> {
     let mut by_series = IndexMap::<_, Vec<&Reduced>>::new();
-    for series in rounds.iter().flat_map(|load| &load.latencies) {
+    for series in all {
         by_series
             .entry((&series.name, &series.labels))
             .or_default()
@@ -44,18 +60,13 @@ fn row(all: &[&Reduced]) -> Vec<String> {
     let count: f64 = all.iter().filter_map(|series| series.count).sum();
     let mut row = vec![clean(&request), what.to_owned(), format!("n={count}")];
     for (name, of) in COLUMNS {
-        let values: Vec<_> = all.iter().filter_map(|series| of(series)).collect();
-        let over_rounds = if name == "max" {
-            Statistic::Max
-        } else {
-            Statistic::Quantile(0.5)
-        };
+        let highest = all.iter().filter_map(|series| of(series)).reduce(f64::max);
         let is_bound = all
             .iter()
             .any(|series| series.lower_bounds.iter().any(|bound| bound == name));
-        let value = statistic(&values, over_rounds).map_or("-".into(), seconds);
+        let value = highest.map_or("-".into(), seconds);
         row.push(format!("{name} {}{value}", if is_bound { ">" } else { "" }));
     }
-    row.extend((all.len() > 1).then(|| format!("quantiles are medians of {} rounds", all.len())));
+    row.extend((all.len() > 1).then(|| format!("each the highest of {} rounds", all.len())));
     row
 }

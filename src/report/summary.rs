@@ -4,7 +4,7 @@ use console::{Style, style};
 use indexmap::IndexMap;
 
 use super::figures::{self, Figure};
-use super::latencies::latencies;
+use super::latencies::{latencies, of_writes};
 use super::lines::{MOST_LINES, capped, check_lines, indented, verdict};
 use super::pods::pods;
 use super::search;
@@ -145,9 +145,10 @@ pub fn loads(phases: &[&Phase]) -> Vec<String> {
             let slowest = slowest.map(|rate| format!(", the slowest at {}/s", number(rate)));
             line += &format!(" ({} rounds{})", all.len(), slowest.unwrap_or_default());
         }
-        [vec![line], latencies(&all)].concat().join("\n")
+        let rows = latencies(all.iter().flat_map(|load| &load.latencies));
+        [vec![line], rows].concat().join("\n")
     };
-    let lines = by_step.into_iter().map(line);
+    let lines = by_step.into_iter().map(line).chain(of_writes(phases));
     let steps = capped(
         lines.chain(super::reactions::lines(phases)).collect(),
         MOST_LINES,

@@ -128,6 +128,9 @@ pub struct Phase {
     /// `scheduled` and `ready`, for the pods that appeared in this phase.
     pub pod_latency: IndexMap<String, Latency>,
     pub loads: Vec<Load>,
+    /// For each `as` of steps other than `load`, those of all its requests in the phase.
+    #[serde(skip_serializing_if = "IndexMap::is_empty")]
+    pub latencies: IndexMap<String, Vec<Reduced>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub reactions: Vec<Reactions>,
     pub profiles: Vec<Profile>,
@@ -246,7 +249,7 @@ pub struct Load {
     pub rate_reached: Option<f64>,
     pub mean_lateness: f64,
     pub max_lateness: f64,
-    /// Of a `load`, or of a step with `as`: one for each kind of request and status.
+    /// Of a `load`: one for each kind of request and status.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub latencies: Vec<Reduced>,
 }

@@ -263,7 +263,7 @@ impl Pacer {
             rate_reached: Some(rate_reached).filter(|rate| state.sent > 1 && rate.is_finite()),
             mean_lateness: state.total_lateness.as_secs_f64() / state.sent as f64,
             max_lateness: state.max_lateness.as_secs_f64(),
-            latencies: self.requests.borrow().latencies(),
+            latencies: vec![],
         })
     }
 }

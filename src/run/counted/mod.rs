@@ -12,6 +12,7 @@ use crate::metrics::{Activity, Read, Reading, Selector};
 use crate::plan::{Counted, Phase};
 use crate::results::{self, Labels};
 use crate::run::interpreter::Run;
+use crate::run::pace::Pacer;
 
 pub use requests::Requests;
 
@@ -30,6 +31,8 @@ struct State {
     /// The start of the phase, and the rounds, that it holds.
     scope: Option<(Option<Instant>, Vec<(u32, u64)>)>,
     ended: Sent,
+    /// Some step other than a `load` has it. Those may be many and small, so they are shown together.
+    has_writes: bool,
     /// How many steps have it, whether or not they send yet.
     steps: usize,
     sending: Vec<Snapshot>,
@@ -66,20 +69,18 @@ impl RequestSource {
         sent.requests.read(selector, read, sent.seconds())
     }
 
-    /// The series that `read` would choose from.
-    pub fn series(&self, selector: &Selector) -> Vec<(Labels, Activity)> {
-        let sent = self.current();
+    /// The series that `read` would choose from. `by_code` says that each code is a group.
+    pub fn series(&self, selector: &Selector, by_code: bool) -> Vec<(Labels, Activity)> {
+        let (sent, any_code) = (self.current(), selector.without("code"));
         let all = sent.requests.family(&selector.name).map(|series| {
-            let is_read =
-                selector.matches(&series.labels) && series.total + series.times.count() > 0;
-            (
-                series.labels.clone(),
-                if is_read {
-                    Activity::Active
-                } else {
-                    Activity::None
-                },
-            )
+            let activity = match series.total + series.times.count() {
+                0 => Activity::None,
+                _ if selector.matches(&series.labels) => Activity::Active,
+                // A verb that got no 429 has a count of them, which is 0.
+                _ if any_code.matches(&series.labels) && !by_code => Activity::Idle,
+                _ => Activity::None,
+            };
+            (series.labels.clone(), activity)
         });
         all.collect()
     }
@@ -118,6 +119,14 @@ impl Counting<'_, '_> {
         let snapshot = self.snapshot.insert(Rc::new(snapshot));
         for source in &self.sources {
             source.0.borrow_mut().sending.push(snapshot.clone());
+        }
+    }
+
+    /// For the steps that send through a pacer.
+    pub fn writing(&mut self, pacer: &Pacer, start: Instant) {
+        self.sending(pacer.snapshot(start));
+        for source in &self.sources {
+            source.0.borrow_mut().has_writes = true;
         }
     }
 
@@ -222,6 +231,10 @@ impl<'a> Run<'a> {
                 };
                 recorder.in_phase(|phase| window.since.clone_from(&phase.name));
                 let name = &self.context.plan.sources[index].name;
+                if state.has_writes {
+                    let latencies = state.ended.requests.latencies();
+                    recorder.in_phase(|phase| _ = phase.latencies.insert(name.clone(), latencies));
+                }
                 recorder.window(name, state.ended.requests.reduced(), window);
             }
         }

@@ -142,7 +142,12 @@ impl Requests {
             total += series.total;
             times.merge(&series.times);
         }
-        let nothing = || format!("no request matches `{selector}`");
+        let nothing = || match name.as_str() {
+            "watch_delay_seconds" => {
+                format!("no watcher of `{selector}` saw a write of its own load")
+            }
+            _ => format!("no request matches `{selector}`"),
+        };
         // No 429 among some requests is a zero. No such requests at all is more likely a typo.
         let any_code = selector.without("code");
         let is_known = self
@@ -248,5 +253,43 @@ fn part_of(name: &str) -> Option<(&str, Statistic)> {
         (family, "count") => Some((family, Statistic::Count)),
         (family, "sum") => Some((family, Statistic::Sum)),
         _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    #[test]
+    fn quantiles_are_within_a_percent_and_only_bounds_among_the_unanswered() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut seconds: Vec<_> = (0..950)
+            .map(|_| 1e-4 * 1e5_f64.powf(random.f64()))
+            .collect();
+        let mut halves = [Times::default(), Times::default()];
+        for (index, time) in seconds.iter().enumerate() {
+            halves[index % 2]
+                .answered
+                .record(Duration::from_secs_f64(*time));
+        }
+        let [mut times, other] = halves;
+        times.merge(&other);
+        (0..50).for_each(|_| times.abandoned.record(Duration::from_millis(1)));
+        seconds.sort_by(f64::total_cmp);
+        for rank in [1, 250, 500, 750, 875] {
+            let found = times.statistic(Statistic::Quantile(rank as f64 / 1000.0));
+            let Some(Estimate::Exact(found)) = found else {
+                panic!("{rank}: {found:?}");
+            };
+            assert!((found / seconds[rank - 1] - 1.0).abs() < 0.01, "{rank}");
+        }
+        for statistic in [Statistic::Quantile(0.99), Statistic::Max, Statistic::Avg] {
+            assert!(matches!(
+                times.statistic(statistic),
+                Some(Estimate::Above(_))
+            ));
+        }
     }
 }

@@ -9,7 +9,8 @@ use serde_json::Value as Json;
 
 use crate::cluster::{self, Client, Kind, Need, Ownership};
 use crate::plan::eval::{At, Rehearsal};
-use crate::plan::{Effect, Plan, Selection, Step, manifest};
+use crate::plan::load::Call;
+use crate::plan::{Action, Effect, Plan, Selection, Step, manifest};
 use crate::rights::{Access, Origin, uses};
 use crate::run::Stop;
 use crate::syntax::Diagnostic;
@@ -70,7 +71,15 @@ pub async fn dry_run(plan: &Plan, client: &Client, namespace: &str) -> Vec<Diagn
             }),
         }
     }
-    for (step, object) in &objects {
+    for used in uses(plan, &[], namespace) {
+        if let Origin::Step(step) = used.origin
+            && matches!(step.action, Action::Load(_))
+            && let Err(error) = known.allow(used.kind.resolve(client).await)
+        {
+            problems.push(Diagnostic::at(&step.span, error.to_string()));
+        }
+    }
+    for (step, object) in objects.iter().chain(&created_by_loads(plan)) {
         if let Err(error) = known.allow(client.dry_run(object, namespace).await) {
             problems.push(Diagnostic::at(
                 &step.span,
@@ -156,6 +165,27 @@ pub fn objects(plan: &Plan) -> Vec<(&Step, Json)> {
                 .iter()
                 .flat_map(|bound| manifest::objects(bound, At::new(&Rehearsal), &step.span));
             objects.extend(rendered.flatten().map(|object| (step, object)));
+        }
+    }
+    objects
+}
+
+/// The first object of each `create` in a load, unless the server may rightly refuse it.
+fn created_by_loads(plan: &Plan) -> Vec<(&Step, Json)> {
+    let mut objects = Vec::new();
+    for (step, effect) in plan.effects() {
+        let Effect::Loads(load) = effect else {
+            continue;
+        };
+        for entry in load
+            .mix
+            .iter()
+            .filter(|entry| entry.statuses.is_empty() && load.tolerate == 0.0)
+        {
+            if let Call::Create(of) = &entry.call {
+                let first = manifest::only(&of.document, At::new(&Rehearsal), &entry.span);
+                objects.extend(first.map(|object| (step, object)));
+            }
         }
     }
     objects

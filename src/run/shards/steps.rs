@@ -181,7 +181,7 @@ impl Run<'_> {
             }
             left.extend(done.left);
         }
-        counting.sending(whole.snapshot(start.here));
+        counting.writing(&whole, start.here);
         self.save_load(title, &whole, split.total);
         left.sort_unstable();
         left.dedup();

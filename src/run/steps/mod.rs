@@ -53,7 +53,7 @@ impl Run<'_> {
         let _save = OnDrop(|| self.save_load(title, pacer, total));
         let progress = || format!("{}/{total}", pacer.done());
         let mut counting = self.counting(pacer.counted());
-        counting.sending(pacer.snapshot(Instant::now()));
+        counting.writing(pacer, Instant::now());
         self.showing(title, progress, counting.during(work)).await
     }
 
@@ -66,9 +66,7 @@ impl Run<'_> {
 
     pub(super) fn save_load(&self, title: &str, pacer: &Pacer, total: u64) {
         let load = pacer.load(&self.context.plan.secrets.hide(title));
-        let Some(load) =
-            load.filter(|load| total > 1 || load.rate_asked.is_some() || pacer.counted().is_some())
-        else {
+        let Some(load) = load.filter(|load| total > 1 || load.rate_asked.is_some()) else {
             return;
         };
         let recorder = self.context.recorder;

@@ -69,13 +69,20 @@ fn counts_agree_with_the_api_servers_own() {
               - check: delta(made.requests_total{code="201"}) == 10
               - record:
                   misspelt: delta(mix.requests_total{verb="GET"})
+              - check: delta(mix.requests_total{code="429"}) == 0
+                by: [verb]
               - record: {sent: delta(mix.requests_total)}
                 by: [verb]
         "#,
     );
     let group = unique("load") + ".example.com";
     let outcome = case.on_cluster().set("group", group).run();
-    outcome.exits(0).says("patch gauges").says("n=40");
+    outcome
+        .exits(0)
+        .says("made:\n    create gauges")
+        .says("4 groups passed")
+        .says("patch gauges")
+        .says("n=40");
     assert_eq!(record(&outcome, "load", "misspelt"), Json::Null);
     let records = outcome.phase("load")["records"].to_string();
     assert!(

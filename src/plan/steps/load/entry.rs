@@ -1,10 +1,11 @@
 //! One line of a load's mix.
 
 use super::{Call, Entry, Listing};
+use crate::metrics::without_query;
 use crate::plan::input::fields::{Fields, is_split, unknown_key};
 use crate::plan::planner::Planner;
 use crate::plan::steps::{MAX_COUNT, StepSite};
-use crate::plan::{Edit, Op, Type, Value};
+use crate::plan::{Edit, Op, Type, Value, without_credentials};
 use crate::syntax::yaml::Node;
 use crate::syntax::{Diagnostic, quoted_list};
 
@@ -144,7 +145,7 @@ impl Planner {
         let argument = named.unwrap_or(site.value).text().map(|text| text.value);
         // A manifest written as text may hold a Secret.
         let argument = argument.ok().filter(|text| !text.trim().contains('\n'));
-        let argument = crate::plan::without_credentials(argument.as_deref().unwrap_or_default());
+        let argument = without_credentials(without_query(argument.as_deref().unwrap_or_default()));
         self.secrets
             .hide(format!("{} {argument}", site.verb).trim_end())
     }

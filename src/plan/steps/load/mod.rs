@@ -51,10 +51,9 @@ impl Planner {
         };
         let (tolerate, mix) = (self.tolerated_share(site), self.mix(site));
         let (mix, (count, length)) = (mix?, end?);
-        let is_watch = |entry: &Entry| matches!(entry.call, Call::Watch(..));
         let unused = ["count", "rate"].map(|key| site.fields.get(key));
         if let Some(node) = unused.iter().flatten().next()
-            && mix.iter().all(is_watch)
+            && mix.iter().all(Entry::is_watch)
         {
             let error = Diagnostic::at(
                 &node.span,
@@ -170,16 +169,15 @@ impl Planner {
         let entries = entries.into_iter().collect::<Option<Vec<_>>>()?;
         let mut mix: Vec<_> = entries.into_iter().flatten().collect();
         for entry in &mut mix {
-            if entry.statuses.is_empty() && !matches!(entry.call, Call::Watch(..)) {
+            if entry.statuses.is_empty() && !entry.is_watch() {
                 entry.statuses.clone_from(statuses.as_ref()?);
             }
         }
-        let creates = |entry: &Entry| matches!(entry.call, Call::Create(_)) && entry.writes();
         let deletes = |entry: &&Entry| matches!(entry.call, Call::Delete(_));
         if let Some(delete) = mix
             .iter()
             .find(deletes)
-            .filter(|_| !mix.iter().any(creates))
+            .filter(|_| !mix.iter().any(Entry::creates))
         {
             let error = Diagnostic::at(
                 &delete.span,

@@ -157,6 +157,14 @@ impl Entry {
         is_write && !self.dry_run
     }
 
+    pub fn creates(&self) -> bool {
+        matches!(self.call, Call::Create(_)) && !self.dry_run
+    }
+
+    pub fn is_watch(&self) -> bool {
+        matches!(self.call, Call::Watch(..))
+    }
+
     pub fn expects(&self, status: u16) -> bool {
         self.statuses.contains(&status) || self.statuses.is_empty() && (200..300).contains(&status)
     }

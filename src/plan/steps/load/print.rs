@@ -19,7 +19,8 @@ impl Load {
     /// Each after a comma.
     pub fn options(&self) -> String {
         let options = [
-            (self.pace.shape.is_none()).then(|| format!("{} at once", self.pace.concurrency)),
+            (self.pace.shape.is_none() && !self.mix.iter().all(Entry::is_watch))
+                .then(|| format!("{} at once", self.pace.concurrency)),
             self.length
                 .map(|length| format!("for {}", format_duration(length.as_secs_f64()))),
             self.count.map(|count| format!("count {count}")),

@@ -182,7 +182,6 @@ impl<'a> Builder<'a> {
             on_success: None,
             at_send: None,
         };
-        let creates = |entry: &Entry| matches!(entry.call, Call::Create(_)) && entry.writes();
         match (&entry.call, destination.kind()) {
             (Call::Watch(_, count), Some(kind)) => {
                 return self.add_watchers(index, kind, *count, added.target).await;
@@ -190,7 +189,7 @@ impl<'a> Builder<'a> {
             (Call::Logs(..), Some(kind)) if kind.resource() != "pods" => {
                 return Err(Stop::broken("only pods have logs"));
             }
-            (Call::Delete(_), Some(kind)) if !self.has(kind, creates) => {
+            (Call::Delete(_), Some(kind)) if !self.has(kind, Entry::creates) => {
                 return Err(Stop::broken(format!(
                     "this load creates no {}",
                     kind.resource()
@@ -219,7 +218,7 @@ impl<'a> Builder<'a> {
             }
         }
         if let Some(kind) = destination.kind() {
-            if creates(entry) && self.has(kind, |other| matches!(other.call, Call::Delete(_))) {
+            if entry.creates() && self.has(kind, |other| matches!(other.call, Call::Delete(_))) {
                 let created = self.created(kind);
                 added.on_success = Some(Arc::new(move |request, uid| {
                     let mut created = created.lock().unwrap_or_else(PoisonError::into_inner);
@@ -235,11 +234,7 @@ impl<'a> Builder<'a> {
                 ) => Reading::Pages,
                 Call::List(_, Listing::Streaming) => Reading::InitialEvents,
                 Call::Delete(_) => Reading::Discard,
-                _ if entry.writes()
-                    && self.has(kind, |other| matches!(other.call, Call::Watch(..))) =>
-                {
-                    Reading::WatchedWrite
-                }
+                _ if entry.writes() && self.has(kind, Entry::is_watch) => Reading::WatchedWrite,
                 _ => Reading::Discard,
             };
         }

@@ -241,7 +241,8 @@ fn series_of(
     let reads_group = |value: &Term| value.has_part(|op| matches!(op, Op::Probe(Probe::Group(_))));
     metric.matchers.retain(|(.., value)| !reads_group(value));
     if let Some(requests) = world.counted.get(&metric.source) {
-        return Ok(requests.series(&world.selector(&metric, world.at())?));
+        let by_code = by.iter().any(|by| by.is_label && by.name == "code");
+        return Ok(requests.series(&world.selector(&metric, world.at())?, by_code));
     }
     let by_instance = by.iter().any(|by| by.is_label && by.name == INSTANCE);
     let series = world
