@@ -23,9 +23,12 @@ type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error + Send + 
 /// Measure perfdsl on sandboxes of its own, and print Markdown tables
 #[derive(Parser)]
 struct Options {
-    /// The peer's binary; without it, its columns stay empty
+    /// kube-burner's binary; without it, its columns stay empty
     #[arg(long, value_name = "PATH", value_parser = program)]
     kube_burner: Option<PathBuf>,
+    /// ClusterLoader2's binary; without it, its columns stay empty
+    #[arg(long, value_name = "PATH", value_parser = program)]
+    clusterloader2: Option<PathBuf>,
     /// The binary to measure
     #[arg(long, value_name = "PATH", value_parser = program, default_value = env!("CARGO_BIN_EXE_perfdsl"))]
     perfdsl: PathBuf,

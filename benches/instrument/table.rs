@@ -14,16 +14,28 @@ pub enum Target {
 }
 
 pub fn heading(title: &str, other: &str) {
+    heading_beside(title, &[other]);
+}
+
+pub fn heading_beside(title: &str, others: &[&str]) {
+    let columns: String = others
+        .iter()
+        .map(|name| format!(" {name} | Ratio |"))
+        .collect();
     println!("\n### {title}\n");
-    println!("| Work | perfdsl | {other} | Ratio | Target | Result |");
-    println!("|---|---|---|---|---|---|");
+    println!("| Work | perfdsl |{columns} Target | Result |");
+    println!("|{}", "---|".repeat(4 + 2 * others.len()));
 }
 
 pub fn row(work: &str, unit: &str, ours: f64, other: Option<f64>, target: Target) {
+    row_beside(work, unit, ours, &[other], target);
+}
+
+/// A target for the ratio is held against the first of the others.
+pub fn row_beside(work: &str, unit: &str, ours: f64, others: &[Option<f64>], target: Target) {
     let show = |value| format!("{} {unit}", number(value)).trim_end().to_owned();
-    let ratio = other
-        .filter(|other| *other != 0.0)
-        .map(|other| ours / other);
+    let ratio_to = |other: Option<f64>| Some(ours / other.filter(|other| *other != 0.0)?);
+    let ratio = ratio_to(others[0]);
     let (target, met) = match target {
         Target::None => (String::new(), None),
         Target::Exactly(value) => (show(value), Some(ours == value)),
@@ -42,11 +54,15 @@ pub fn row(work: &str, unit: &str, ours: f64, other: Option<f64>, target: Target
             ratio.map(|ratio| ratio >= limit),
         ),
     };
+    let cells = |other: &Option<f64>| {
+        let ratio = ratio_to(*other).map(|ratio| format!("{ratio:.3}"));
+        let [other, ratio] = [other.map(show), ratio].map(Option::unwrap_or_default);
+        format!(" {other} | {ratio} |")
+    };
     println!(
-        "| {work} | {} | {} | {} | {target} | {} |",
+        "| {work} | {} |{} {target} | {} |",
         show(ours),
-        other.map(show).unwrap_or_default(),
-        ratio.map(|ratio| format!("{ratio:.3}")).unwrap_or_default(),
+        others.iter().map(cells).collect::<String>(),
         met.map_or("", |met| if met { "met" } else { "**missed**" }),
     );
 }

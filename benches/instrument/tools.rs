@@ -91,6 +91,64 @@ pub async fn kube_burner(
     folder.run(program, &args, kubeconfig).await
 }
 
+/// Has ClusterLoader2 create pods at a rate, wait until they run, and time them.
+pub async fn clusterloader2(
+    program: &Path,
+    folder: &Folder,
+    kubeconfig: &Path,
+    pods: u64,
+    rate: u64,
+) -> Result<Usage> {
+    let measure = |method: &str, mut params: Value| {
+        params["namespace"] = "default".into();
+        json!({"name": method, "measurements": [{"identifier": method, "method": method, "params": params}]})
+    };
+    let config = json!({
+        "name": "pods",
+        // It insists on a namespace of its own, but the pods go where the other tools put theirs.
+        "namespace": {"number": 1, "deleteAutomanagedNamespaces": false},
+        "tuningSets": [{"name": "paced", "qpsLoad": {"qps": rate}}],
+        "steps": [
+            measure("PodStartupLatency", json!({"action": "start", "threshold": "1h"})),
+            {"name": "create", "phases": [{
+                "namespaceList": ["default"],
+                "replicasPerNamespace": pods,
+                "tuningSet": "paced",
+                "objectBundle": [{"basename": "pod", "objectTemplatePath": "pod.json"}],
+            }]},
+            measure("WaitForRunningPods", json!({"desiredPodCount": pods, "timeout": "5m"})),
+            measure("PodStartupLatency", json!({"action": "gather"})),
+        ],
+    });
+    folder.write("config.yaml", &format!("{config:#}"))?;
+    folder.write("pod.json", &format!("{:#}", pod("{{.Name}}")))?;
+    let args = [
+        "--testconfig=config.yaml",
+        "--report-dir=measured",
+        &format!("--kubeconfig={}", kubeconfig.display()),
+        // This provider asks nothing of a cloud.
+        "--provider=skeleton",
+        // Its pods would be work that the others do not do.
+        "--enable-exec-service=false",
+        // Its profiler listens on localhost, and by default at a port that may be taken.
+        "--port=0",
+    ];
+    let usage = folder.run(program, &args, kubeconfig).await?;
+    let mut files = folder.path().join("measured").read_dir()?.flatten();
+    let timed = files.find(|file| {
+        file.file_name()
+            .to_string_lossy()
+            .starts_with("PodStartupLatency")
+    });
+    let timed = read(&timed.ok_or("ClusterLoader2 saved no latencies")?.path())?;
+    let mut items = timed["dataItems"].as_array().into_iter().flatten();
+    let startup = items.find(|item| item["labels"]["Metric"] == "pod_startup");
+    match figure(startup.unwrap_or(&Value::Null), "/data/Perc99")? > 0.0 {
+        true => Ok(usage),
+        false => Err("ClusterLoader2 timed no pod".into()),
+    }
+}
+
 /// The documents in kube-burner's files whose names start with `prefix`.
 pub fn documents(folder: &Folder, prefix: &str) -> Result<Vec<Value>> {
     let mut all = Vec::new();
