@@ -9,7 +9,8 @@ use crate::cluster::{self, Client, Kind};
 use crate::metrics::{self, Auth, joined, pprof, rooted, without_query};
 use crate::plan::load::{Call, Entry, Listing, ManifestPlace, Objects};
 use crate::plan::{
-    Action, Change, Edit, Effect, Endpoint, Plan, Reference, Selection, Step, Term, Value,
+    Action, Change, Edit, Effect, Endpoint, Plan, Reference, Restarted, Selection, Step, Term,
+    Value,
 };
 
 /// A kind, as a scenario names it.
@@ -101,12 +102,29 @@ pub fn uses<'a>(
         ),
         _ => vec![],
     });
+    let restarts = restarted_pods(plan).map(|(step, pods)| Use {
+        access: Access::Delete,
+        kind: Spelling::Typed("pods"),
+        namespace: Some(&pods.namespace),
+        origin: Origin::Step(step),
+    });
     (selections
         .map(Use::watching)
         .chain(applies)
         .chain(changes)
-        .chain(loads))
+        .chain(loads)
+        .chain(restarts))
     .collect()
+}
+
+/// Each `restart` that deletes pods.
+pub fn restarted_pods(plan: &Plan) -> impl Iterator<Item = (&Step, &metrics::Pods)> {
+    plan.effects().filter_map(|(step, effect)| match effect {
+        Effect::Restarts(restart) if let Restarted::Pods(pods) = &restart.target => {
+            Some((step, pods))
+        }
+        _ => None,
+    })
 }
 
 /// The verbs for each path that is not an object's.
@@ -152,6 +170,9 @@ pub fn requests(plan: &Plan, wanted: impl Fn(usize) -> bool) -> Vec<Request<'_>>
             })),
             _ => {}
         }
+    }
+    for source in plan.peaks() {
+        requests.push((&plan.sources[source].pprof, "GET", "/heap".into()));
     }
     let requests = requests.into_iter();
     let in_cluster = requests.filter_map(|(endpoint, method, tail)| match endpoint {

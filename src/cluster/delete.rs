@@ -91,6 +91,12 @@ impl Session {
         self.deleted(target);
         Ok(())
     }
+
+    /// Deletes a pod that its owner will replace, whoever's it is, with its own grace period or this one.
+    pub async fn delete_pod(&self, pod: &Ref, grace_seconds: Option<u32>) -> Result<(), Error> {
+        let options = json!({"gracePeriodSeconds": grace_seconds});
+        self.client.delete_with(pod, options, &()).await
+    }
 }
 
 impl Client {
@@ -101,11 +107,21 @@ impl Client {
         propagation: Propagation,
         pace: &(impl Pace + ?Sized),
     ) -> Result<(), Error> {
+        let options = json!({"propagationPolicy": propagation});
+        self.delete_with(target, options, pace).await
+    }
+
+    async fn delete_with(
+        &self,
+        target: &Ref,
+        mut options: serde_json::Value,
+        pace: &(impl Pace + ?Sized),
+    ) -> Result<(), Error> {
         refuse_protected(target)?;
         let Some(uid) = &target.uid else {
             return Err(Error::refused("delete", target, "its UID is not known"));
         };
-        let options = json!({"propagationPolicy": propagation, "preconditions": {"uid": uid}});
+        options["preconditions"] = json!({"uid": uid});
         match self
             .fetch(&Call::delete(target.path(), &options), pace)
             .await

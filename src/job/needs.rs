@@ -10,11 +10,14 @@ use super::kinds::{Kinds, built_in};
 use super::rbac::Rights;
 use crate::cluster::{self, Client, Kind, is_custom, is_pod, is_workload};
 use crate::metrics::{
-    Auth, PodSelector, SLIS, Target, is_own_metrics, joined, rooted, verb_of, without_query,
+    Auth, POD_KEEPERS, PodSelector, SLIS, Target, is_own_metrics, joined, rooted, verb_of,
+    without_query,
 };
 use crate::plan::eval::{At, Rehearsal};
 use crate::plan::{Effect, Endpoint, Plan, RunInfo, Step, manifest};
-use crate::rights::{Access, Origin, Request, Use, protected_paths, requests, uses};
+use crate::rights::{
+    Access, Origin, Request, Use, protected_paths, requests, restarted_pods, uses,
+};
 use crate::watch::builtin_kinds;
 
 /// A counted `apply` is rendered until this many indexes in a row bring nothing new.
@@ -191,6 +194,17 @@ impl Needs {
     fn outside(&mut self, plan: &Plan) {
         for request in requests(plan, |source| plan.sources[source].enabled) {
             self.request(request);
+        }
+        for (_, pods) in restarted_pods(plan) {
+            // To see that something will bring the pod back.
+            for keeper in POD_KEEPERS {
+                self.grant(
+                    &["get"],
+                    &built_in(&keeper.to_lowercase()),
+                    Some(&pods.namespace),
+                    None,
+                );
+            }
         }
         for (path, verbs) in protected_paths(plan) {
             self.rights

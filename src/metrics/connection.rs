@@ -167,6 +167,19 @@ impl Connection {
         }
     }
 
+    /// The way to every pod that could hold its lease. `None` unless it has one, and labels that
+    /// tell those pods from strangers.
+    pub(super) fn with_standbys(&self) -> Option<Connection> {
+        let Route::Pods(route) = &*self.0 else {
+            return None;
+        };
+        let mut pods = route.target.clone();
+        pods.lease.take().filter(|_| !pods.selector.is_empty())?;
+        pods.all = true;
+        let (client, access) = (route.client.clone(), route.access.clone());
+        Some(Connection::new(Target::Pods(pods), client, access))
+    }
+
     pub(super) fn coverage(&self) -> Coverage {
         match &*self.0 {
             Route::Direct(replicas) if replicas.len() > 1 => Coverage::Servers,

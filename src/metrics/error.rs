@@ -16,6 +16,8 @@ pub enum Error {
     Absent(String),
     #[error("{0}")]
     Target(String),
+    #[error("will not delete pod `{pod}`: {why}")]
+    Irreplaceable { pod: String, why: String },
     #[error("no reply from {place}: {cause}")]
     NoReply { place: String, cause: String },
     #[error("{place} answered with status {status}{detail}")]

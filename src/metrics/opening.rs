@@ -61,7 +61,7 @@ impl Packed {
 
 impl Opening {
     /// The window up to `closing`. `is_balanced` says that one address may hide several processes.
-    pub fn close(self, closing: Taken, is_balanced: bool) -> Window {
+    pub fn close(&self, closing: &Taken, is_balanced: bool) -> Window {
         let roster = &closing.roster;
         let mut replicas = Vec::new();
         for (number, replica) in roster.replicas.iter().enumerate() {
@@ -82,6 +82,7 @@ impl Opening {
                 },
                 restarted: replica.restarts > restarts_before,
                 fell: Default::default(),
+                latest: None,
             });
         }
         Window {
@@ -91,8 +92,8 @@ impl Opening {
             restarts: roster
                 .known_restarts()
                 .map(|all| all - self.roster.restarts),
-            unread_at_start: self.unread,
-            unread_at_end: closing.unread,
+            unread_at_start: self.unread.clone(),
+            unread_at_end: closing.unread.clone(),
         }
     }
 

@@ -37,6 +37,13 @@ pub enum PodSelector {
     Service(String),
 }
 
+impl PodSelector {
+    /// Whether it matches every pod.
+    pub fn is_empty(&self) -> bool {
+        matches!(self, PodSelector::Labels(labels) if labels.is_empty())
+    }
+}
+
 /// The token that the port wants.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Auth {
@@ -136,6 +143,23 @@ impl Pods {
         Ok((labels.join(","), port))
     }
 
+    pub(super) async fn labels_and_port(&self, client: &Client) -> Result<(String, String), Error> {
+        match &self.selector {
+            PodSelector::Labels(labels) => Ok((labels.clone(), self.port.clone())),
+            PodSelector::Service(name) => self.behind(client, name).await,
+        }
+    }
+
+    pub(super) async fn list(&self, client: &Client, labels: &str) -> Result<Json, Error> {
+        let namespace = &self.namespace;
+        let path = format!(
+            "/api/v1/namespaces/{}/pods?labelSelector={}",
+            encoded(namespace),
+            encoded(labels)
+        );
+        get(client, "list", &path, &format!("namespace `{namespace}`")).await
+    }
+
     /// The lease's holder, or else every pod that runs. There is at least one, and the pod with the
     /// `previous` UID comes first for as long as it runs.
     pub(super) async fn resolve(
@@ -143,17 +167,8 @@ impl Pods {
         client: &Client,
         previous: Option<&str>,
     ) -> Result<Vec<Instance>, Error> {
-        let (labels, port) = match &self.selector {
-            PodSelector::Labels(labels) => (labels.clone(), self.port.clone()),
-            PodSelector::Service(name) => self.behind(client, name).await?,
-        };
-        let namespace = &self.namespace;
-        let path = format!(
-            "/api/v1/namespaces/{}/pods?labelSelector={}",
-            encoded(namespace),
-            encoded(&labels)
-        );
-        let list = get(client, "list", &path, &format!("namespace `{namespace}`")).await?;
+        let (labels, port) = self.labels_and_port(client).await?;
+        let (list, namespace) = (self.list(client, &labels).await?, &self.namespace);
         let mut pods: Vec<_> = items(&list["items"])
             .filter(|pod| pod["status"]["phase"] == "Running")
             .collect();
@@ -184,16 +199,16 @@ impl Pods {
     }
 }
 
-fn is_deleting(pod: &Json) -> bool {
+pub(super) fn is_deleting(pod: &Json) -> bool {
     !pod["metadata"]["deletionTimestamp"].is_null()
 }
 
-fn is_ready(pod: &Json) -> bool {
+pub(super) fn is_ready(pod: &Json) -> bool {
     let mut conditions = items(&pod["status"]["conditions"]);
     conditions.any(|condition| condition["type"] == "Ready" && condition["status"] == "True")
 }
 
-async fn holder(client: &Client, namespace: &str, name: &str) -> Result<String, Error> {
+pub(super) async fn holder(client: &Client, namespace: &str, name: &str) -> Result<String, Error> {
     let what = format!("lease `{namespace}/{name}`");
     let path = format!(
         "/apis/coordination.k8s.io/v1/namespaces/{}/leases/{}",
@@ -251,7 +266,7 @@ fn instance(pod: &Json, wanted: &str) -> Result<Instance, Error> {
 }
 
 /// Holders are named `HOST` or `HOST_UUID`, and a pod on the host's network has its node's name.
-fn holds(pod: &Json, holder: &str) -> bool {
+pub(super) fn holds(pod: &Json, holder: &str) -> bool {
     let host = holder.split('_').next().unwrap_or(holder);
     let node = pod["spec"]["nodeName"]
         .as_str()
@@ -291,7 +306,7 @@ fn no_port<'a>(
     ))
 }
 
-fn text(value: &Json) -> String {
+pub(super) fn text(value: &Json) -> String {
     value
         .as_str()
         .map_or_else(|| value.to_string(), String::from)

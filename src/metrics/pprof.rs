@@ -85,6 +85,21 @@ pub async fn fetch(server: &Connection, kind: &str, length: Duration) -> Result<
     })
 }
 
+/// The kernel's high-water mark of the process's resident memory, in bytes, with which Go ends a
+/// heap profile in text.
+pub async fn peak_memory(server: &Connection) -> Option<f64> {
+    let reply = server
+        .get("/heap?debug=1", None, DEADLINE, true)
+        .await
+        .ok()?;
+    let text = String::from_utf8_lossy(&reply.body);
+    let peak = text
+        .lines()
+        .rev()
+        .find_map(|line| line.strip_prefix("# MaxRSS = "));
+    peak?.parse().ok()
+}
+
 /// Says what `body` is, unless it is a profile.
 fn check(body: &[u8]) -> Result<(), &'static str> {
     let mut unpacked = Vec::new();

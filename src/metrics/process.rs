@@ -18,6 +18,8 @@ pub struct Process {
     pod: Option<Instance>,
     start: Option<f64>,
     cpu: Option<f64>,
+    /// The most resident memory that one of its scrapes has shown.
+    pub most_resident: Option<f64>,
 }
 
 impl Process {
@@ -27,7 +29,12 @@ impl Process {
             pod,
             start: scrape.first(START),
             cpu: scrape.first(CPU),
+            most_resident: scrape.first("process_resident_memory_bytes"),
         }
+    }
+
+    pub fn pod_uid(&self) -> Option<&str> {
+        self.pod.as_ref().map(|pod| pod.uid.as_str())
     }
 
     /// Whether it is known by its start time alone.

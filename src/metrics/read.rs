@@ -24,6 +24,7 @@ struct Found<'a> {
 type End = fn(&ReplicaWindow) -> &Scrape;
 const BEFORE: End = |replica| &replica.before;
 const AFTER: End = |replica| &replica.after;
+const LATEST: End = |replica| replica.latest.as_ref().unwrap_or(&replica.after);
 
 impl Window {
     fn find<'a>(&'a self, selector: &'a Selector) -> Option<Found<'a>> {
@@ -115,7 +116,7 @@ impl Window {
         selector.check_labels(all.map(|series| series.0))?;
         let kind = found.kind;
         match read {
-            Read::Exists if found.total(AFTER).is_some() => Ok(Reading::exact(1.0)),
+            Read::Exists if found.total(LATEST).is_some() => Ok(Reading::exact(1.0)),
             Read::Exists => absent(),
             Read::Of(statistic) if kind.has_parts() => found.distribution(statistic, unread),
             _ if kind.has_parts() => Err(format!(
@@ -124,7 +125,7 @@ impl Window {
             )),
             Read::Last | Read::Of(Statistic::Last) => {
                 let total = found
-                    .total(AFTER)
+                    .total(LATEST)
                     .ok_or_else(|| selector.nothing_matches())?;
                 Ok(found.summed(Reading::exact(total)).short_of(unread_at_end))
             }
@@ -163,7 +164,7 @@ impl Found<'_> {
 
     /// Each replica may report the same gauge of the cluster, which a sum then counts again.
     fn summed(&self, reading: Reading) -> Reading {
-        let present = self.replicas().filter(|r| r.continuity != Continuity::Gone);
+        let present = self.replicas().filter(|r| !LATEST(r).families.is_empty());
         match present.count() {
             count @ 2.. => reading.noting(&format!("summed over {count} instances")),
             _ => reading,
@@ -208,7 +209,8 @@ impl Found<'_> {
                 }
             }
         }
-        if self.kind == Kind::Untyped && reset {
+        let is_bridged = self.replicas().any(|replica| replica.latest.is_some());
+        if self.kind == Kind::Untyped && (reset || is_bridged) {
             return Err(format!(
                 "`{name}` has no declared type, so a reset cannot be told from a fall: use `last`"
             ));
@@ -220,7 +222,7 @@ impl Found<'_> {
         if self.restarted()
             || self
                 .replicas()
-                .any(|r| r.continuity != Continuity::SameProcess)
+                .any(|r| r.continuity != Continuity::SameProcess || r.latest.is_some())
         {
             return Err(format!(
                 "`{}` is a gauge, and no one process served the whole window",

@@ -43,7 +43,13 @@ pub struct Replica {
     /// The Unix time of that scrape.
     seen_at: f64,
     /// Its pod is gone, and that has been counted.
-    has_ended: bool,
+    pub has_ended: bool,
+    /// A step has asked for the end of its process, which is therefore no warning.
+    pub is_ending: bool,
+    /// That process has exited, so the next to answer is another.
+    pub has_exited: bool,
+    /// The sandbox runs it, so no restart goes unnoticed.
+    is_supervised: bool,
 }
 
 #[derive(Clone)]
@@ -72,7 +78,8 @@ impl Roster {
     /// How many processes have ended or been replaced. `None` if that would not show.
     pub fn known_restarts(&self) -> Option<u32> {
         let mut present = self.replicas.iter().filter(|r| r.seen == self.scrapes);
-        (self.scrapes > 0 && present.all(|r| r.process.is_known())).then_some(self.restarts)
+        (self.scrapes > 0 && present.all(|r| r.process.is_known() || r.is_supervised))
+            .then_some(self.restarts)
     }
 
     /// The `instance` label of a replica's series. A lone server's series have none.
@@ -152,6 +159,9 @@ impl Roster {
             seen: self.scrapes,
             seen_at: unix_time(),
             has_ended: false,
+            is_ending: false,
+            has_exited: false,
+            is_supervised: false,
         });
         self.replicas.len() - 1
     }
@@ -165,17 +175,22 @@ impl Roster {
         replica.seen_at = unix_time();
         let was_counted = std::mem::take(&mut replica.has_ended);
         let last = std::mem::replace(&mut replica.process, process.clone());
-        if !last.differs_from(process) {
+        let has_exited = std::mem::take(&mut replica.has_exited);
+        if !has_exited && !last.differs_from(process) {
+            let both = last.most_resident.into_iter().chain(process.most_resident);
+            replica.process.most_resident = both.reduce(f64::max);
             return None;
         }
         replica.restarts += 1;
+        replica.is_supervised |= has_exited;
+        let was_asked = std::mem::take(&mut replica.is_ending);
         let is_back = (replica.earlier.replace(last)).is_some_and(|old| !old.differs_from(process));
-        self.is_balanced |= is_back && process.is_anonymous();
+        self.is_balanced |= is_back && process.is_anonymous() && !has_exited;
         if was_counted || self.is_balanced {
             return None;
         }
         self.restarts += 1;
-        Some(match self.instance(number) {
+        (!was_asked).then(|| match self.instance(number) {
             Some(name) => format!("`{name}` restarted"),
             None => "it restarted, or another process took its place".into(),
         })
@@ -186,7 +201,9 @@ impl Roster {
             if pod.seen < self.scrapes && !pod.has_ended && !unread.contains(&pod.name) {
                 pod.has_ended = true;
                 self.restarts += 1;
-                warnings.push(format!("pod `{}` is gone", pod.name));
+                if !std::mem::take(&mut pod.is_ending) {
+                    warnings.push(format!("pod `{}` is gone", pod.name));
+                }
             }
         }
     }

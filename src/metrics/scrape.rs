@@ -91,7 +91,7 @@ impl Point {
 }
 
 /// The series of one name.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Family {
     pub kind: Kind,
     /// Sorted by labels, once the scrape is finished.
@@ -144,12 +144,33 @@ impl Family {
 }
 
 /// Every family of one reply, also those that were only declared.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Scrape {
     pub families: BTreeMap<Arc<str>, Family>,
 }
 
 impl Scrape {
+    /// Adds to each counter, histogram and summary what it has in `other`.
+    pub fn add_counters(&mut self, other: &Scrape) {
+        for (name, theirs) in &other.families {
+            if matches!(theirs.kind, Kind::Gauge | Kind::Untyped) {
+                continue;
+            }
+            let ours = self.families.entry(name.clone()).or_default();
+            ours.kind = theirs.kind;
+            ours.series.extend_from_slice(&theirs.series);
+            ours.series.sort_by(|a, b| a.0.cmp(&b.0));
+            ours.series.dedup_by(|(labels, later), (known, first)| {
+                let is_same = labels == known;
+                if is_same {
+                    (first.value, first.sum) = (first.value + later.value, first.sum + later.sum);
+                    first.buckets.merge(&later.buckets);
+                }
+                is_same
+            });
+        }
+    }
+
     /// The family that `name` belongs to, with that family's name.
     pub fn find<'a>(&self, name: &'a str) -> Option<(&'a str, &Family, Part)> {
         if let Some(family) = self.families.get(name) {

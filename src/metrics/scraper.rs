@@ -7,12 +7,13 @@ use indexmap::IndexSet;
 use tokio::sync::watch;
 use tokio::time::{Instant, MissedTickBehavior, interval, sleep};
 
+use super::handover::Handovers;
 use super::process::{IDENTIFYING, Process};
 use super::reply::{Purpose, Replies, Reply};
 use super::roster::{Roster, Scraped};
 use super::samples::Samples;
 use super::scrape::Scrape;
-use super::{Connection, Error, exposition};
+use super::{Connection, Error, Peak, exposition};
 
 pub const DEADLINE: Duration = Duration::from_secs(30);
 /// A sample is soon followed by another, and a window's scrape waits behind it.
@@ -55,6 +56,9 @@ pub struct History {
     /// Why the latest scrape lacked a replica, if it did, and since when scrapes have.
     pub unread: Option<(String, Instant)>,
     pub warnings: IndexSet<String>,
+    pub handovers: Handovers,
+    /// As it was last asked for.
+    pub peak: Option<Peak>,
 }
 
 /// The part of a source that its sampler shares.
@@ -100,6 +104,8 @@ impl Scraper {
             failure: None,
             unread: None,
             warnings: IndexSet::new(),
+            handovers: Handovers::default(),
+            peak: None,
         };
         Scraper {
             name: name.into(),
@@ -143,7 +149,9 @@ impl Scraper {
     pub async fn sample(&self, patience: Duration) -> Option<Taken> {
         let was_failing = self.history().failure.is_some();
         let was_whole = self.history().unread.is_none();
+        let was_excused = self.is_excused();
         let error = match self.take(Purpose::Sample, Patience::of(patience)).await {
+            outcome if was_excused || self.is_excused() => return outcome.ok(),
             Ok(taken) => {
                 if let Some(why) = taken.unread.as_ref().filter(|_| was_whole) {
                     self.warn(&format!("a sample is only a part of the source: {why}"));
@@ -158,6 +166,11 @@ impl Scraper {
         }
         self.history().samples.miss();
         None
+    }
+
+    /// Whether a restart that was asked for is under way.
+    fn is_excused(&self) -> bool {
+        self.history().handovers.outages > 0
     }
 
     /// Scrapes every series, or for a sample the sampled ones.
@@ -203,6 +216,7 @@ impl Scraper {
 
     fn patience_with(&self, error: &Error, purpose: Purpose, patience: Patience) -> Duration {
         match error {
+            _ if purpose != Purpose::Sample && self.is_excused() => Duration::MAX,
             _ if purpose != Purpose::Sample && self.connection.is_server_away(error) => {
                 SERVER_OUTAGE
             }
@@ -211,7 +225,7 @@ impl Scraper {
         }
     }
 
-    async fn attempt(&self, purpose: Purpose, limit: Duration) -> Result<Taken, Error> {
+    pub async fn attempt(&self, purpose: Purpose, limit: Duration) -> Result<Taken, Error> {
         let _turn = self.turn.lock().await;
         // Here and below, boxes keep nested futures from multiplying in size on the stack.
         let replies = Box::pin(self.connection.scrape_all(purpose, limit)).await?;
@@ -229,18 +243,25 @@ impl Scraper {
         };
         let scrapes = off_thread(parse).await?;
         let mut warnings = Vec::new();
-        let taken = self.note(replies, scrapes, &mut warnings);
+        let taken = self.note(replies, scrapes, purpose, &mut warnings);
         warnings.iter().for_each(|warning| self.warn(warning));
         Ok(taken)
     }
 
     /// Adds a scrape to the history.
-    fn note(&self, replies: Replies, scrapes: Vec<Scrape>, warnings: &mut Vec<String>) -> Taken {
+    fn note(
+        &self,
+        replies: Replies,
+        scrapes: Vec<Scrape>,
+        purpose: Purpose,
+        warnings: &mut Vec<String>,
+    ) -> Taken {
         let History {
             roster,
             samples,
             failure,
             unread,
+            handovers,
             ..
         } = &mut *self.history();
         let answers = replies.answered.iter().zip(&scrapes);
@@ -249,9 +270,10 @@ impl Scraper {
             .collect();
         let (known, previous) = (roster.replicas.len(), roster.scraped_at());
         let names = replies.unread.as_ref().map(|unread| &unread.names[..]);
-        let numbers = roster.note(&answers, names, warnings);
         let sent = replies.answered.iter().map(|(_, reply)| reply.sent);
         let at = sent.min().expect("a replica answered");
+        handovers.before_answers(roster, at);
+        let numbers = roster.note(&answers, names, warnings);
         let scraped = |((replica, scrape), (_, reply)): ((usize, Scrape), (String, Reply))| {
             let process = &roster.replicas[replica].process;
             Scraped {
@@ -264,6 +286,7 @@ impl Scraper {
         };
         let scrapes = numbers.into_iter().zip(scrapes).zip(replies.answered);
         let scrapes: Vec<_> = scrapes.map(scraped).collect();
+        handovers.note(roster, &scrapes, purpose != Purpose::Sample, samples);
         let may_grow = replies
             .unread
             .as_ref()

@@ -23,7 +23,7 @@ const PATIENCE: Duration = Duration::from_secs(10);
 
 /// One source: its windows and its samples. Dropping it stops the sampler.
 pub struct Source {
-    scraper: Arc<Scraper>,
+    pub(super) scraper: Arc<Scraper>,
     sampler: Option<JoinHandle<()>>,
     state: Mutex<State>,
     pub(super) patience: Duration,
@@ -118,6 +118,8 @@ impl Source {
             self.state().kept.insert(phase.into(), packed);
         }
         let mut state = self.state();
+        let (scrape, kept) = (opening.roster.scrapes, !state.kept.is_empty());
+        scraper.history().handovers.begin_phase(scrape, kept);
         state.phase = phase.into();
         state.phase_started = at;
         state.restarts_before_phase = opening.roster.restarts;
@@ -139,7 +141,9 @@ impl Source {
             .map_err(|error| self.failed(error))?;
         let opened_empty = opening.scrapes.is_empty();
         let restarts = closing.roster.restarts - opening.roster.restarts;
-        let mut window = opening.close(closing, self.scraper.connection.is_balanced());
+        let mut window = opening.close(&closing, self.scraper.connection.is_balanced());
+        let bridged =
+            (self.scraper.history().handovers).bridge(&mut window, &opening, &closing.roster);
         let mut fell = self
             .scraper
             .history()
@@ -158,7 +162,9 @@ impl Source {
                 "has no deltas: the process that closed it was running, unscraped, when it opened"
                     .into(),
             ),
-            _ if restarts > 0 => Some("spans a restart, so its deltas are lower bounds".into()),
+            _ if restarts > bridged => {
+                Some("spans a restart, so its deltas are lower bounds".into())
+            }
             (_, Some(name)) => Some(format!(
                 "spans a reset of {resets} series, such as `{name}`"
             )),

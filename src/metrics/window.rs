@@ -48,6 +48,8 @@ pub struct ReplicaWindow {
     pub restarted: bool,
     /// Series that samples saw fall, although the window's ends may not show it.
     pub fell: BTreeSet<(String, Labels)>,
+    /// The closing scrape as it was taken, if `after` also has the counts of earlier processes.
+    pub latest: Option<Arc<Scrape>>,
 }
 
 /// What a window leaves in `results.json`.

@@ -27,6 +27,7 @@ pub use planner::{RunInfo, plan};
 pub use shape::Shape;
 pub use steps::load::{self, Counted};
 pub use steps::{Length, MAX_COUNT};
+pub use steps::{Restart, Restarted};
 pub use values::bound::Bound;
 pub use values::eval;
 pub use values::fault::{Fault, Missing};

@@ -145,6 +145,7 @@ pub enum Action {
     Http(Http),
     Load(Rc<crate::plan::load::Load>),
     Profile(Profile),
+    Restart(super::Restart),
 }
 
 #[derive(Clone)]

@@ -259,6 +259,13 @@ fn options(action: &Action) -> String {
             .map(|term| format!(" {}", shown(term)))
             .collect(),
         Action::Load(load) => rate(&load.pace) + &load.options(),
+        Action::Restart(restart) => {
+            let milestone = restart.milestone.iter().map(|name| format!(", as {name}"));
+            format!(", signal {}", if restart.kill { "kill" } else { "term" })
+                + &option("down for", restart.down_for.as_ref())
+                + &milestone.collect::<String>()
+                + &option("timeout", restart.timeout.as_ref())
+        }
         Action::Profile(profile) => format!(", kinds [{}]", profile.kinds.join(", ")),
         Action::Deferred(deferred) => {
             let terms = deferred.terms.iter().map(|term| &term.text);

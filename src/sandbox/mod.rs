@@ -21,6 +21,7 @@ pub mod operator;
 mod ports;
 mod process;
 pub mod render;
+mod restart;
 mod spec;
 mod startup;
 #[cfg(test)]
@@ -33,18 +34,19 @@ use std::path::{Path, PathBuf};
 use indexmap::IndexMap;
 
 pub use balancer::Balancer;
-pub use definition::built_in_addon;
+pub use definition::{API_SERVER, built_in_addon};
 pub use detached::{down, kubeconfig_of, replicas_of, up};
 pub use error::Error;
 pub use install::cache_folder;
 pub use nodes::is_simulated;
+pub use restart::{GRACE_PERIOD, serves_the_api};
 pub use spec::{
     AddonRequest, Overrides, Spec, api_server_count, check, check_overrides, has_process,
     process_names,
 };
 
 use credentials::Credentials;
-use definition::{API_SERVER, Definition};
+use definition::Definition;
 use guard::Guard;
 use launch::{Launch, Surroundings};
 use ports::Ports;

@@ -4,8 +4,12 @@ use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus};
-use std::sync::{Mutex, PoisonError};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 
 use super::error::{Error, at};
 use super::guard::Guard;
@@ -19,13 +23,16 @@ pub struct Process {
     pub name: String,
     log: PathBuf,
     child: Mutex<Child>,
+    command: Mutex<Command>,
+    /// It has been told to end, and is to start again.
+    is_ending: AtomicBool,
 }
 
 impl Process {
     /// Starts the command in the guard's group, with all its output in `log`.
     pub fn spawn(
         name: &str,
-        command: &mut Command,
+        mut command: Command,
         guard: &Guard,
         log: &Path,
     ) -> Result<Process, Error> {
@@ -33,29 +40,58 @@ impl Process {
         command
             .stderr(output.try_clone().map_err(at(log))?)
             .stdout(output);
-        let child = guard.spawn(command).map_err(|cause| Error::Spawn {
-            program: command.get_program().into(),
-            cause,
-        })?;
+        let child = start(&mut command, guard)?;
         tracing::debug!(name, pid = child.id(), "started");
         Ok(Process {
             name: name.to_owned(),
             log: log.to_owned(),
             child: Mutex::new(child),
+            command: Mutex::new(command),
+            is_ending: AtomicBool::new(false),
         })
     }
 
     pub fn id(&self) -> u32 {
-        self.child
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .id()
+        self.child().id()
     }
 
-    /// How it ended, if it has.
+    fn child(&self) -> MutexGuard<'_, Child> {
+        self.child.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// How it ended, if it has without being told to.
     pub fn status(&self) -> Option<ExitStatus> {
-        let mut child = self.child.lock().unwrap_or_else(PoisonError::into_inner);
-        child.try_wait().ok().flatten()
+        let status = self.child().try_wait().ok().flatten();
+        status.filter(|_| !self.is_ending())
+    }
+
+    pub fn is_ending(&self) -> bool {
+        self.is_ending.load(Ordering::SeqCst)
+    }
+
+    pub fn has_exited(&self) -> bool {
+        matches!(self.child().try_wait(), Ok(Some(_)))
+    }
+
+    /// Tells it to end, until [`Process::start_again`].
+    pub fn end(&self, signal: Signal) {
+        self.is_ending.store(true, Ordering::SeqCst);
+        let mut child = self.child();
+        // Until it is reaped, its id is no other process's.
+        if matches!(child.try_wait(), Ok(None)) {
+            let _ = kill(Pid::from_raw(child.id() as i32), signal);
+        }
+    }
+
+    /// Kills it if it still runs, and runs the same command, whose output continues the log.
+    pub fn start_again(&self, guard: &Guard) -> Result<(), Error> {
+        let mut child = self.child();
+        let _ = child.kill();
+        let _ = child.wait();
+        let mut command = self.command.lock().unwrap_or_else(PoisonError::into_inner);
+        let started = start(&mut command, guard).map(|new| *child = new);
+        self.is_ending.store(false, Ordering::SeqCst);
+        started
     }
 
     /// Waits for its end. Asking in turns ties the process to no runtime.
@@ -98,6 +134,13 @@ impl Drop for Process {
         let _ = child.kill();
         let _ = child.wait();
     }
+}
+
+fn start(command: &mut Command, guard: &Guard) -> Result<Child, Error> {
+    guard.spawn(command).map_err(|cause| Error::Spawn {
+        program: command.get_program().into(),
+        cause,
+    })
 }
 
 fn read_end(log: &Path) -> io::Result<String> {

@@ -77,7 +77,7 @@ impl Startup<'_> {
             unless_one_dies(&processes, self.await_ready(launch, &processes[index])).await?;
         }
         if let Some(balancer) = &self.balancer {
-            processes.push(self.spawn_as(balancer::NAME, &mut balancer.command()?)?);
+            processes.push(self.spawn_as(balancer::NAME, balancer.command()?)?);
             let (url, process) = (self.api.url("/readyz"), &processes[servers.len()]);
             unless_one_dies(&processes, self.await_success(&url, process)).await?;
         }
@@ -130,10 +130,10 @@ impl Startup<'_> {
             .env("TMPDIR", &launch.dir)
             .env("KUBECONFIG", &launch.kubeconfig)
             .envs(&launch.env);
-        self.spawn_as(&launch.instance, &mut command)
+        self.spawn_as(&launch.instance, command)
     }
 
-    fn spawn_as(&self, name: &str, command: &mut Command) -> Result<Process, Error> {
+    fn spawn_as(&self, name: &str, command: Command) -> Result<Process, Error> {
         let log = self.logs.join(format!("{name}.log"));
         Process::spawn(name, command, self.guard, &log)
     }
@@ -213,7 +213,7 @@ impl Startup<'_> {
     }
 }
 
-fn not_ready(process: &Process, cause: String) -> Error {
+pub fn not_ready(process: &Process, cause: String) -> Error {
     let seconds = PATIENCE.as_secs();
     process.failure(format!("was not ready after {seconds}s ({cause})"))
 }
@@ -230,7 +230,7 @@ pub async fn first_death(processes: &[Process]) -> Error {
     processes[index].failure(format!("ended ({status})"))
 }
 
-async fn unless_one_dies<T>(
+pub async fn unless_one_dies<T>(
     processes: &[Process],
     work: impl Future<Output = Result<T, Error>>,
 ) -> Result<T, Error> {

@@ -110,13 +110,22 @@ async fn an_append_whose_reply_is_lost_happens_once_and_is_put_back() {
 
 #[tokio::test]
 async fn an_outage_is_waited_out_within_a_bound_but_not_at_the_start() {
-    let (_stage, proxy, session) = behind_proxy().await;
-    proxy.down_for(Duration::from_millis(700));
-    apply(&session, config_map("a", json!({}))).await;
+    let (sandbox, _logs) = crate::sandbox::testing::start().await.unwrap();
+    let stage = Stage {
+        other: connect(sandbox.kubeconfig()).await,
+        ..Stage::empty().await
+    };
+    stage.plant(namespace(&stage.namespace)).await;
+    let session = stage.run_through(sandbox.kubeconfig()).await;
+    let restart = sandbox.restart("apiserver", true).unwrap();
+    restart.ended().await;
+    let write = apply(&session, config_map("a", json!({})));
+    tokio::join!(write, restart.start()).1.unwrap();
     assert!(session.client.requests().by_status["none"] > 0);
 
-    proxy.down_for(Duration::from_secs(600));
-    let target = RestConfig::load(Some(proxy.kubeconfig()), None)
+    let restart = sandbox.restart("apiserver", true).unwrap();
+    restart.ended().await;
+    let target = RestConfig::load(Some(sandbox.kubeconfig()), None)
         .await
         .unwrap()
         .unwrap();

@@ -38,6 +38,9 @@ pub struct Samples {
     stride: u64,
     taken: u64,
     missed: u32,
+    /// Each replica, with the last tick of each of its processes that was asked to end. True if the
+    /// next one counts from zero.
+    handovers: BTreeMap<(usize, u64), bool>,
 }
 
 #[derive(PartialEq, Eq, Hash)]
@@ -139,6 +142,7 @@ impl Samples {
             stride: 1,
             taken: 0,
             missed: 0,
+            handovers: BTreeMap::new(),
         }
     }
 
@@ -152,6 +156,17 @@ impl Samples {
     /// Notes a sample that could not be taken.
     pub fn miss(&mut self) {
         self.missed += 1;
+    }
+
+    /// Notes that a replica's process has ended on request, so its counters do not fall.
+    pub fn hand_over(&mut self, replica: usize, from_zero: bool) {
+        let Some(ended) = self.replicas.get(replica) else {
+            return;
+        };
+        self.handovers.insert((replica, ended.seen), from_zero);
+        for (_, track) in (self.series.iter_mut()).filter(|(key, _)| key.replica == replica) {
+            (track.last, track.serial) = (f64::NEG_INFINITY, u64::MAX);
+        }
     }
 
     /// Gives each replica's series an `instance` label, also those that were sampled earlier.

@@ -190,9 +190,11 @@ impl<'v> View<'v> {
 
     fn has_restarted(&self, before: &Tick, after: &Tick) -> bool {
         let differs = |&(replica, count): &(usize, u32)| {
+            let span = (replica, before.serial)..(replica, after.serial);
+            let asked = self.samples.handovers.range(span).count() as u32;
             after
                 .restarts_of(replica)
-                .is_some_and(|later| later != count)
+                .is_some_and(|later| later > count + asked)
         };
         self.processes(before).any(differs)
     }
@@ -278,15 +280,28 @@ impl<'v> View<'v> {
             let is_born = born.is_some_and(|born| born > before.serial);
             before.restarts_of(replica).or(is_born.then_some(0)) == after.restarts_of(replica)
         };
-        let mut replicas = self.processes(before).chain(self.processes(after));
-        interval.broken = replicas.any(|entry| !is_continuous(entry.0))
-            || self
-                .values(before)
-                .any(|old| after.get(old.series).is_none());
+        // `before` has all that the old process counted, and the new one began inside the interval.
+        let is_handed_over = |replica: usize| {
+            let next = before.restarts_of(replica).map(|count| count + 1);
+            self.samples.handovers.get(&(replica, before.serial)) == Some(&true)
+                && after
+                    .restarts_of(replica)
+                    .is_none_or(|count| Some(count) == next)
+                && self.kind == Kind::Counter
+        };
         let replica = |value: &Value| {
             let key = self.samples.series.get_index(value.series as usize);
             key.expect("a value has a series").0.replica
         };
+        let mut replicas = self.processes(before).chain(self.processes(after));
+        interval.broken = replicas.any(|entry| !is_continuous(entry.0) && !is_handed_over(entry.0))
+            || self
+                .values(before)
+                .any(|old| after.get(old.series).is_none() && !is_handed_over(replica(old)));
+        let successors = self
+            .values(after)
+            .filter(|new| is_handed_over(replica(new)));
+        interval.gain = successors.fold(0.0, |gain, new| gain + new.value);
         for new in self.values(after).filter(|new| is_continuous(replica(new))) {
             let old = before.get(new.series);
             interval.broken |= old.map_or(0, |old| old.falls) != new.falls;

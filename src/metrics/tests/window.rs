@@ -24,6 +24,7 @@ fn window(kind: &str, before: &str, after: &str) -> Window {
         after: parse(after),
         continuity: Continuity::SameProcess,
         restarted: false,
+        latest: None,
         fell: Default::default(),
     };
     Window {

@@ -24,7 +24,7 @@ pub const STATISTICS: [(&str, Statistic); 10] = [
 ];
 
 /// Each with its number of arguments.
-pub const MEASURES: [(&str, usize); 7] = [
+pub const MEASURES: [(&str, usize); 8] = [
     ("quantile", 2),
     ("milestone", 1),
     ("episodes", 1),
@@ -32,6 +32,7 @@ pub const MEASURES: [(&str, usize); 7] = [
     ("rate", 1),
     ("exists", 1),
     ("restarts", 1),
+    ("peak_memory", 1),
 ];
 
 impl Planner {
@@ -89,6 +90,7 @@ impl Planner {
                 });
                 place.probe(expr, Probe::Episodes(condition?), Type::Number)
             }
+            "peak_memory" => self.peak_memory(expr, first, place),
             "restarts" => match self.meaning(first, place)? {
                 Meaning::Source(source) if self.sources[source].counted_depth.is_none() => {
                     self.readable(source, self.sources[source].sample.is_some(), &span)?;

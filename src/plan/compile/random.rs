@@ -62,6 +62,7 @@ impl Planner {
             Subject::None => self.varies(place.scope),
             Subject::Of(_) | Subject::Unknown => Varies::ByObject {
                 run_id: self.run.id.as_str().into(),
+                run_namespace: self.run.namespace.as_str().into(),
             },
         };
         let seed = self.seed(&place.text.span, expr.range.start, varies);

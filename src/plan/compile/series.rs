@@ -83,6 +83,23 @@ impl Planner {
         Some((Timeline::Sampled { metric, rate }, ty))
     }
 
+    pub(super) fn peak_memory(&mut self, expr: &Expr, of: &Expr, place: Place) -> Option<Meaning> {
+        let source = match self.meaning(of, place)? {
+            Meaning::Source(source) if self.sources[source].counted_depth.is_none() => source,
+            _ => return self.fail(place.error(of, "`peak_memory` takes a source from `metrics`")),
+        };
+        self.scrapable(source, &|| place.span(expr))?;
+        if !self.is_dead() {
+            if self.context.mode.evaluation != Evaluation::Once {
+                let message = "`peak_memory` is asked once, so it cannot be followed here";
+                let error = place.error(expr, message);
+                return self.fail(error.help("use it in `check`, `warn` or `record`"));
+            }
+            self.effects.peaks.insert(source);
+        }
+        place.probe(expr, Probe::PeakMemory(source), Type::Number)
+    }
+
     fn promql(&mut self, expr: &Expr, arguments: &[Expr], place: Place) -> Option<Query> {
         let span = || place.span(expr);
         let source = match self.meaning(&arguments[0], place)? {

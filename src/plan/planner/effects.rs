@@ -3,7 +3,7 @@
 //! A loop's rounds are not kept, so this is how rights, preflight checks, phases and gates learn
 //! of them.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::rc::Rc;
 
@@ -20,6 +20,7 @@ pub enum Effect<'a> {
     Requests(&'a Http),
     Loads(&'a load::Load),
     Profiles(&'a Profile),
+    Restarts(&'a Restart),
     RunsProgram,
     /// It closes a window of metrics that opens with the phase of that name.
     ClosesWindow {
@@ -76,6 +77,7 @@ impl Action {
                     .map(|Record { name, term, .. }| Effect::Records { name, term })
                     .collect()
             }
+            Action::Restart(restart) => vec![Effect::Restarts(restart)],
             Action::Exec(_) => vec![Effect::RunsProgram],
             Action::Http(http) => vec![Effect::Requests(http)],
             Action::Load(load) => {
@@ -104,6 +106,7 @@ impl Effect<'_> {
         match self {
             Effect::RunsProgram => true,
             Effect::Requests(http) => http.method != "GET",
+            Effect::Restarts(restart) => matches!(restart.target, Restarted::Pods(_)),
             Effect::Loads(load) => load.writes(),
             _ => false,
         }
@@ -133,6 +136,9 @@ impl Effect<'_> {
             },
             Effect::Loads(load) => load.hash_rights(&mut hasher),
             Effect::Profiles(profile) => (profile.source, &profile.kinds).hash(&mut hasher),
+            Effect::Restarts(restart) => {
+                (format!("{:?}", restart.target), restart.kill).hash(&mut hasher)
+            }
             Effect::RunsProgram => {}
             Effect::ClosesWindow { source, .. } => source.hash(&mut hasher),
             Effect::Connects(_) | Effect::Milestone { .. } | Effect::Records { .. } => return None,
@@ -149,6 +155,8 @@ pub(in crate::plan) struct Effects {
     rights_keys: HashSet<(usize, usize, u64)>,
     /// Each source, with the phases at which a later phase's window starts.
     pub long_windows: HashSet<(usize, String)>,
+    /// The sources whose `peak_memory` is read.
+    pub peaks: BTreeSet<usize>,
     /// How many steps that write have been planned.
     pub writes: u64,
 }
@@ -193,6 +201,12 @@ impl Planner {
                     for selection in term.selections() {
                         self.selections[selection].recorded = true;
                     }
+                }
+                Effect::Restarts(restart) => {
+                    let milestone = restart.milestone.iter();
+                    phase
+                        .figures
+                        .extend(milestone.map(|name| (name.clone(), true)));
                 }
                 Effect::Applies(_)
                 | Effect::Changes(_)
@@ -257,6 +271,11 @@ impl Plan {
                 .into_iter()
                 .map(move |effect| (step, effect))
         })
+    }
+
+    /// The sources whose `peak_memory` is read.
+    pub fn peaks(&self) -> BTreeSet<usize> {
+        self.planner.borrow().effects.peaks.clone()
     }
 
     /// Whether a step scrapes or profiles the source.

@@ -19,7 +19,9 @@ use crate::plan::planner::context::Context;
 use crate::plan::planner::effects::Effects;
 use crate::plan::planner::scope::{Binding, Names, Scope};
 use crate::plan::sections::gates::{Cycles, Figures, most_gated};
-use crate::plan::steps::{Budget, Fragment, Identity, Level, Rendering, least_time};
+use crate::plan::steps::{
+    Budget, Fragment, Identity, Level, Rendering, least_time, prepare_for_restarts,
+};
 use crate::plan::values::secrets::HIDDEN;
 use crate::plan::*;
 use crate::syntax::units::format_duration;
@@ -216,6 +218,7 @@ impl Planner {
         self.check_unused(&scenario.shared, &root.span.file, &scope);
         let outward_steps = std::mem::take(&mut self.effects.steps);
         sandbox.profiled = self.profiled_processes(&outward_steps);
+        prepare_for_restarts(&mut sandbox, &outward_steps);
         Some(Plan {
             name: scenario.name.clone(),
             variant: variant.name.clone(),

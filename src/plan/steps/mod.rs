@@ -11,6 +11,7 @@ mod outside;
 mod pace;
 mod profile;
 mod rendered;
+mod restart;
 mod search;
 mod whenever;
 mod write;
@@ -26,6 +27,7 @@ pub use budget::Budget;
 pub use flow::least_time;
 pub use fragment::Fragment;
 pub use loops::{Length, SAMPLED_ROUNDS};
+pub use restart::{Restart, Restarted, prepare_for_restarts};
 pub use write::{Identity, MAX_COUNT, Rendering};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -121,6 +123,11 @@ const VERBS: &[Verb] = &[
     ),
     step("hold", &["while"], Planner::hold),
     step("scrape", &["since"], Planner::scrape),
+    step(
+        "restart",
+        &["signal", "down_for", "as", "timeout", "foreign"],
+        Planner::restart,
+    ),
     step("profile", &["kinds", "for"], Planner::profile),
     step("record", &["by"], Planner::record),
     step("check", &["as", "by"], Planner::check),

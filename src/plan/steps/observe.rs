@@ -17,13 +17,7 @@ use crate::syntax::{Diagnostic, Span, Text};
 impl Planner {
     pub(super) fn wait(&mut self, site: StepSite) -> Option<Action> {
         let condition = self.expression(site.value, Type::Bool, site.scope);
-        let milestone = self.optional_name(site.fields.get("as"), site.scope);
-        if let Some(name) = milestone
-            .as_ref()
-            .filter(|name| !self.made.milestones.contains(*name))
-        {
-            Rc::make_mut(&mut self.made).milestones.insert(name.clone());
-        }
+        let milestone = self.milestone_name(site);
         let [timeout, steady_for, not_before] =
             ["timeout", "for", "not_before"].map(|key| self.duration_option(site, key));
         let known = |term: &Option<Term>| term.as_ref()?.value()?.as_duration().ok();
@@ -43,6 +37,15 @@ impl Planner {
             steady_for,
             not_before,
         }))
+    }
+
+    /// The step's `as`, which later steps can read as a milestone.
+    pub(super) fn milestone_name(&mut self, site: StepSite) -> Option<String> {
+        let name = self.optional_name(site.fields.get("as"), site.scope)?;
+        if !self.made.milestones.contains(&name) {
+            Rc::make_mut(&mut self.made).milestones.insert(name.clone());
+        }
+        Some(name)
     }
 
     pub(super) fn duration_option(&mut self, site: StepSite, key: &str) -> Option<Term> {

@@ -51,9 +51,10 @@ pub struct Seed {
 pub enum Varies {
     Never,
     ByIndex,
-    /// By the object's namespace and name, without the id of the run, which is often part of them.
+    /// By the object's namespace and name, less what differs from run to run.
     ByObject {
         run_id: Rc<str>,
+        run_namespace: Rc<str>,
     },
 }
 
@@ -72,8 +73,17 @@ impl Seed {
     pub fn at(&self, at: At) -> u64 {
         match (&self.varies, at.object) {
             (Varies::ByIndex, _) => derive(self.of_place, at.index),
-            (Varies::ByObject { run_id }, Some(object)) => {
-                let namespace = object.namespace.as_deref().unwrap_or_default();
+            (
+                Varies::ByObject {
+                    run_id,
+                    run_namespace,
+                },
+                Some(object),
+            ) => {
+                let namespace = object.namespace.as_deref();
+                let namespace = namespace
+                    .filter(|name| *name != &**run_namespace)
+                    .unwrap_or_default();
                 let name = format!("{namespace}/{}", object.name).replace(&**run_id, "");
                 name.bytes().map(u64::from).fold(self.of_place, derive)
             }

@@ -94,6 +94,7 @@ pub enum Probe {
     Statistic(Statistic, Series),
     Metric(Metric, Read),
     Restarts(usize),
+    PeakMemory(usize),
     Query(Query, Statistic),
     Trend(Timeline),
     /// Whether the slope is surely above the term.

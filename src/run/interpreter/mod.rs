@@ -258,6 +258,11 @@ impl<'a> Run<'a> {
                 self.branches
                     .judging(Box::pin(self.load(load, step, branch))),
             ),
+            // In the background, one that has begun is seen to its end.
+            Action::Restart(restart) => self.bounded(
+                step,
+                self.branches.judging(Box::pin(self.restart(restart, step))),
+            ),
             Action::Profile(profile) => self.bounded(step, self.profile(profile)),
         }
     }

@@ -1,4 +1,5 @@
-//! Noticing, before anything is written, that a source is looked for in the wrong namespace.
+//! Noticing, before anything is written, that a source is looked for in the wrong namespace, or
+//! that its pod would not come back from a `restart`.
 
 use std::collections::BTreeSet;
 
@@ -8,7 +9,7 @@ use crate::cluster::{Client, is_built_in, items};
 use crate::metrics::{self, PodSelector, Pods, encoded};
 use crate::plan::eval::{At, Rehearsal};
 use crate::plan::{Apply, Change, Edit, Effect, Endpoint, Plan, Reference, Step, manifest};
-use crate::rights::is_read;
+use crate::rights::{is_read, restarted_pods};
 use crate::run::Stop;
 use crate::syntax::quoted_list;
 use crate::watch::label_terms;
@@ -36,6 +37,17 @@ enum Made {
 /// Refuses a source that is missing here, exists elsewhere and cannot be the run's own work.
 /// Returns warnings about the other sources that are missing. `namespace` is the run's.
 pub async fn check(plan: &Plan, client: &Client, namespace: &str) -> Result<Vec<String>, Stop> {
+    for (step, pods) in restarted_pods(plan) {
+        // Any other obstacle may be gone by the time of the step.
+        if let Err(error @ metrics::Error::Irreplaceable { .. }) =
+            Box::pin(pods.replacement(client)).await
+        {
+            return Err(Stop::Invalid(format!(
+                "{}: `{}`: {error}",
+                step.span, step.title
+            )));
+        }
+    }
     let mut warnings = Vec::new();
     for (index, source) in plan.sources.iter().enumerate() {
         let Endpoint::Cluster(metrics::Target::Pods(target)) = &source.endpoint else {

@@ -12,6 +12,7 @@ mod patch;
 mod profile;
 mod promql;
 mod record;
+mod restart;
 mod scrape;
 mod wait;
 
@@ -122,6 +123,7 @@ impl Run<'_> {
             self.showing("sample", String::new, source.sample_now())
                 .await;
         }
+        self.measure_peaks(terms.clone()).await?;
         self.ask(terms.clone()).await?;
         let selections = self.see_writes(terms).await?;
         self.observer.refresh(&selections).await?;

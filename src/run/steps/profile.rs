@@ -60,7 +60,7 @@ impl Run<'_> {
         Ok(())
     }
 
-    fn profile_server(&self, source: usize) -> Result<Connection, Stop> {
+    pub(super) fn profile_server(&self, source: usize) -> Result<Connection, Stop> {
         let place = &self.context.plan.sources[source].pprof;
         if let Endpoint::Process { name, path } = place
             && let Some(endpoint) = self.sandbox.and_then(|sandbox| sandbox.pprof(name))

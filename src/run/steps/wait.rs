@@ -110,7 +110,7 @@ impl Run<'_> {
         ))
     }
 
-    fn milestone(&self, name: &str, stamp: Stamp) {
+    pub(super) fn milestone(&self, name: &str, stamp: Stamp) {
         let start = self.phase_start.get().unwrap_or(stamp.at);
         let seconds = stamp.at.saturating_duration_since(start).as_secs_f64();
         let milestone = Milestone {

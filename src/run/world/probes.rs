@@ -114,6 +114,13 @@ impl Probes for World {
             Probe::Query(query, statistic) => self.queried(query, *statistic)?,
             Probe::Trend(timeline) => self.trend(timeline, at)?,
             Probe::Growing(timeline, by) => self.growing(timeline, by, at)?,
+            Probe::PeakMemory(source) => {
+                let reading = self.source(*source)?.peak_memory().map_err(no_data)?;
+                if let Some(note) = reading.note {
+                    self.remark(note, reading.is_weakened);
+                }
+                number(reading.value, term.ty)
+            }
             Probe::Restarts(source) => {
                 Value::number(self.source(*source)?.restarts().map_err(no_data)?.into())
             }

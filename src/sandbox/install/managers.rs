@@ -30,7 +30,7 @@ pub async fn conda_install(
         .arg(staging.output())
         .arg(format!("{package}=={}", version.trim_start_matches('v')));
     let doing = format!("installing {name} {version} from conda-forge");
-    with_progress(&doing, run(&mut command, staging)).await?;
+    with_progress(&doing, run(command, staging)).await?;
     for other in files_in(&staging.output().join("bin"))? {
         if !other.ends_with(name) {
             fs::remove_file(&other).map_err(naming(&other))?;
@@ -60,11 +60,9 @@ pub async fn go_install(
     };
     let build = async {
         for step in steps {
-            run(
-                go_command(go, staging).args(*step).env("GOBIN", &bin),
-                staging,
-            )
-            .await?;
+            let mut command = go_command(go, staging);
+            command.args(*step).env("GOBIN", &bin);
+            run(command, staging).await?;
         }
         Ok::<(), String>(())
     };
@@ -93,14 +91,12 @@ pub async fn go_copy(
     download.args(["mod", "download", &versioned]);
     with_progress(
         &format!("fetching the manifests in {versioned}"),
-        run(&mut download, staging),
+        run(download, staging),
     )
     .await?;
-    let listing = run(
-        go_command(go, staging).args(["list", "-m", "-f", "{{.Dir}}", &versioned]),
-        staging,
-    )
-    .await?;
+    let mut list = go_command(go, staging);
+    list.args(["list", "-m", "-f", "{{.Dir}}", &versioned]);
+    let listing = run(list, staging).await?;
     let source = Path::new(listing.lines().last().unwrap_or_default());
     for folder in folders {
         copy_tree(&source.join(folder), &staging.output().join(folder))?;
@@ -153,12 +149,13 @@ fn go_command(go: &Path, staging: &Staging) -> Command {
 }
 
 /// Runs a command to its end, and gives all that it printed.
-async fn run(command: &mut Command, staging: &Staging) -> Result<String, String> {
+async fn run(mut command: Command, staging: &Staging) -> Result<String, String> {
     let folder = staging.guard.folder();
     let log = folder.join("log");
     let name = command.get_program().display().to_string();
-    let process = Process::spawn(&name, command.current_dir(folder), &staging.guard, &log)
-        .map_err(|error| error.to_string())?;
+    command.current_dir(folder);
+    let process =
+        Process::spawn(&name, command, &staging.guard, &log).map_err(|error| error.to_string())?;
     let status = process.exited().await;
     if !status.success() {
         return Err(format!(

@@ -176,17 +176,27 @@ async fn refusals_are_retried_after_the_time_asked() {
 }
 
 #[tokio::test]
-async fn an_outage_is_one_blind_interval() {
-    let (space, mut observer) = watching(Observer::timing()).await;
-    observer.proxy.down_for(Duration::from_secs(600));
-    observer.until("blind").await;
-    space.add("c").await;
-    observer.proxy.down_for(Duration::from_secs(1));
+async fn a_restart_of_the_api_server_shows_as_blindness_and_loses_no_object() {
+    let (sandbox, _logs) = crate::sandbox::testing::start().await.unwrap();
+    let space = Space::on(sandbox.kubeconfig()).await;
+    space.add("a").await;
+    let mut observer = Observer::of(sandbox.kubeconfig(), Observer::timing()).await;
+    observer.watcher.start(0, space.query("secrets").await);
+    observer.until("listed").await;
+
+    let restart = sandbox.restart("apiserver", true).unwrap();
+    restart.ended().await;
+    assert_eq!(observer.until("blind").await, ["blind"]);
+    restart.start().await.unwrap();
+    space.add("b").await;
+    let story = observer.catch_up().await;
+    let times = |word| story.iter().filter(|told| told.starts_with(word)).count();
     assert_eq!(
-        observer.catch_up().await,
-        ["put c late", "resumed", "caught up"]
+        ["blind", "resumed", "put b"].map(times),
+        [0, 1, 1],
+        "{story:?}"
     );
-    assert_eq!(observer.names(), ["a", "b", "c"]);
+    assert_eq!(observer.names(), ["a", "b"]);
 }
 
 #[tokio::test]

@@ -55,8 +55,12 @@ struct Space {
 
 impl Space {
     async fn new() -> Space {
+        Space::on(kubeconfig()).await
+    }
+
+    async fn on(kubeconfig: &Path) -> Space {
         let space = Space {
-            client: connect(kubeconfig()).await,
+            client: connect(kubeconfig).await,
             name: format!("watch-{}", fastrand::u64(..)),
         };
         space
@@ -143,7 +147,11 @@ impl Observer {
     }
 
     async fn idle(timing: Timing) -> Observer {
-        let proxy = Proxy::start(kubeconfig());
+        Observer::of(kubeconfig(), timing).await
+    }
+
+    async fn of(kubeconfig: &Path, timing: Timing) -> Observer {
+        let proxy = Proxy::start(kubeconfig);
         let (watcher, queue) =
             Watcher::with_timing(&connect(proxy.kubeconfig()).await, timing).unwrap();
         Observer {
