@@ -251,7 +251,6 @@ fn a_scenario_sets_a_charts_values_and_scrapes_secured_metrics() {
 }
 
 #[test]
-#[ignore = "the first build of Kueue takes about 8 minutes"]
 fn kueue_converts_validates_and_serves_its_metrics() {
     let queue = |spec: Json| {
         let version = "kueue.x-k8s.io/v1beta1";

@@ -75,7 +75,7 @@ pub async fn run(options: &Options) -> Result {
         "B",
         bytes_each(&waiting),
         None,
-        Target::None,
+        Target::Under(1000.0),
     );
     for (verb, first, large) in [("hold", &hold, &holding), ("wait", &wait, &waiting)] {
         let small = play(few, [whenever(first), None]).await?;

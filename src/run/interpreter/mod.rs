@@ -371,7 +371,7 @@ impl<'a> Run<'a> {
         selections.dedup();
         for &selection in &selections {
             if !self.observer.world().stores[selection].synced {
-                self.watch(selection, true).await?;
+                Box::pin(self.watch(selection, true)).await?;
             }
         }
         Ok(selections)

@@ -55,7 +55,7 @@ impl Run<'_> {
             let limit = if deadline == self.deadline.get() {
                 self.out_of_time()
             } else {
-                format!("timed out after {}", since(from, deadline))
+                timed_out_after(deadline - from)
             };
             return Err(self.unmet(condition, &limit, steady_for).await);
         };
@@ -89,6 +89,12 @@ impl Run<'_> {
         let world = self.observer.world();
         let mut gaps = world.gaps.iter().filter(|gap| gap.events_lost && from < to);
         gaps.any(|gap| selections.contains(&gap.selection) && gap.from < to && gap.to > Some(from))
+    }
+
+    /// The failure of a plain `wait` that was timed elsewhere.
+    pub async fn timed_out(&self, condition: &Term, timeout: Duration) -> Stop {
+        self.unmet(condition, &timed_out_after(timeout), Duration::ZERO)
+            .await
     }
 
     async fn unmet(&self, condition: &Term, limit: &str, steady_for: Duration) -> Stop {
@@ -126,6 +132,10 @@ impl Run<'_> {
             .recorder
             .in_phase(|phase| phase.milestones.push(milestone));
     }
+}
+
+fn timed_out_after(timeout: Duration) -> String {
+    format!("timed out after {}", seconds(timeout.as_secs_f64()))
 }
 
 pub fn since(from: Instant, to: Instant) -> String {

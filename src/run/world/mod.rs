@@ -260,7 +260,7 @@ impl World {
         self.update_trackers(stamp.at, false);
         for reactions in self.reactions.iter().filter_map(Weak::upgrade) {
             if let Some(uid) = uid.filter(|_| reactions.set.selection == selection) {
-                reactions.seen(uid, self.stores[selection].get(uid), stamp);
+                reactions.seen(self, uid, stamp);
             }
         }
         self.review(stamp, |condition| condition.selections.contains(&selection));

@@ -11,8 +11,8 @@ use tokio::time::Instant;
 
 use super::{Stamp, Store, World};
 use crate::plan::eval::{At, NoRun};
-use crate::plan::{Fault, Member, Set};
-use crate::watch::{Object, Uid};
+use crate::plan::{Fault, Member, Set, Term};
+use crate::watch::Uid;
 
 pub struct Reactions {
     pub set: Set,
@@ -26,12 +26,24 @@ struct State {
     members: HashMap<Uid, Progress>,
     /// By when it is due and by its number: the object, and its next step.
     queue: BTreeMap<(Instant, u64), (Uid, usize)>,
+    /// By step, the latest condition that a reaction waits for, with its constants.
+    conditions: HashMap<usize, (Vec<u64>, Rc<Term>)>,
     counts: Counts,
     mistake: Option<Fault>,
 }
 
 enum Progress {
-    Queued { due: Instant, number: u64 },
+    Queued {
+        due: Instant,
+        number: u64,
+    },
+    /// It is also in the queue if it has a deadline.
+    Waiting {
+        condition: Rc<Term>,
+        deadline: Option<Instant>,
+        number: u64,
+        step: usize,
+    },
     Running(Rc<Member>),
     Finished,
 }
@@ -52,6 +64,8 @@ pub struct Turn {
     pub number: u64,
     pub next_step: usize,
     pub due: Instant,
+    /// Its next step is a `wait` whose deadline has come.
+    pub has_timed_out: bool,
 }
 
 impl World {
@@ -64,7 +78,7 @@ impl World {
         });
         let (at, late) = (Instant::now(), false);
         for object in self.stores[set.selection].candidates(set) {
-            reactions.seen(object.uid, Some(object), Stamp { at, late });
+            reactions.seen(self, object.uid, Stamp { at, late });
         }
         self.reactions.retain(|other| other.strong_count() > 0);
         self.reactions.push(Rc::downgrade(&reactions));
@@ -72,9 +86,18 @@ impl World {
     }
 }
 
+impl State {
+    fn dequeue(&mut self, due: Option<Instant>, number: u64) {
+        if let Some(due) = due {
+            self.queue.remove(&(due, number));
+        }
+    }
+}
+
 impl Reactions {
-    /// `object` is `None` if it is gone.
-    pub(super) fn seen(&self, uid: Uid, object: Option<&Object>, stamp: Stamp) {
+    /// Notes that the object has changed, or is gone.
+    pub(super) fn seen(&self, world: &World, uid: Uid, stamp: Stamp) {
+        let object = world.stores[self.set.selection].get(uid);
         let state = &mut *self.state.borrow_mut();
         let object = object.filter(|_| self.set.only.as_ref().is_none_or(|only| only.uid() == uid));
         let is_in = match (object, &self.set.filter) {
@@ -82,7 +105,27 @@ impl Reactions {
             _ => Ok(object.is_some()),
         };
         match is_in {
-            Ok(true) if state.members.contains_key(&uid) => {}
+            Ok(true) if let Some(progress) = state.members.get(&uid) => {
+                if let (
+                    &Progress::Waiting {
+                        ref condition,
+                        deadline,
+                        number,
+                        step,
+                    },
+                    Some(object),
+                ) = (progress, object)
+                {
+                    // The step itself judges a status that is in doubt, and reports a mistake.
+                    let next_step = match condition.test_on_member(object) {
+                        Ok(false) | Err(Fault::NoData(_)) => return,
+                        Ok(true) if !world.has_doubts() => step + 1,
+                        _ => step,
+                    };
+                    state.dequeue(deadline, number);
+                    self.enqueue(state, uid, (stamp.at, number), next_step);
+                }
+            }
             Ok(true) => {
                 let number = state.counts.started;
                 state.counts.started += 1;
@@ -91,7 +134,13 @@ impl Reactions {
             }
             Ok(false) | Err(Fault::NoData(_)) => match state.members.remove(&uid) {
                 Some(Progress::Queued { due, number }) => {
-                    state.queue.remove(&(due, number));
+                    state.dequeue(Some(due), number);
+                    state.counts.cancelled += 1;
+                }
+                Some(Progress::Waiting {
+                    deadline, number, ..
+                }) => {
+                    state.dequeue(deadline, number);
                     state.counts.cancelled += 1;
                 }
                 // Its turn says how it ended, since its own last write may be why it left.
@@ -128,8 +177,9 @@ impl Reactions {
             .filter(|first| first.key().0 <= now)?;
         let ((due, number), (uid, next_step)) = first.remove_entry();
         let member = Rc::new(Member::of(store.get(uid)?));
-        state.members.insert(uid, Progress::Running(member.clone()));
+        let before = state.members.insert(uid, Progress::Running(member.clone()));
         Some(Turn {
+            has_timed_out: matches!(before, Some(Progress::Waiting { .. })),
             member,
             number,
             next_step,
@@ -149,6 +199,43 @@ impl Reactions {
                 turn.next_step,
             ),
         }
+    }
+
+    /// One copy of a step's condition serves all reactions in which it has the same constants.
+    pub fn shared(&self, step: usize, condition: &Term) -> Rc<Term> {
+        let (conditions, constants) = (
+            &mut self.state.borrow_mut().conditions,
+            condition.constants(),
+        );
+        if conditions
+            .get(&step)
+            .is_none_or(|(known, _)| *known != constants)
+        {
+            conditions.insert(step, (constants, Rc::new(condition.clone())));
+        }
+        conditions[&step].1.clone()
+    }
+
+    /// Puts a reaction aside until an event of its object makes the condition true.
+    pub fn wait_for(&self, turn: Turn, condition: Rc<Term>, deadline: Option<Instant>) {
+        let state = &mut *self.state.borrow_mut();
+        if turn.member.left.initialized() {
+            state.counts.cancelled += 1;
+            return;
+        }
+        let (uid, number, step) = (turn.member.uid(), turn.number, turn.next_step);
+        if let Some(deadline) = deadline {
+            self.enqueue(state, uid, (deadline, number), step);
+        }
+        state.members.insert(
+            uid,
+            Progress::Waiting {
+                condition,
+                deadline,
+                number,
+                step,
+            },
+        );
     }
 
     pub fn finish(&self, turn: Turn) {

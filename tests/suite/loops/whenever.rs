@@ -73,6 +73,34 @@ fn waiting_reactions_leave_room_for_others_and_a_failure_names_its_object() {
 }
 
 #[test]
+fn each_reaction_waits_for_its_own_object_and_times_out_on_its_own() {
+    let outcome = with_steps(
+        r#"
+          - whenever: notes
+            as: note
+            steps:
+              - {wait: 'count(note where .data.text == .metadata.name) == 1', timeout: 1h}
+              - {patch: note, merge: {data: {seen: "yes"}}}
+              - {wait: note.data.text == "never", timeout: 'if(note.metadata.name == "n4", 1ms, 1h)'}
+          - {apply: note.yaml, count: 4, with: {name: "n{{ index }}"}}
+          - hold: 500ms
+          - {patch: configmap/n1, merge: {data: {text: n3}}}
+          - {patch: configmap/n2, merge: {data: {text: n2}}}
+          - wait: count(notes where .data.seen == "yes") == 1
+          - check: all(notes where .data.seen == "yes", .metadata.name == "n2")
+          - delete: configmap/n3
+          - {patch: configmap/n4, merge: {data: {text: n4}}}
+          - hold: 10m"#,
+    )
+    .run();
+    outcome
+        .exits(1)
+        .says("(note = \"n4\"): timed out after 1ms")
+        .says("1 of 1 checks");
+    assert_eq!(counts(&outcome.phase("p")["reactions"][0]), [4, 0, 1]);
+}
+
+#[test]
 fn patches_made_from_a_version_are_made_again_after_a_conflict() {
     let count_up = r#"{patch: note, merge: {metadata: {resourceVersion: "{{ note.metadata.resourceVersion }}"},
                                             data: {text: "{{ (note.data.text | int + 1) | string }}"}}}"#;

@@ -1,7 +1,6 @@
 //! `whenever`: steps that react to each object that enters a selection.
-//!
-//! A reaction runs in turns. One lasts up to a `hold` or through a `wait`, and then the reaction goes
-//! back into the queue and its plan is dropped.
+
+mod turn;
 
 use std::cell::RefCell;
 use std::future::pending;
@@ -14,7 +13,7 @@ use tokio::time::{Instant, sleep_until};
 
 use super::flow::{Branch, Started};
 use super::{Run, located};
-use crate::plan::{Action, Change, Hold, Item, Loop, Reference, Set, Step};
+use crate::plan::{Loop, Set, Step};
 use crate::results;
 use crate::run::Stop;
 use crate::run::steps::{NOTABLE_LATENESS, OnDrop};
@@ -97,68 +96,6 @@ impl Run<'_> {
         }
     }
 
-    async fn take_turn(
-        &self,
-        whenever: &Whenever,
-        mut turn: Turn,
-        place: SemaphorePermit<'_>,
-        branch: Branch,
-    ) -> Result<(), Stop> {
-        let item = Item::Object(turn.member.clone());
-        let round = self
-            .round(&whenever.step, &whenever.of, turn.number, item)
-            .await?;
-        let (steps, first) = (in_sequence(&round.steps), turn.next_step);
-        let mut place = Some(place);
-        while let Some(step) = steps.get(turn.next_step) {
-            if step.origin.cancel_if_left() {
-                break;
-            }
-            let is_first = turn.next_step == first;
-            if let (
-                Action::Hold(Hold {
-                    duration,
-                    condition: None,
-                }),
-                None,
-            ) = (&step.action, &step.when)
-            {
-                let duration = async { Ok(self.value(duration).await?.as_duration()?) };
-                let from = if is_first { turn.due } else { Instant::now() };
-                match unless_cancelled(step, self.at_step(step, duration)).await? {
-                    Some(duration) => {
-                        (turn.due, turn.next_step) = (from + duration, turn.next_step + 1)
-                    }
-                    None => break,
-                }
-                // Even a last `hold` is served, so that one that is cut short counts as cancelled.
-                whenever.reactions.requeue(turn);
-                return Ok(());
-            }
-            if is_first {
-                whenever.note_lateness(turn.due);
-            }
-            if matches!(step.action, Action::Wait(_) | Action::Hold(_)) {
-                place = None;
-            }
-            if unless_cancelled(step, self.step(step, branch))
-                .await?
-                .is_none()
-            {
-                break;
-            }
-            (turn.due, turn.next_step) = (Instant::now(), turn.next_step + 1);
-            if place.is_none() {
-                break;
-            }
-        }
-        match turn.next_step == steps.len() && !turn.member.is_cancelled.get() {
-            true => whenever.reactions.finish(turn),
-            false => whenever.reactions.requeue(turn),
-        }
-        Ok(())
-    }
-
     fn save_reactions(&self, whenever: &Whenever) {
         let (counts, lateness) = (whenever.reactions.counts(), whenever.lateness.borrow());
         let step = self.context.plan.secrets.hide(&whenever.step.title);
@@ -199,41 +136,5 @@ impl Run<'_> {
 impl Whenever {
     fn note_lateness(&self, due: Instant) {
         self.lateness.borrow_mut().add(due.elapsed().as_secs_f64());
-    }
-}
-
-/// The steps, with groups and fragments written out.
-fn in_sequence(steps: &[Step]) -> Vec<&Step> {
-    let each = steps
-        .iter()
-        .flat_map(|step| match (&step.action, &step.when) {
-            (Action::Group(steps), None) => in_sequence(steps),
-            _ => vec![step],
-        });
-    each.collect()
-}
-
-/// `None` if the object left first. A single request is seen through, since it may be why the object
-/// left, and dropping it would close its connection.
-async fn unless_cancelled<T>(
-    step: &Step,
-    work: impl Future<Output = Result<T, Stop>>,
-) -> Result<Option<T>, Stop> {
-    let is_one_request = match &step.action {
-        Action::Change(Change {
-            target: Reference::Selected(set),
-            ..
-        }) => set.only.is_some(),
-        Action::Change(_) | Action::Http(_) => true,
-        Action::Apply(apply) => apply.count.is_none(),
-        _ => false,
-    };
-    let Some(member) = step.origin.reaction.as_ref().filter(|_| !is_one_request) else {
-        return work.await.map(Some);
-    };
-    tokio::select! {
-        biased;
-        _ = member.left.wait() => Ok(None),
-        done = work => done.map(Some),
     }
 }
