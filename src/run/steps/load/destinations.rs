@@ -10,6 +10,7 @@ use crate::plan::{Endpoint, Reference, manifest};
 use crate::run::Stop;
 use crate::run::interpreter::Run;
 use crate::run::shards::probes;
+use crate::sandbox;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Destinations {
@@ -26,18 +27,15 @@ pub enum Destination {
     Objects(Kind, Vec<(Option<String>, String)>),
     /// On the API server, taken in turn. There is at least one.
     Paths(Vec<String>),
-    Url {
-        url: String,
-        token: Option<String>,
-        ca_pem: Option<String>,
-    },
+    /// Its `url` has the path too.
+    Url(sandbox::Endpoint),
 }
 
 impl Destination {
     pub fn kind(&self) -> Option<&Kind> {
         match self {
             Destination::Kind(kind) | Destination::Objects(kind, _) => Some(kind),
-            Destination::Paths(_) | Destination::Url { .. } => None,
+            Destination::Paths(_) | Destination::Url(_) => None,
         }
     }
 }
@@ -90,11 +88,12 @@ impl Run<'_> {
 
     async fn address(&self, endpoint: &Endpoint) -> Result<Destination, Stop> {
         Ok(match endpoint {
-            Endpoint::Cluster(Target::Url(url)) => Destination::Url {
+            Endpoint::Cluster(Target::Url(url)) => Destination::Url(sandbox::Endpoint {
                 url: url.clone(),
                 token: None,
                 ca_pem: None,
-            },
+                self_signed: false,
+            }),
             Endpoint::Cluster(Target::Path(path)) => Destination::Paths(vec![rooted(path)]),
             Endpoint::Cluster(Target::Pods(pods)) => {
                 Destination::Paths(pods.proxy_paths(self.client).await.map_err(Stop::broken)?)
@@ -104,11 +103,10 @@ impl Run<'_> {
                 let first = replicas.unwrap_or_default().into_iter().next();
                 let first = first
                     .ok_or_else(|| Stop::broken(format!("the sandbox's `{name}` has no port")))?;
-                Destination::Url {
-                    url: first.url + &rooted(path),
-                    token: first.token,
-                    ca_pem: first.ca_pem,
-                }
+                Destination::Url(sandbox::Endpoint {
+                    url: format!("{}{}", first.url, rooted(path)),
+                    ..first
+                })
             }
         })
     }

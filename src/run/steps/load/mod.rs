@@ -30,10 +30,10 @@ impl Run<'_> {
         let mut counting = self.counting(load.pace.counted.as_ref());
         let destinations = self.destinations(load).await?;
         let others = self.order_load(step, load, &destinations);
-        let shard = Shard {
+        let shard = others.as_ref().map_or(Shard::ONLY, |others| Shard {
             index: 0,
-            of: others.as_ref().map_or(1, |others| others.shards()),
-        };
+            of: others.shards(),
+        });
         let opening = Sender::open(load, &destinations, self.client, self.session, shard);
         let sender = self
             .showing(&step.title, || "connecting".into(), Box::pin(opening))

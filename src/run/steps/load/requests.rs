@@ -251,7 +251,7 @@ fn plain(
             let path = address.as_ref().unwrap_or(in_turn(paths, at));
             parse_url(&format!("http://server{}", rooted(path)))?
         }
-        Destination::Url { url, token, .. } => {
+        Destination::Url(crate::sandbox::Endpoint { url, token, .. }) => {
             let (first, this) = (parse_url(url)?, parse_url(address.as_ref().unwrap_or(url))?);
             if this.origin() != first.origin() {
                 return Err(Stop::broken(

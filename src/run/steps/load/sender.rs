@@ -300,12 +300,14 @@ impl<'a> Builder<'a> {
     /// Only the API server's own target has the kubeconfig's credentials.
     fn target(&mut self, destination: &Destination) -> Result<usize, Stop> {
         let (origin, trust) = match destination {
-            Destination::Url { url, ca_pem, .. } => {
-                let origin = parse_url(url)?.join("/").map_err(Stop::broken)?;
-                (
-                    Some(origin),
-                    ca_pem.clone().map_or(Trust::System, Trust::Authority),
-                )
+            Destination::Url(endpoint) => {
+                let origin = parse_url(&endpoint.url)?.join("/").map_err(Stop::broken)?;
+                let trust = match &endpoint.ca_pem {
+                    _ if endpoint.self_signed => Trust::Anyone,
+                    Some(pem) => Trust::Authority(pem.clone()),
+                    None => Trust::System,
+                };
+                (Some(origin), trust)
             }
             _ => (None, Trust::System),
         };
