@@ -94,7 +94,7 @@ impl Diagnostic {
         let known: Vec<S> = known.into_iter().collect();
         match nearest(typed, &known) {
             Some(near) => self.help(format!("did you mean `{near}`?")),
-            None if (1..=20).contains(&known.len()) => {
+            None if (1..=25).contains(&known.len()) => {
                 self.help(format!("expected one of {}", quoted_list(&known)))
             }
             None => self,

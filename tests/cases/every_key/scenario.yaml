@@ -65,6 +65,8 @@ phases:
         as: sent
       - {parallel: [{steps: []}]}
       - {background: []}
+      - {whenever: pods, as: it, concurrency: 1, steps: []}
+      - {restart: etcd, signal: kill, down_for: 1s, as: back}
       - {search: {from: 1, to: 2, within: 10%}, as: s, save: found, steps: []}
       - {each: [1], concurrency: 1, as: item, until: false, steps: []}
       - {use: fragment.yaml, with: {m: 1}}
