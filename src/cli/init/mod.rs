@@ -1,5 +1,6 @@
 //! `perfdsl init`
 
+mod addon;
 mod operator;
 mod project;
 mod resource;

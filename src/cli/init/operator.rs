@@ -1,16 +1,16 @@
 //! `perfdsl init --operator`: an add-on and a first benchmark, from what an operator ships.
 
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use serde_json::{Value as Json, json};
 
+use super::addon::{self, real_path, real_path_of_new};
 use super::project::Project;
 use super::resource::CustomResource;
 use super::{Draft, SCHEMA_FILE, SCHEMA_HEADER, files_folder};
-use crate::cli::shell_word;
 use crate::sandbox::operator::{self, Choices, Operator};
 use crate::sandbox::render::{self, Format, Source};
-use crate::sandbox::{Spec, built_in_addon, has_process};
+use crate::sandbox::{Spec, has_process};
 use crate::syntax::template::is_template;
 use crate::syntax::{Diagnostic, quoted_list};
 
@@ -61,8 +61,8 @@ pub fn draft(request: &Request) -> Result<Draft, Diagnostic> {
     );
     let beside = |name: &str| request.to.with_file_name(&folder).join(name);
     let here = real_path_of_new(&beside(""))?;
-    let addon =
-        addon(&project, &values, &choices, &here, &mut draft) + known_settings(&choices.name);
+    let addon = addon::text(&project, &values, &choices, &here, &mut draft)
+        + addon::known_settings(&choices.name);
     let object = object(&resource, &mut draft.notes)?;
 
     let source = choices.name.replace('-', "_");
@@ -275,62 +275,6 @@ fn choose<'a>(
     Ok(chosen)
 }
 
-/// The add-on's text. `here` is its folder.
-fn addon(
-    project: &Project,
-    values: &[PathBuf],
-    choices: &Choices,
-    here: &Path,
-    draft: &mut Draft,
-) -> String {
-    let name = &choices.name;
-    let from_here = |path: &Path| json!(relative(here, path).to_string_lossy());
-    let mut text = format!("name: {name}\n");
-    if let Some((root, package)) = project.binary(name) {
-        let binary = root.join("bin/manager");
-        text += &format!("program: {{path: {}}}\n", from_here(&binary));
-        if !binary.is_file() {
-            let root =
-                std::env::current_dir().map_or(root.to_owned(), |current| relative(&current, root));
-            draft.notes.push(format!(
-                "it found no binary; build one with `go build -C {} -o bin/manager {package}`, or pass `--addon {name}=PATH`",
-                shell_word(&root.to_string_lossy())
-            ));
-        }
-    } else {
-        text += "program: {supply: the operator's binary}\n";
-        draft.flags = format!(" --addon {name}=PATH");
-        draft.notes.push("it does not know where the operator's binary is; pass its path, or write it as `program: {path: PATH}` in the add-on".into());
-    }
-    let values: Vec<_> = values.iter().map(|path| from_here(path)).collect();
-    let options = [
-        ("values", (!values.is_empty()).then(|| json!(values))),
-        (
-            "deployment",
-            choices.deployment.as_ref().map(|name| json!(name)),
-        ),
-        (
-            "container",
-            choices.container.as_ref().map(|name| json!(name)),
-        ),
-    ];
-    let options = options
-        .iter()
-        .filter_map(|(key, value)| Some(format!("  {key}: {}\n", value.as_ref()?)));
-    let path = from_here(&project.manifests);
-    match options.collect::<String>() {
-        none if none.is_empty() => text + &format!("manifests: {path}\n"),
-        options => text + &format!("manifests:\n  path: {path}\n{options}"),
-    }
-}
-
-/// What the built-in add-on of this name sets after its `manifests`, which no install tells.
-fn known_settings(name: &str) -> &'static str {
-    let rest =
-        built_in_addon(name).and_then(|text| text.split_once("\nmanifests: {")?.1.split_once('\n'));
-    rest.map_or("", |(_, settings)| settings)
-}
-
 /// The template of the benchmark's objects. They go into the run's namespace.
 fn object(resource: &CustomResource, notes: &mut Vec<String>) -> Result<String, Diagnostic> {
     let (mut rest, made_up) = resource.example();
@@ -378,34 +322,4 @@ fn retain(map: &mut Json, keep: impl Fn(&str) -> bool) {
     if let Json::Object(fields) = map {
         fields.retain(|key, _| keep(key));
     }
-}
-
-fn real_path(path: &Path) -> Result<PathBuf, Diagnostic> {
-    path.canonicalize()
-        .map_err(|error| Diagnostic::unreadable(path, &error))
-}
-
-/// The same for a folder that may not exist yet.
-fn real_path_of_new(folder: &Path) -> Result<PathBuf, Diagnostic> {
-    let folder =
-        std::path::absolute(folder).map_err(|error| Diagnostic::unreadable(folder, &error))?;
-    let mut real = PathBuf::new();
-    for part in folder.components() {
-        match part {
-            Component::ParentDir => drop(real.pop()),
-            part => real.push(part),
-        }
-        real = real.canonicalize().unwrap_or(real);
-    }
-    Ok(real)
-}
-
-/// The way from a folder to a path. Neither may pass through a link.
-fn relative(folder: &Path, path: &Path) -> PathBuf {
-    let shared = folder.iter().zip(path).take_while(|(a, b)| a == b).count();
-    let up = folder.iter().skip(shared).map(|_| "..".as_ref());
-    let way: PathBuf = up.chain(path.iter().skip(shared)).collect();
-    Some(way)
-        .filter(|way| way.iter().next().is_some())
-        .unwrap_or(".".into())
 }

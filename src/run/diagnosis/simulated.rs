@@ -76,6 +76,7 @@ impl Run<'_> {
 /// An operator is told by its rights: its account may watch the kind, and write a built-in one.
 async fn simulated_operator(client: &Client, kinds: &[Kind]) -> Option<String> {
     kinds.first()?;
+    may_see_nodes_and_pods(client).await?;
     let mut accounts = IndexMap::<_, Vec<Json>>::new();
     // The first list is not crowded by the workload's pods.
     for fields in [
@@ -125,6 +126,7 @@ async fn simulated_operator(client: &Client, kinds: &[Kind]) -> Option<String> {
 /// Says that a webhook which objects of this kind go through is only simulated, if one is.
 pub async fn simulated_webhook(client: &Client, kind: &Kind) -> Option<String> {
     let search = async {
+        may_see_nodes_and_pods(client).await?;
         for (webhook, service) in webhooks_of(client, kind).await {
             let pods = pods_behind(client, &service).await.unwrap_or_default();
             if let Some(pod) = only_simulated(client, &pods).await {
@@ -136,6 +138,20 @@ pub async fn simulated_webhook(client: &Client, kind: &Kind) -> Option<String> {
         None
     };
     tokio::time::timeout(PATIENCE, search).await.ok()?
+}
+
+/// Asked first, so that confined credentials, such as a Job's, leave no 403 in the results.
+async fn may_see_nodes_and_pods(client: &Client) -> Option<()> {
+    let mut needs = Vec::new();
+    for resource in ["nodes", "pods"] {
+        let kind = client.resolve(resource).await.ok()?;
+        needs.push(Need {
+            verb: "list",
+            kind,
+            namespace: None,
+        });
+    }
+    client.require(&needs).await.ok()
 }
 
 /// Each webhook that can fail a write of this kind, with the reference to its Service.
