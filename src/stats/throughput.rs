@@ -18,11 +18,16 @@ pub struct Throughput {
 }
 
 impl Throughput {
-    pub fn add(&mut self, at: f64) {
+    /// An arrival that `is_late` happened some time before `at`.
+    pub fn add(&mut self, at: f64, is_late: bool) {
         match &mut self.open {
             Some((second, gain)) if *second >= at as u64 => *gain += 1,
             _ => {
                 self.take_reading();
+                // The baseline may lack a backlog, which would then pass for this second's gain.
+                if is_late && self.rates.statistic(Statistic::Last, None).is_none() {
+                    self.read = None;
+                }
                 self.open = Some((at as u64, 1));
             }
         }
@@ -56,7 +61,7 @@ mod tests {
     fn the_baseline_idle_seconds_and_the_last_partial_second() {
         let mut throughput = Throughput::default();
         for (second, gain) in [(2, 500), (3, 10), (6, 12), (7, 30), (8, 7)] {
-            (0..gain).for_each(|_| throughput.add(f64::from(second) + 0.5));
+            (0..gain).for_each(|_| throughput.add(f64::from(second) + 0.5, false));
         }
         // The samples are 10, 4, 4, 4 and 30, and then 7.
         let of = |statistic, now| throughput.statistic(statistic, now).unwrap();
@@ -69,7 +74,18 @@ mod tests {
             [6.0, 59.0]
         );
         let mut short = Throughput::default();
-        [0.2, 0.9, 1.1].into_iter().for_each(|at| short.add(at));
+        [0.2, 0.9, 1.1]
+            .into_iter()
+            .for_each(|at| short.add(at, false));
         assert_eq!(short.statistic(Statistic::Avg, 1.5), None);
+    }
+
+    #[test]
+    fn a_backlog_at_the_start_is_no_gain() {
+        let mut throughput = Throughput::default();
+        for (at, gain, is_late) in [(20.9, 1, true), (21.0, 199, true), (22.5, 10, false)] {
+            (0..gain).for_each(|_| throughput.add(at, is_late));
+        }
+        assert_eq!(throughput.statistic(Statistic::Max, 30.0), Some(10.0));
     }
 }

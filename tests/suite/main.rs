@@ -4,6 +4,7 @@ mod api_servers;
 mod compare;
 mod diagnostics;
 mod docs;
+mod figures;
 mod files;
 mod fresh_machine;
 mod job;

@@ -33,7 +33,7 @@ impl Planner {
             paths.push((path, item.span.clone()));
         }
         if entries.is_empty() {
-            return self.fail(node.unexpected("one or more labels or fields"));
+            return self.fail(Diagnostic::at(&node.span, "`by` needs a label or a field"));
         }
         Some(By {
             entries: entries.into(),
@@ -43,7 +43,12 @@ impl Planner {
     }
 
     fn group_by(&mut self, item: &Node, scope: &Scope) -> Option<(GroupBy, Vec<Segment>)> {
-        let unfit = || item.unexpected("a label, or a field such as `.spec.nodeName`");
+        let unfit = || {
+            Diagnostic::at(
+                &item.span,
+                "expected a label, or a field such as `.spec.nodeName`",
+            )
+        };
         let written = self.problems.keep(item.text().map_err(|_| unfit()))?;
         let name = self.rendered(&written, scope)?;
         if !name.starts_with('.') {

@@ -158,9 +158,12 @@ impl Planner {
             Err(why) => {
                 let error = place.error(expr, why);
                 let has = |ty| left.ty == ty || right.ty == ty;
-                self.fail(match () {
+                let error = match () {
                     () if left.ty == Type::Bool && right.ty.is_numeric() && !matches!(operator, Operator::And | Operator::Or) => {
                         error.help("comparisons do not chain: write `a < b and b < c`")
+                    }
+                    () if [&left, &right].iter().any(|side| side.ty == Type::Map && self.grouped_by(&side.text).is_some()) => {
+                        error.help("this record has groups: give the step the same `by`, or take a statistic such as `max`")
                     }
                     () if has(Type::Duration) && has(Type::Number) => error.help(
                         "give the number a unit, as in `5s`; `m` means minutes, so write CPU in cores or as `quantity(\"500m\")`",
@@ -169,7 +172,8 @@ impl Planner {
                         "declare the parameter's `type`, or convert with `duration()`, `quantity()`, `int()` or `text()`",
                     ),
                     () => error,
-                })
+                };
+                self.fail(error)
             }
         }
     }

@@ -54,6 +54,16 @@ impl Scope {
         }))
     }
 
+    /// The outermost scope that has any names.
+    pub fn built_in(&self) -> &Scope {
+        let outer = self
+            .0
+            .outer
+            .first()
+            .filter(|outer| !outer.0.outer.is_empty());
+        outer.map_or(self, Scope::built_in)
+    }
+
     /// The binding, and the scope that made it.
     pub fn find(&self, name: &str) -> Option<(&Binding, &Scope)> {
         match self.0.names.get(name) {

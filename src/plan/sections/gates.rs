@@ -45,7 +45,9 @@ pub fn most_gated(cycles: &Cycles, gates: &[Gate]) -> usize {
             .filter(|better| *better != Better::Neither)
             .count()
     };
-    cycles.iter().map(gated).sum()
+    let is_of_one_group =
+        |gate: &&Gate| gate.better != Better::Neither && Group::record_of(&gate.figure).is_some();
+    cycles.iter().map(gated).sum::<usize>() + gates.iter().filter(is_of_one_group).count()
 }
 
 impl Planner {

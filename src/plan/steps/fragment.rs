@@ -36,12 +36,14 @@ impl Planner {
     pub(super) fn use_fragment(&mut self, site: StepSite) -> Option<Action> {
         let span = &site.value.span;
         let written = self.static_text(site.value, site.scope)?;
-        // A file wins over a name. Every copy of perfdsl has the shipped ones, so they need no copying.
-        let path =
-            match shipped::fragment(&written).filter(|_| !span.file.sibling(&written).is_file()) {
-                Some(unpacked) => self.problems.keep(unpacked)?,
-                None => self.files.need(&span.file, &written),
-            };
+        // A file wins over a name.
+        let shipped =
+            shipped::fragment(&written).filter(|_| !span.file.sibling(&written).is_file());
+        let (path, outer) = match shipped {
+            // It must mean the same in any scenario, and every copy of perfdsl has its file.
+            Some(unpacked) => (self.problems.keep(unpacked)?, site.scope.built_in()),
+            None => (self.files.need(&span.file, &written), site.scope),
+        };
         let id = identity(&path);
         if self.context.fragments_open.contains(&id) {
             let error = Diagnostic::at(span, format!("`{}` uses itself", path.display()));
@@ -65,7 +67,7 @@ impl Planner {
         let found = self.problems.count();
         let params = self.fragment_params(&fragment, site);
         self.context.fragments_open.push(id);
-        let scope = self.declare(&fragment.declared, &site.scope.with(params));
+        let scope = self.declare(&fragment.declared, &outer.with(params));
         let steps = self.steps(body, site.level, &scope);
         self.context.fragments_open.pop();
         self.problems.reached_from(found, span);

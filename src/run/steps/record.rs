@@ -7,7 +7,7 @@ use crate::plan::{Fault, Grouping, Record, Term, Type, Value};
 use crate::results::GroupValue;
 use crate::run::Stop;
 use crate::run::interpreter::Run;
-use crate::run::world::{GroupedValues, Remark};
+use crate::run::world::{GroupedValues, Remark, SHOWN};
 
 impl Run<'_> {
     pub async fn record(&self, records: &[Record]) -> Result<(), Stop> {
@@ -18,8 +18,8 @@ impl Run<'_> {
                 self.record_groups(name, term, grouping)?;
                 continue;
             }
-            let figure = self.observer.edit().figure(term);
-            self.save_record(name, term, self.accept(name, figure)?);
+            let (outcome, remarks) = self.observer.edit().figure(term);
+            self.save_record(name, term, outcome, &remarks)?;
         }
         Ok(())
     }
@@ -34,13 +34,12 @@ impl Run<'_> {
             by: grouping.by.clone(),
             values: Default::default(),
         };
-        let (mut stored, mut none) = (Vec::new(), None);
-        for one in groups
-            .map_err(|fault| none = Some(fault))
-            .unwrap_or_default()
-        {
-            let figure = one.group.figure(name);
-            let outcome = self.accept(&figure, one.found)?;
+        let (groups, none) =
+            groups.map_or_else(|fault| (vec![], Some(fault)), |groups| (groups, None));
+        let (mut stored, mut warned) = (Vec::new(), Vec::new());
+        for one in groups {
+            let (figure, (outcome, remarks)) = (one.group.figure(name), one.found);
+            warned.extend(warnings(&figure, &outcome, &remarks)?);
             let (value, lower_bound) = self.store(&figure, term, &outcome);
             stored.push(GroupValue {
                 group: one.group,
@@ -49,10 +48,17 @@ impl Run<'_> {
             });
             round.values.insert(one.key, outcome);
         }
-        let whole = self.accept(name, (none.map_or_else(|| Ok(round.as_map()), Err), vec![]))?;
+        // A run keeps only so many warnings, and many groups must not crowd out the others.
+        if let more @ 2.. = warned.len().saturating_sub(SHOWN) {
+            warned.truncate(SHOWN);
+            warned.push(format!("`{name}`: its groups have {more} more warnings"));
+        }
+        let whole = none.map_or_else(|| Ok(round.as_map()), Err);
         if whole.is_err() {
+            warned.extend(warnings(name, &whole, &[])?);
             self.store(name, term, &whole);
         }
+        self.warn_of(warned);
         let recorder = self.context.recorder;
         recorder.in_phase(|phase| _ = phase.groups.insert(name.into(), stored));
         self.observer.change(|world| {
@@ -66,37 +72,31 @@ impl Run<'_> {
         Ok(())
     }
 
-    /// Ends the run on a mistake, and warns of what weakens the figure.
-    fn accept(
-        &self,
-        name: &str,
-        (outcome, remarks): (Outcome, Vec<Remark>),
-    ) -> Result<Outcome, Stop> {
-        if let Err(Fault::Invalid(why) | Fault::OverLimit(why)) = &outcome {
-            return Err(Stop::broken(format!("`{name}`: {why}")));
+    fn warn_of(&self, warnings: Vec<String>) {
+        for warning in warnings {
+            self.context.recorder.warn_in_phase(warning);
         }
-        for remark in remarks.iter().filter(|remark| remark.weakens) {
-            self.context
-                .recorder
-                .warn_in_phase(format!("`{name}`: {}", remark.text));
-        }
-        Ok(outcome)
     }
 
-    pub fn save_record(&self, name: &str, term: &Term, outcome: Outcome) {
+    pub fn save_record(
+        &self,
+        name: &str,
+        term: &Term,
+        outcome: Outcome,
+        remarks: &[Remark],
+    ) -> Result<(), Stop> {
+        self.warn_of(warnings(name, &outcome, remarks)?);
         self.store(name, term, &outcome);
         self.observer
             .change(|world| world.record(name, term, outcome));
+        Ok(())
     }
 
     /// Adds a figure to the results. Returns it as stored, and whether it is only a lower bound.
     fn store(&self, name: &str, term: &Term, outcome: &Outcome) -> (Json, bool) {
         let recorder = self.context.recorder;
         let mut stored = match outcome {
-            Err(no_data) => {
-                recorder.warn_in_phase(format!("`{name}` has {no_data}"));
-                Json::Null
-            }
+            Err(_) => Json::Null,
             // Only a field whose absence means 0 gets this far.
             Ok(Value::Null) => 0.into(),
             Ok(Value::Quantity(number, _)) => Value::number(*number).to_stored(),
@@ -114,4 +114,18 @@ impl Run<'_> {
         });
         (stored, is_lower_bound)
     }
+}
+
+/// What weakens a figure, and why it has no data. A mistake in its expression ends the run.
+fn warnings(name: &str, outcome: &Outcome, remarks: &[Remark]) -> Result<Vec<String>, Stop> {
+    let no_data = match outcome {
+        Err(Fault::Invalid(why) | Fault::OverLimit(why)) => {
+            return Err(Stop::broken(format!("`{name}`: {why}")));
+        }
+        Err(no_data) => Some(format!("`{name}` has {no_data}")),
+        Ok(_) => None,
+    };
+    let weakening = remarks.iter().filter(|remark| remark.weakens);
+    let weakening = weakening.map(|remark| format!("`{name}`: {}", remark.text));
+    Ok(weakening.chain(no_data).collect())
 }

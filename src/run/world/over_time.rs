@@ -163,7 +163,10 @@ impl Tracker {
             }
             _ => {
                 self.stale = None;
-                self.groups.values_mut().chain([&mut self.vacant]).collect()
+                self.groups
+                    .values_mut()
+                    .chain(self.of.by.as_ref().map(|_| &mut self.vacant))
+                    .collect()
             }
         };
         for track in tracks {
@@ -199,7 +202,7 @@ impl Tracker {
             None => self
                 .groups
                 .values_mut()
-                .chain([&mut self.vacant])
+                .chain(self.of.by.as_ref().map(|_| &mut self.vacant))
                 .for_each(update),
         }
     }

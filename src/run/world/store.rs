@@ -67,6 +67,8 @@ pub struct Store {
     pub(super) ended: i64,
     /// What the watch reports comes from a list that follows lost events.
     relisting: bool,
+    /// When the gap began that its watch is in.
+    blind_since: Option<Instant>,
     version: u64,
     tallies: RefCell<HashMap<u64, Tally>>,
     /// When the creates that it has not shown yet were due, by namespace and name.
@@ -139,8 +141,10 @@ impl Store {
                 version = Some(reached).filter(|_| self.synced)
             }
             EventType::CaughtUp => self.catch_ups += 1,
-            EventType::Blind { .. } | EventType::Failed(_) => return,
+            EventType::Blind { since, .. } => return self.blind_since = Some(since),
+            EventType::Failed(_) => return,
             EventType::Resumed { events_lost } => {
+                self.blind_since = None;
                 let timings = self.timings.values_mut();
                 timings.for_each(|timing| timing.events_lost |= events_lost);
             }
@@ -199,6 +203,7 @@ impl Store {
             is_gone: false,
             is_deleted_by_us: self.deleted_by_us.contains(&entry.object.uid),
             stamp,
+            blind_since: self.blind_since,
         };
         for timing in self.timings.values_mut() {
             timing.missed_births |= is_older_than_it_seems;
@@ -216,6 +221,7 @@ impl Store {
                 is_gone: true,
                 is_deleted_by_us: by_us,
                 stamp,
+                blind_since: self.blind_since,
             };
             self.timings
                 .values_mut()

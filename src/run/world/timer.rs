@@ -31,12 +31,16 @@ pub struct Transition<'a> {
     pub is_gone: bool,
     pub is_deleted_by_us: bool,
     pub stamp: Stamp,
+    /// If the event was held up by a gap in its watch, when that began.
+    pub blind_since: Option<Instant>,
 }
 
 /// An object that is on its way to the goal.
 #[derive(Clone, Copy)]
 struct Pending {
     since: Stamp,
+    /// It started before `since`, by an unknown amount.
+    started_late: bool,
     /// It is left out if the run deletes it.
     is_excusable: bool,
 }
@@ -115,7 +119,13 @@ impl Timing {
             {
                 return Ok(());
             }
-            Measure::TimeBetween(start) if self.turned(start, event)? => event.stamp,
+            // A start within a gap is put at its earliest, so that the time is never too short.
+            Measure::TimeBetween(start) if self.turned(start, event)? => Stamp {
+                at: event
+                    .blind_since
+                    .map_or(event.stamp.at, |since| since.max(self.start)),
+                ..event.stamp
+            },
             Measure::TimeBetween(_) | Measure::Entries => return Ok(()),
             _ if !is_new || born.at < self.start => return Ok(()),
             Measure::TimeSincePhase => Stamp {
@@ -130,6 +140,7 @@ impl Timing {
             object.uid,
             Pending {
                 since,
+                started_late: since.late && event.blind_since.is_none(),
                 is_excusable,
             },
         );
@@ -177,25 +188,26 @@ impl Timing {
                 }
             }
             _ => {
-                if let Some(&Pending { since, .. }) = self.pending.get(&uid)
+                if let Some(&pending) = self.pending.get(&uid)
                     && is_member()?
                     && holds(goal, object, event.is_gone)?
                 {
                     self.pending.remove(&uid);
-                    self.arrive(event, since)?;
+                    self.arrive(event, pending)?;
                 }
             }
         }
         Ok(())
     }
 
-    fn arrive(&mut self, event: Transition, since: Stamp) -> Result<(), Fault> {
+    fn arrive(&mut self, event: Transition, pending: Pending) -> Result<(), Fault> {
+        let since = pending.since;
         let (Entry { object, born, .. }, stamp) = (event.entry, event.stamp);
         let seconds = |from: Instant| stamp.at.saturating_duration_since(from).as_secs_f64();
         let (is_approximate, is_between) = (stamp.late || since.late, self.timer.start().is_some());
         let timings = self.settled_of(object)?;
         timings.add(seconds(since.at), is_approximate);
-        timings.started_late |= since.late;
+        timings.started_late |= pending.started_late;
         if is_between {
             self.measured.insert(object.uid);
         } else if let (Op::Flag(Flag::Ready), Some(created), Some(ready), false) = (

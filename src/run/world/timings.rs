@@ -16,10 +16,8 @@ pub struct Timings {
     arrivals: Rc<Throughput>,
     arrived: u64,
     approximate: u64,
-    /// The start of some time, or the first arrival of a throughput, was seen late.
+    /// Some time started earlier than it was seen to, by an unknown amount.
     pub started_late: bool,
-    /// The latest arrival of a throughput was seen late.
-    ended_late: bool,
     pub unfinished: u64,
     /// The first few objects that went away before they got there.
     pub lost: Rc<Vec<String>>,
@@ -34,9 +32,7 @@ impl Timings {
 
     /// Counts an object that reached the goal so many seconds into the phase.
     pub fn add_arrival(&mut self, at: f64, is_late: bool) {
-        Rc::make_mut(&mut self.arrivals).add(at);
-        self.started_late |= is_late && self.arrived == 0;
-        self.ended_late = is_late;
+        Rc::make_mut(&mut self.arrivals).add(at, is_late);
         self.arrived += 1;
         self.approximate += u64::from(is_late);
     }
@@ -87,11 +83,6 @@ impl World {
             (Throughput, _) if timing.events_lost => {
                 return Err(unobserved("the watch lost events"));
             }
-            (Throughput, _) if timings.started_late || timings.ended_late => {
-                return Err(unobserved(
-                    "the watch was down at the first or the last arrival",
-                ));
-            }
             (_, Count) | (Entries, Sum | Max) => timing.events_lost,
             (TimeTo, _) => timing.missed_births,
             (TimeSincePhase, _) => false,
@@ -99,18 +90,6 @@ impl World {
             (TimeBetween(_), _) => timings.started_late,
             _ => false,
         };
-        if unfinished > 0 {
-            self.caution(format!(
-                "only {arrived} of {} got there",
-                arrived + unfinished
-            ));
-        }
-        if timings.approximate > 0 {
-            self.caution(format!(
-                "{} of the times are approximate",
-                timings.approximate
-            ));
-        }
         let value = match timer.measure {
             Throughput => timings
                 .arrivals
@@ -135,6 +114,18 @@ impl World {
             true => unobserved("the watch lost events"),
             false => Fault::no_data(nothing()),
         })?;
+        if unfinished > 0 {
+            self.caution(format!(
+                "only {arrived} of {} got there",
+                arrived + unfinished
+            ));
+        }
+        if timings.approximate > 0 {
+            self.caution(format!(
+                "{} of the times are approximate",
+                timings.approximate
+            ));
+        }
         Ok(match is_lower_bound {
             true if !timing.events_lost && !timing.missed_births => {
                 self.caution("a lower bound, since the start of some was seen late");

@@ -35,7 +35,7 @@ pub fn ok(body: impl ToString) -> (String, String) {
 }
 
 /// A scenario on the shared cluster.
-fn case(scenario: &str) -> Case {
+pub fn case(scenario: &str) -> Case {
     let case = Case::new(scenario).on_cluster();
     case.args(["--namespace", &cluster().namespace()])
 }
@@ -53,7 +53,7 @@ fn check(result: &Json, name: &str) -> (bool, String) {
 }
 
 #[track_caller]
-fn assert_check(result: &Json, name: &str, passed: bool, words: &str) {
+pub fn assert_check(result: &Json, name: &str, passed: bool, words: &str) {
     let found = check(result, name);
     assert!(
         found.0 == passed && found.1.contains(words),

@@ -1,10 +1,10 @@
 use std::io::{Read, Write};
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpStream;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::SystemTime;
 
 use super::{assert_check, case, ok, serve};
-use crate::support::{Case, Outcome, Running};
+use crate::support::{Outcome, Running};
 
 const TOKEN: &str = "made-up-token";
 
@@ -26,26 +26,14 @@ fn troubled_target() -> String {
 
 /// Scrapes itself and `target`.
 fn prometheus(target: &str) -> (Running, String) {
-    let address = TcpListener::bind("127.0.0.1:0")
-        .unwrap()
-        .local_addr()
-        .unwrap()
-        .to_string();
-    let config = format!(
-        "global: {{scrape_interval: 250ms}}\nscrape_configs:\n\
-         - {{job_name: self, static_configs: [{{targets: ['{address}']}}]}}\n\
-         - {{job_name: troubled, static_configs: [{{targets: ['{}']}}]}}\n",
-        target.trim_start_matches("http://")
-    );
-    let case = Case::empty().file("prometheus.yml", &config);
-    let found = case.command("prometheus").arg("--version").output();
-    found.expect("this test needs `prometheus` on PATH");
-    let mut command = case.command("prometheus");
-    command.args(["--config.file=prometheus.yml", "--storage.tsdb.path=data"]);
-    command.arg(format!("--web.listen-address={address}"));
-    let mut running = Running::start(&mut command, case);
-    running.wait_for("Server is ready");
-    (running, address)
+    crate::support::prometheus(|address| {
+        format!(
+            "global: {{scrape_interval: 250ms}}\nscrape_configs:\n\
+             - {{job_name: self, static_configs: [{{targets: ['{address}']}}]}}\n\
+             - {{job_name: troubled, static_configs: [{{targets: ['{}']}}]}}\n",
+            target.trim_start_matches("http://")
+        )
+    })
 }
 
 /// Passes on what is under `/prefix` and has the token.

@@ -3,6 +3,7 @@
 mod cleanup;
 mod credentials;
 mod figures;
+mod lost_events;
 mod manifests;
 mod owners;
 mod ownership;

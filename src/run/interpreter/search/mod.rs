@@ -159,8 +159,7 @@ impl Run<'_> {
             .ok_or(Fault::NoData("no trial passed".into()));
         let term = Term::constant(search.value(search.from), name);
         if self.phase_start.get().is_some() {
-            self.save_record(name, &term, outcome);
-            return Ok(());
+            return self.save_record(name, &term, outcome, &[]);
         }
         let phase = Phase {
             name: name.clone(),
@@ -169,7 +168,7 @@ impl Run<'_> {
             follows: Follows::default(),
         };
         self.begin_phase(&phase, &step.origin);
-        self.save_record(name, &term, outcome);
+        self.save_record(name, &term, outcome, &[])?;
         self.end_phase_at(Instant::now(), false);
         self.save_phase()
     }

@@ -1,0 +1,22 @@
+# yaml-language-server: $schema=../../grammar/scenario.schema.json
+name: SchedulingWithSpreading
+description: The scheduler's throughput for pods that must spread over three zones, with a skew of at most 5.
+
+include: [../lib/scheduler/params.yaml]
+# Nodes, initial pods, measured pods.
+define:
+  laptop: "[500, 500, 2000]"
+  upstream: "[5000, 5000, 5000]"
+# Pods are bound and never start, as where there are no kubelets.
+sandbox: {nodes: 0, ready_delay: 24h}
+
+phases:
+  - use: ../lib/scheduler/prepare.yaml
+    with: {zones: 3}
+  - phase: measure
+    steps:
+      - use: ../lib/scheduler/measure.yaml
+        with: {rule: spreading}
+
+gates:
+  - {figure: throughput_mean, better: higher}
