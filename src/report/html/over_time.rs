@@ -15,6 +15,8 @@ const STRETCHES: f64 = 500.0;
 const GAP: f64 = 2.5;
 
 type Points = Vec<(f64, f64)>;
+/// For each line of a chart, a piece from each phase with that phase's start.
+type Lines<'a> = IndexMap<String, Vec<(f64, &'a OverTime)>>;
 
 pub fn as_points(counts: &[(f64, u64)]) -> Points {
     (counts.iter()).map(|&(at, n)| (at, n as f64)).collect()
@@ -50,8 +52,7 @@ pub fn state_class(state: &str) -> &'static str {
 
 /// A chart for each expression of an `over_time`, with a line for each group.
 pub fn expressions(results: &Results, clock: &Clock) -> Vec<Chart> {
-    // For each chart and line, a piece from each phase with that phase's start.
-    let mut charts = IndexMap::<String, IndexMap<String, Vec<(f64, &OverTime)>>>::new();
+    let mut charts = IndexMap::<String, Lines>::new();
     for phase in &results.phases {
         for series in &phase.over_time {
             let names = Vec::from_iter(series.group.0.keys().map(String::as_str));
@@ -74,7 +75,7 @@ pub fn expressions(results: &Results, clock: &Clock) -> Vec<Chart> {
                 .map(|point| point.1),
         )
     };
-    let chart = |(title, lines): (&String, &IndexMap<String, Vec<(f64, &OverTime)>>)| {
+    let chart = |(title, lines): (&String, &Lines)| {
         let unit = Unit::of(lines.values().flatten().any(|piece| piece.1.duration));
         let ends = lines
             .values()

@@ -44,7 +44,7 @@ impl Probes for World {
             Probe::Elapsed => {
                 Value::duration(self.now.saturating_duration_since(self.start).as_secs_f64())
             }
-            Probe::Now => Value::text(&format!("{:.0}", k8s_openapi::jiff::Timestamp::now())),
+            Probe::Now => Value::text(format!("{:.0}", k8s_openapi::jiff::Timestamp::now())),
             Probe::Milestone(name) => Value::duration(
                 *self
                     .milestones

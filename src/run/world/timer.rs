@@ -22,6 +22,8 @@ const GRAIN: f64 = 1.25;
 /// How many objects that have gone may wait for another of their name.
 const MAX_REPLACED: usize = 200_000;
 
+type NamespacedName = (Option<Arc<str>>, Box<str>);
+
 /// One event of one object.
 #[derive(Clone, Copy)]
 pub struct Transition<'a> {
@@ -53,8 +55,8 @@ pub struct Timing {
     /// What can no longer change.
     settled: IndexMap<GroupKey, Timings>,
     pending: HashMap<Uid, Pending>,
-    /// Those whose time began with their going, by namespace and name.
-    replaced: HashMap<(Option<Arc<str>>, Box<str>), (Pending, GroupKey)>,
+    /// Those whose time began with their going.
+    replaced: HashMap<NamespacedName, (Pending, GroupKey)>,
     /// What a later event may still change: a time to the last entry, or a count of entries.
     provisional: HashMap<Uid, (f64, bool)>,
     /// Those that have had their one measurement, if they could otherwise start again.
