@@ -16,6 +16,8 @@ import (
 	_ "net/http/pprof"
 	"os"
 	"os/signal"
+	"runtime"
+	"runtime/debug"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -45,6 +47,12 @@ func metrics(out http.ResponseWriter, _ *http.Request) {
 	if user := lastUser.Load(); user != nil {
 		fmt.Fprintf(out, "# TYPE last_user gauge\nlast_user{name=%q} 1\n", user)
 	}
+}
+
+// spike holds 64 MiB for too short a time for a sample to see it.
+func spike(http.ResponseWriter, *http.Request) {
+	runtime.KeepAlive(bytes.Repeat([]byte{1}, 64<<20))
+	debug.FreeOSMemory()
 }
 
 // review asks the API server whose token this is. An invalid one has no user.
@@ -91,6 +99,7 @@ func main() {
 	signal.Notify(stop, syscall.SIGTERM)
 	http.HandleFunc("/metrics", metrics)
 	http.HandleFunc("/work", func(http.ResponseWriter, *http.Request) { work.Add(1) })
+	http.HandleFunc("/spike", spike)
 
 	// httptest brings a self-signed certificate.
 	secure := &httptest.Server{

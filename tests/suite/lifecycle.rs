@@ -1,5 +1,8 @@
 //! How runs start and end: their own namespace, signals, and their own sandbox.
 
+mod pod_restarts;
+mod process_restarts;
+
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 

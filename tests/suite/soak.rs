@@ -4,12 +4,19 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use serde_json::{Value as Json, json};
 
 use crate::proxy::{Break, Fault, Proxy, Rule};
-use crate::support::{Case, Running, cluster};
+use crate::support::{Case, Cluster, Running};
+
+/// Its own, since it restarts the servers.
+fn cluster() -> &'static Cluster {
+    static CLUSTER: LazyLock<Cluster> = LazyLock::new(|| Cluster::start("{nodes: 3}"));
+    &CLUSTER
+}
 
 const SCENARIO: &str = r#"
     name: Soak
@@ -103,7 +110,7 @@ const FAULTS: [(&str, Injection); 15] = [
     ("delete's reply lost", |proxy, _| proxy.inject(writes(Fault::LoseReply, "DELETE").times(2))),
     ("scrape cut", |proxy, _| proxy.inject(Rule::new(Fault::Body(Break::CutMidLine)).path("/metrics").times(2))),
     ("request unanswered", |proxy, _| proxy.inject(Rule::new(Fault::Hang))),
-    ("server down", |proxy, _| proxy.down_for(Duration::from_secs(8))),
+    ("API server or etcd restarted", |_, _| cluster().restart_a_server()),
     ("token rotated", |proxy, case| {
         let token = format!("token-{}", fastrand::u64(..));
         fs::write(case.path("token"), &token).unwrap();
@@ -197,14 +204,16 @@ fn soak() {
     let outcome = running.wait();
     let result = outcome.result();
     let phases = result["phases"].as_array().unwrap();
-    // An expired watch leaves a hold or a count unproven, which is no wrong figure.
+    // An expired watch or a restart leaves a hold or a count unproven, which is no wrong figure.
     let checks = phases
         .iter()
         .flat_map(|phase| phase["checks"].as_array().unwrap());
     let failed: Vec<_> = checks.filter(|check| check["passed"] == false).collect();
     let is_unproven = |check: &&Json| {
         let actual = check["actual"].as_str().unwrap();
-        actual.contains("events were lost") || actual.contains("lost events")
+        ["events were lost", "lost events", "only known to be"]
+            .iter()
+            .any(|why| actual.contains(why))
     };
     assert!(
         result["error"].is_null() && failed.iter().all(is_unproven),

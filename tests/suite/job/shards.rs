@@ -285,3 +285,20 @@ fn shards_follow_loops_searches_and_the_background() {
     assert!(sent(other.wait().exits(0), "POST", "configmaps") > 1 + 4 + 5);
     assert_eq!(job.collect(&[]).exits(0).result()["leftovers"], json!([]));
 }
+
+#[test]
+fn shards_draw_the_values_that_one_process_does() {
+    let case = || Case::new(crate::loops::random::DRAWS);
+    let namespace = cluster().namespace();
+    let alone = case()
+        .on_cluster()
+        .args(["--seed=5", "--namespace", &namespace])
+        .run();
+    let job = Job::create(case(), &["--shards=2", "--seed=5"]);
+    let [_, follower] = [0, 1].map(|index| job.pod(index)).map(Running::wait);
+    assert!(sent(follower.exits(0), "POST", "configmaps") > 0);
+    assert_eq!(
+        job.collect(&[]).exits(0).result()["series"],
+        alone.exits(0).result()["series"]
+    );
+}

@@ -1,6 +1,7 @@
 //! Loops that depend on what the run sees, steps beside each other, and searches.
 
 mod background;
+pub mod random;
 mod search;
 mod whenever;
 

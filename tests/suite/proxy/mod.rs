@@ -17,7 +17,7 @@ use std::time::{Duration, Instant};
 
 use base64::Engine;
 use serde_json::{Value as Json, json};
-use tokio::sync::{mpsc, oneshot, watch};
+use tokio::sync::{mpsc, oneshot};
 
 pub use rules::{Break, Fault, Request, Rule};
 
@@ -32,8 +32,6 @@ pub struct Proxy {
 
 struct Shared {
     state: Mutex<State>,
-    /// Until when it is down. Each change closes every connection.
-    outage: watch::Sender<Instant>,
 }
 
 #[derive(Default)]
@@ -64,7 +62,6 @@ impl Proxy {
         });
         let shared = Arc::new(Shared {
             state: Mutex::default(),
-            outage: watch::Sender::new(Instant::now()),
         });
         shared.state().token = Self::TOKEN.to_owned();
         let (stop, stopped) = oneshot::channel();
@@ -139,11 +136,6 @@ impl Proxy {
             assert!(Instant::now() < deadline, "nothing watches `{path}`");
             std::thread::sleep(Duration::from_millis(5));
         }
-    }
-
-    /// Closes every connection, and each new one for this long. A later call replaces the time.
-    pub fn down_for(&self, time: Duration) {
-        self.shared.outage.send_replace(Instant::now() + time);
     }
 
     /// Answers 401 to later requests without this bearer token. At first it is `Proxy::TOKEN`.

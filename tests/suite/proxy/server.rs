@@ -44,10 +44,6 @@ pub async fn serve(
         let Ok((socket, _)) = listener.accept().await else {
             continue;
         };
-        let mut outage = shared.outage.subscribe();
-        if Instant::now() < *outage.borrow() {
-            continue;
-        }
         let (tls, upstream, shared) = (tls.clone(), upstream.clone(), shared.clone());
         let connection = async move {
             socket.set_nodelay(true)?;
@@ -62,13 +58,7 @@ pub async fn serve(
                     .await?,
             )
         };
-        tokio::spawn(async move {
-            tokio::select! {
-                biased;
-                _ = outage.changed() => {}
-                _ = connection => {}
-            }
-        });
+        tokio::spawn(connection);
     }
 }
 

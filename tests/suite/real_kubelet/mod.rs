@@ -2,6 +2,7 @@
 
 mod jobs;
 mod pods;
+mod restarts;
 mod sources;
 
 use std::path::PathBuf;

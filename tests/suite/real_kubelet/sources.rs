@@ -12,7 +12,7 @@ use crate::support::{Case, eventually};
 const BINDINGS: &str = "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings";
 
 /// A namespace in which the stand-in runs already, behind a Service.
-fn controller(replicas: usize) -> Namespace {
+pub fn controller(replicas: usize) -> Namespace {
     let mut namespace = Namespace::new();
     let account = json!({"kind": "ServiceAccount", "name": "default", "namespace": namespace.name});
     bind(&mut namespace, "system:auth-delegator", account);

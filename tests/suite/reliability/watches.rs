@@ -248,23 +248,3 @@ fn a_hold_whose_events_were_lost_does_not_pass() {
         "{outcome}"
     );
 }
-
-#[test]
-fn a_hold_outlasts_20_seconds_without_an_api_server() {
-    let stage = watching("[{hold: 10s, while: none(notes)}, {apply: note.yaml}]");
-    let running = stage.reach("observe");
-    eventually("the watch", || {
-        stage
-            .proxy
-            .requests()
-            .iter()
-            .any(|request| request.watch && request.path.contains("/configmaps"))
-    });
-    stage.proxy.down_for(Duration::from_secs(20));
-    let blind = gaps(running.wait().exits(0).says("blind"));
-    assert!(
-        blind.iter().any(|gap| number(&gap["seconds"]) > 19.0),
-        "{blind:?}"
-    );
-    assert!(stage.notes().is_empty());
-}

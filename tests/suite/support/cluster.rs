@@ -19,6 +19,15 @@ const HOLDER: &str = r#"
     phases:
       - phase: lend
         steps:
+          - background:
+              - repeat: 23h
+                steps:
+                  - exec: [sh, -c, 'until [ -e restart ]; do sleep 0.2; done']
+                    timeout: 23h
+                  - record: {turn: 'default(turn, 0) + 1'}
+                  - {restart: apiserver, signal: kill, down_for: 8s, when: turn % 2 == 1}
+                  - {restart: etcd, signal: kill, down_for: 8s, when: turn % 2 == 0}
+                  - exec: [rm, restart]
           - exec: [sh, -c, 'cp "$KUBECONFIG" draft && mv draft kubeconfig && while [ -e kubeconfig ] && kill -0 "$TESTS"; do sleep 0.2; done']
             timeout: 23h
 "#;
@@ -84,6 +93,14 @@ impl Cluster {
             runtime,
             _holder: None,
         }
+    }
+
+    /// Kills its API server, and the next time its etcd, and returns once that is back after 8 s.
+    /// Every test that uses this cluster would notice.
+    pub fn restart_a_server(&self) {
+        let order = self.kubeconfig.with_file_name("restart");
+        std::fs::write(&order, "").unwrap();
+        super::eventually("the restart", || !order.exists());
     }
 
     pub fn kubeconfig(&self) -> &Path {
