@@ -70,7 +70,6 @@ phases:
       - wait: count(pods where updated and ready) >= total / 4
         timeout: limit
       - record:
-          restart_at: elapsed
           pods_to_go: total - count(pods where updated and ready)
       - restart: controller_manager
         signal: "{{ signal }}"
@@ -82,8 +81,8 @@ phases:
         as: rolled-out
         timeout: limit
       - record:
-          downtime: milestone("back") - restart_at
-          catch_up: milestone("rolled-out") - restart_at
+          downtime: milestone("back") - milestone("back.began")
+          catch_up: milestone("rolled-out") - milestone("back.began")
           cold_start_memory: peak_memory(controller_manager)
       - scrape: controller_manager
       - check: restarts(controller_manager) == 1

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::join_all;
+use tokio::sync::mpsc;
 use tokio::time::sleep;
 
 use super::handover::Standbys;
@@ -18,6 +20,8 @@ pub struct Outage {
     scraper: Arc<Scraper>,
     /// The source's own processes are expected to end, and have not been told to yet.
     is_tentative: bool,
+    /// False if the source has answered, and from none of the processes that are about to end.
+    pub is_concerned: bool,
 }
 
 impl Source {
@@ -26,16 +30,40 @@ impl Source {
         Outage {
             scraper: self.scraper.clone(),
             is_tentative: false,
+            is_concerned: true,
         }
     }
 }
 
 impl Outage {
     /// Scrapes the processes that are about to end: those of the pods with these UIDs, or else all.
-    /// If they do not answer, the restart shows as any other does.
-    pub async fn expect_end(&mut self, pods: Option<&[&str]>) {
+    /// What they count after that may be lost, so `end` runs as soon as the replies are in. If they
+    /// do not answer, the restart shows as any other does.
+    pub async fn around<T, E>(
+        outages: &mut [Outage],
+        pods: Option<&[&str]>,
+        end: impl Future<Output = Result<T, E>>,
+    ) -> Result<T, E> {
+        let (awaited, mut all_replied) = mpsc::channel::<()>(1);
+        let scrapes = outages
+            .iter_mut()
+            .map(|o| o.expect_end(pods, awaited.clone()));
+        let scrapes = join_all(scrapes);
+        drop(awaited);
+        let (_, ended) = tokio::join!(scrapes, async {
+            all_replied.recv().await;
+            end.await
+        });
+        for outage in outages.iter_mut().filter(|_| ended.is_ok()) {
+            outage.is_tentative = false;
+        }
+        ended
+    }
+
+    async fn expect_end(&mut self, pods: Option<&[&str]>, until_replied: mpsc::Sender<()>) {
         let (scraper, standbys) = (&self.scraper, self.standbys().await);
-        let Ok(mut taken) = scraper.attempt(Purpose::Closing, DEADLINE).await else {
+        let attempt = scraper.attempt_holding(Purpose::Closing, DEADLINE, until_replied);
+        let Ok(mut taken) = attempt.await else {
             return;
         };
         let History {
@@ -46,7 +74,7 @@ impl Outage {
             pods.is_none_or(|pods| uid.is_some_and(|uid| pods.contains(&uid)))
         });
         handovers.expect(roster, &taken.scrapes, standbys);
-        self.is_tentative = true;
+        (self.is_tentative, self.is_concerned) = (true, handovers.is_pending());
     }
 
     async fn standbys(&self) -> Standbys {
@@ -62,16 +90,6 @@ impl Outage {
             parsed.collect()
         })
         .await
-    }
-
-    /// False if it has answered, and from none of the processes that are about to end.
-    pub fn is_concerned(&self) -> bool {
-        !self.is_tentative || self.scraper.history().handovers.is_pending()
-    }
-
-    /// The processes have been told to end.
-    pub fn confirm(&mut self) {
-        self.is_tentative = false;
     }
 
     pub fn note_exit(&self) {

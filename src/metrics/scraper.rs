@@ -226,9 +226,20 @@ impl Scraper {
     }
 
     pub async fn attempt(&self, purpose: Purpose, limit: Duration) -> Result<Taken, Error> {
+        self.attempt_holding(purpose, limit, ()).await
+    }
+
+    /// Drops `until_replied` before it parses, which tells another future that the replies are in.
+    pub async fn attempt_holding(
+        &self,
+        purpose: Purpose,
+        limit: Duration,
+        until_replied: impl Sized,
+    ) -> Result<Taken, Error> {
         let _turn = self.turn.lock().await;
         // Here and below, boxes keep nested futures from multiplying in size on the stack.
         let replies = Box::pin(self.connection.scrape_all(purpose, limit)).await?;
+        drop(until_replied);
         let wanted = self.wanted.clone().filter(|_| purpose == Purpose::Sample);
         let bodies: Vec<_> = replies
             .answered

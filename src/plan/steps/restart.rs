@@ -1,5 +1,6 @@
 //! `restart`
 
+use std::rc::Rc;
 use std::time::Duration;
 
 use super::StepSite;
@@ -28,6 +29,13 @@ pub enum Restarted {
     /// Every replica of one of the sandbox's processes.
     Process(String),
     Pods(Pods),
+}
+
+impl Restart {
+    /// What `milestone` calls the time of the signal, which follows a scrape of unknown length.
+    pub fn began(milestone: &str) -> String {
+        format!("{milestone}.began")
+    }
 }
 
 impl Restarted {
@@ -77,6 +85,8 @@ pub fn prepare_for_restarts(sandbox: &mut Spec, steps: &[Step]) {
 impl Planner {
     pub(super) fn restart(&mut self, site: StepSite) -> Option<Action> {
         let milestone = self.milestone_name(site);
+        let began = milestone.as_deref().map(Restart::began);
+        Rc::make_mut(&mut self.made).milestones.extend(began);
         let [down_for, timeout] =
             ["down_for", "timeout"].map(|key| self.duration_option(site, key));
         let foreign = self.flag(site.fields.get("foreign"), site.scope);

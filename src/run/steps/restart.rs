@@ -48,34 +48,39 @@ impl Run<'_> {
             let why = format!("timed out after {limit}: {}", awaited.borrow());
             return Err(Stop::Failed(why));
         };
-        let stamp = Stamp {
-            at: back?,
-            late: false,
-        };
+        let (began, at) = back?;
         if let Some(name) = &restart.milestone {
-            self.milestone(name, stamp);
+            let seconds = (began - self.phase_start.get().unwrap_or(began)).as_secs_f64();
+            self.observer
+                .edit()
+                .milestones
+                .insert(Restart::began(name), seconds);
+            self.milestone(name, Stamp { at, late: false });
         }
         // Watches that lost their server must not show what was before.
         self.observer.catch_up(&self.watched_selections()).await
     }
 
-    /// Returns when it was ready again.
+    /// Returns when it was signalled, and when it was ready again.
     async fn restart_process(
         &self,
         name: &str,
         kill: bool,
         down_for: Duration,
         awaited: &Awaited,
-    ) -> Result<Instant, Stop> {
+    ) -> Result<(Instant, Instant), Stop> {
         let sandbox = (self.sandbox).ok_or_else(|| Stop::broken("the run has no sandbox"))?;
         let is_its = |source: &Source| source.endpoint.sandbox_process() == Some(name);
         // The others ask the API server who is scraping them, or are reached through it.
         let others = self.outages(|source| serves_the_api(name) && !is_its(source));
         let mut own = self.outages(is_its);
-        join_all(own.iter_mut().map(|outage| outage.expect_end(None))).await;
-
-        let restart = sandbox.restart(name, kill).map_err(Stop::broken)?;
-        own.iter_mut().for_each(Outage::confirm);
+        let signal = async {
+            sandbox
+                .restart(name, kill)
+                .map(|restart| (Instant::now(), restart))
+        };
+        let signalled = Outage::around(&mut own, None, signal).await;
+        let (began, restart) = signalled.map_err(Stop::broken)?;
         let has_exited = Cell::new(kill);
         let cycle = async {
             awaited.replace("it has not ended".into());
@@ -95,37 +100,38 @@ impl Run<'_> {
         let (back, _) = tokio::join!(cycle, join_all(draining));
         let back = back.map_err(Stop::broken)?;
         end_outages(own.into_iter().chain(others), awaited).await;
-        Ok(back)
+        Ok((began, back))
     }
 
-    /// Returns when they were back.
+    /// Returns when they were deleted, and when they were back.
     async fn replace_pods(
         &self,
         target: &Pods,
         kill: bool,
         awaited: &Awaited,
-    ) -> Result<Instant, Stop> {
+    ) -> Result<(Instant, Instant), Stop> {
         let replacement = (target.replacement(self.client).await).map_err(Stop::broken)?;
         let doomed = &replacement.doomed;
         let uids: Vec<_> = doomed.iter().flat_map(|pod| pod.uid.as_deref()).collect();
         let mut outages = self.outages(|source| {
             matches!(&source.endpoint, Endpoint::Cluster(Target::Pods(pods)) if pods.namespace == target.namespace)
         });
-        join_all(outages.iter_mut().map(|o| o.expect_end(Some(&uids)))).await;
-        // A source that answered from other pods has no excuse for failing.
-        outages.retain(Outage::is_concerned);
-
         if kill {
             let note = "a pod cannot be sent SIGKILL alone, so it gets SIGTERM 1s before";
             self.context.progress.note(note);
         }
-        for pod in doomed {
-            self.observer.deleting(pod);
-            let grace = kill.then_some(SHORTEST_GRACE_SECONDS);
-            self.session.delete_pod(pod, grace).await?;
-            self.observer.deleted(pod);
-        }
-        outages.iter_mut().for_each(Outage::confirm);
+        let delete = async {
+            let (began, grace) = (Instant::now(), kill.then_some(SHORTEST_GRACE_SECONDS));
+            for pod in doomed {
+                self.observer.deleting(pod);
+                self.session.delete_pod(pod, grace).await?;
+                self.observer.deleted(pod);
+            }
+            Ok::<_, Stop>(began)
+        };
+        let began = Outage::around(&mut outages, Some(&uids), delete).await?;
+        // A source that answered from other pods has no excuse for failing.
+        outages.retain(|outage| outage.is_concerned);
         let is_over = Cell::new(false);
         let back = async {
             let outcome = loop {
@@ -142,7 +148,7 @@ impl Run<'_> {
         let (back, _) = tokio::join!(back, join_all(draining));
         let back = back.map_err(Stop::broken)?;
         end_outages(outages, awaited).await;
-        Ok(back)
+        Ok((began, back))
     }
 
     /// One for each source that the run scrapes and that `is_affected` accepts.

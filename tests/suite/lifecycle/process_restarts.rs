@@ -30,14 +30,13 @@ fn counters_and_watches_hold_across_restarts_of_the_control_plane() {
             steps:
               - {apply: pod.yaml, count: 3, with: {prefix: before}}
               - wait: ready(pods)
-              - parallel:
-                  - {restart: scheduler, signal: kill, down_for: 1s, as: back}
-                  - steps: [{hold: 500ms}, {apply: pod.yaml, count: 2, with: {prefix: during}}]
+              - {restart: scheduler, signal: kill, down_for: 1s, as: back}
+              - {apply: pod.yaml, count: 2, with: {prefix: between}}
               - wait: ready(pods)
               - restart: scheduler
               - {apply: pod.yaml, count: 1, with: {prefix: after}}
               - wait: ready(pods)
-              - check: milestone("back") > 1s and restarts(scheduler) == 2
+              - check: milestone("back") - milestone("back.began") > 1s and restarts(scheduler) == 2
               - check: delta(scheduler.scheduler_schedule_attempts_total{result="scheduled"}) == 6
                 as: from-samples
               - scrape: scheduler
@@ -65,10 +64,10 @@ fn counters_and_watches_hold_across_restarts_of_the_control_plane() {
               - wait: none(notes)
           - phase: cut-short
             steps:
-              - {restart: scheduler, down_for: 0s, timeout: 1ms}
+              - {restart: controller_manager, signal: kill, timeout: 1ms}
         finally:
-          - {apply: pod.yaml, count: 1, with: {prefix: last}}
-          - wait: ready(pods)
+          - {apply: deployment.yaml, with: {name: last, replicas: 1}}
+          - wait: count(pods where ready) == 7
         "#,
     )
     .file(
@@ -76,6 +75,7 @@ fn counters_and_watches_hold_across_restarts_of_the_control_plane() {
         r#"{apiVersion: v1, kind: Pod, metadata: {name: "{{ prefix }}-{{ index }}"}, spec: {containers: [{name: c, image: idle}]}}"#,
     )
     .file("secret.yaml", "{apiVersion: v1, kind: Secret, metadata: {generateName: s-}}")
+    .fixture("deployment.yaml")
     .arg("--sandbox")
     .run();
     let result = outcome.exits(1).result();
