@@ -1,5 +1,6 @@
 //! `job` and `collect`, with local processes for pods and the printed RBAC in force.
 
+mod charts;
 mod kubelet;
 mod load;
 mod shards;

@@ -1,5 +1,6 @@
 //! What works with kubectl works with perfdsl, unedited. Each input goes through both.
 
+pub mod charts;
 mod kubeconfigs;
 mod manifests;
 mod oidc;

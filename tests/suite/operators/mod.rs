@@ -1,5 +1,7 @@
 //! Add-ons that take an operator's `manifests`.
 
+mod init;
+
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
