@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::Path;
 
 use http::Method;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::child::Folder;
 use crate::sandbox::{PODS, Sandbox};
@@ -34,9 +34,9 @@ struct Judged {
 
 pub async fn run(options: &Options) -> Result {
     let rounds = options.scaled(ROUNDS);
-    let ours = judge(options, None, rounds).await?;
+    let ours = judge(options, None, rounds, None).await?;
     let theirs = match &options.kube_burner {
-        Some(peer) => Some(judge(options, Some(peer), rounds).await?),
+        Some(peer) => Some(judge(options, Some(peer), rounds, None).await?),
         None => None,
     };
     let title = format!("{rounds} Deployments of {REPLICAS} pods, ready after 300 ms");
@@ -63,7 +63,19 @@ pub async fn run(options: &Options) -> Result {
     Ok(())
 }
 
-async fn judge(options: &Options, peer: Option<&Path>, rounds: u64) -> Result<Judged> {
+/// In milliseconds, with a step in the background or without.
+pub async fn stamp_error(options: &Options, background: Option<Value>) -> Result<f64> {
+    Ok(judge(options, None, options.scaled(ROUNDS), background)
+        .await?
+        .stamp_error)
+}
+
+async fn judge(
+    options: &Options,
+    peer: Option<&Path>,
+    rounds: u64,
+    background: Option<Value>,
+) -> Result<Judged> {
     let sandbox = Sandbox::up(options, &["--ready-delay=300ms"]).await?;
     let witness = Witness::start(&sandbox, PODS).await?;
     let reading = match peer {
@@ -71,7 +83,7 @@ async fn judge(options: &Options, peer: Option<&Path>, rounds: u64) -> Result<Ju
             reading = kube_burner(peer, &sandbox, rounds) => reading?,
             Err(error) = announce_starts(&sandbox, &witness) => return Err(error),
         },
-        None => perfdsl(options, &sandbox, rounds).await?,
+        None => perfdsl(options, &sandbox, rounds, background).await?,
     };
     if reading.stamps.len() as u64 != rounds {
         return Err(format!("{} stamps for {rounds} rounds", reading.stamps.len()).into());
@@ -88,7 +100,12 @@ async fn judge(options: &Options, peer: Option<&Path>, rounds: u64) -> Result<Ju
     })
 }
 
-async fn perfdsl(options: &Options, sandbox: &Sandbox, rounds: u64) -> Result<Reading> {
+async fn perfdsl(
+    options: &Options,
+    sandbox: &Sandbox,
+    rounds: u64,
+    background: Option<Value>,
+) -> Result<Reading> {
     let steps = (1..=rounds).flat_map(|round| {
         let name = format!("round-{round}");
         let ready = format!("count(pods where ready) == {}", round * REPLICAS);
@@ -97,6 +114,10 @@ async fn perfdsl(options: &Options, sandbox: &Sandbox, rounds: u64) -> Result<Re
             json!({"wait": ready, "as": name}),
         ]
     });
+    let steps = background
+        .map(|step| json!({"background": [step]}))
+        .into_iter()
+        .chain(steps);
     let scenario = json!({"phases": [{"phase": "rounds", "steps": Vec::from_iter(steps)}]});
     let folder = Folder::new()?;
     let (_, results) = tools::perfdsl(options, &folder, &sandbox.kubeconfig, scenario).await?;

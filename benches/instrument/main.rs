@@ -2,6 +2,7 @@
 
 mod child;
 mod exact;
+mod load;
 mod peer;
 mod replay;
 mod sandbox;
@@ -29,6 +30,12 @@ struct Options {
     /// ClusterLoader2's binary; without it, its columns stay empty
     #[arg(long, value_name = "PATH", value_parser = program)]
     clusterloader2: Option<PathBuf>,
+    /// kperf's binary; without it, its column stays empty
+    #[arg(long, value_name = "PATH", value_parser = program)]
+    kperf: Option<PathBuf>,
+    /// wrk's binary; without it, its column stays empty
+    #[arg(long, value_name = "PATH", value_parser = program)]
+    wrk: Option<PathBuf>,
     /// The binary to measure
     #[arg(long, value_name = "PATH", value_parser = program, default_value = env!("CARGO_BIN_EXE_perfdsl"))]
     perfdsl: PathBuf,
@@ -37,7 +44,7 @@ struct Options {
         long,
         value_name = "PART,..",
         value_delimiter = ',',
-        default_value = "peer,exact,replay,reactions,small"
+        default_value = "peer,exact,replay,reactions,load,small"
     )]
     only: Vec<Part>,
     /// Multiplies the sizes; the targets are meant for 1
@@ -54,6 +61,7 @@ enum Part {
     Exact,
     Replay,
     Reactions,
+    Load,
     Small,
 }
 
@@ -122,6 +130,7 @@ async fn parts(options: &Options) -> Result {
             Part::Exact => exact::run(options).await,
             Part::Replay => replay::run(options).await,
             Part::Reactions => replay::reactions::run(options).await,
+            Part::Load => load::run(options).await,
             Part::Small => small::run(options).await,
         };
         match outcome {

@@ -41,6 +41,11 @@ pub async fn perfdsl(
     folder.write("scenario.yaml", &format!("{scenario:#}"))?;
     let args = ["run", "scenario.yaml", "--namespace=default", "--keep"];
     let usage = folder.run(&options.perfdsl, &args, kubeconfig).await?;
+    Ok((usage, results(folder)?))
+}
+
+/// What perfdsl saved in the folder.
+pub fn results(folder: &Folder) -> Result<Value> {
     let mut path = folder.path().join("results");
     while !path.join("results.json").exists() {
         path = path
@@ -49,7 +54,7 @@ pub async fn perfdsl(
             .ok_or("no results were saved")??
             .path();
     }
-    Ok((usage, read(&path.join("results.json"))?))
+    read(&path.join("results.json"))
 }
 
 /// A kube-burner job that creates copies of the object in `file`, and waits for them.

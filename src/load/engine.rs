@@ -6,12 +6,14 @@ use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
+use futures::future::join_all;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::sync::{Notify, oneshot, watch};
 use tokio::task::yield_now;
 use tokio::time::sleep;
 
 use super::deliveries::Deliveries;
+use super::layout::Part;
 use super::tally::Ledger;
 use super::target::Access;
 use super::turns::{Next, Order, Turns};
@@ -32,8 +34,6 @@ pub struct Engine {
     targets: Vec<Target>,
     order: Order,
     duration: Option<Duration>,
-    ledgers: Vec<Arc<Mutex<Ledger>>>,
-    threads: Mutex<Vec<JoinHandle<()>>>,
 }
 
 /// What the load's threads have in common.
@@ -51,6 +51,12 @@ pub(super) struct Shared {
     pub supplied: Notify,
     /// Threads that may still send a request.
     pub sending: AtomicUsize,
+    /// How many more threads may be started.
+    pub spare_threads: AtomicUsize,
+    threads: Mutex<Vec<JoinHandle<()>>>,
+    ledgers: Mutex<Vec<Arc<Mutex<Ledger>>>>,
+    /// Why a thread could not go on.
+    failure: Mutex<Option<Error>>,
     /// Threads that have work left.
     working: AtomicUsize,
     /// Half of the rendered requests have been taken.
@@ -72,16 +78,14 @@ pub(super) struct Phase {
 }
 
 /// Ends the load if a thread panics, so that nothing waits for it.
-struct EndOnExit(Arc<Shared>);
+struct FailOnPanic(Arc<Shared>);
 
 impl Engine {
     /// Starts the threads, and opens the connections and the watchers. A server that is down is no
     /// error: its requests fail, and are counted.
     pub async fn open(mut spec: Spec) -> Result<Engine, Error> {
-        let parts = layout::parts(
-            &spec,
-            thread::available_parallelism().map_or(1, usize::from),
-        );
+        let most_threads = spec.threads.unwrap_or_else(layout::most_threads);
+        let parts = layout::parts(&spec, most_threads);
         let watchers = || {
             spec.watchers
                 .iter()
@@ -105,12 +109,6 @@ impl Engine {
             });
         }
         let (order, is_paced) = (Order::new(&spec), spec.schedule.is_some());
-        let empty = Tally {
-            entries: vec![Default::default(); spec.mix.len()],
-            watchers: vec![Default::default(); spec.watchers.len()],
-            threads: 1,
-            ..Tally::default()
-        };
         let engine = Engine {
             shared: Arc::new(Shared {
                 turns: Mutex::new(Turns::new(&mut spec)),
@@ -123,34 +121,26 @@ impl Engine {
                 phase: watch::Sender::default(),
                 deliveries,
                 supplied: Notify::new(),
-                sending: AtomicUsize::new(parts.len()),
-                working: AtomicUsize::new(parts.len()),
+                sending: AtomicUsize::new(0),
+                spare_threads: AtomicUsize::new(most_threads.saturating_sub(parts.len())),
+                threads: Mutex::default(),
+                ledgers: Mutex::default(),
+                failure: Mutex::default(),
+                working: AtomicUsize::new(0),
                 running_low: Notify::new(),
             }),
             targets: spec.targets,
             order,
             duration: spec.duration,
-            ledgers: parts
-                .iter()
-                .map(|_| Arc::new(Mutex::new(Ledger::new(empty.clone()))))
-                .collect(),
-            threads: Mutex::default(),
         };
-        let mut readiness = Vec::new();
-        for (part, ledger) in parts.into_iter().zip(engine.ledgers.clone()) {
-            let (shared, (ready, is_ready)) = (engine.shared.clone(), oneshot::channel());
-            let thread = thread::Builder::new().name("load".into()).spawn(move || {
-                let _end = EndOnExit(shared.clone());
-                worker::run(shared, part, ledger, ready);
-            });
-            lock(&engine.threads).push(thread.map_err(Error::Thread)?);
-            readiness.push(is_ready);
-        }
-        let reports = futures::future::join_all(readiness).await;
-        // A thread that fails ends the others, which then report nothing.
-        let are_all_ready = reports.iter().all(Result::is_ok);
-        reports.into_iter().flatten().collect::<Result<(), _>>()?;
-        are_all_ready.then_some(engine).ok_or(Error::Panicked)
+        join_all(
+            parts
+                .into_iter()
+                .map(|part| engine.shared.start_thread(part)),
+        )
+        .await;
+        let failure = lock(&engine.shared.failure).take();
+        failure.map_or(Ok(engine), Err)
     }
 
     /// Runs the load to its end, from `start` or else from now. `render` is called in order and ahead
@@ -165,18 +155,15 @@ impl Engine {
             Err(error) = self.renew_credentials() => Err(error.into()),
             () = self.until_over() => Ok(()),
         };
-        let has_panicked = !self.end_threads();
-        outcome.and(if has_panicked {
-            Err(Error::Panicked.into())
-        } else {
-            Ok(())
-        })
+        self.cancel();
+        let failure = lock(&self.shared.failure).take();
+        outcome.and(failure.map_or(Ok(()), |error| Err(error.into())))
     }
 
-    /// It is final once `run`, `finished` or `cancel` has returned.
+    /// It is final once `run` or `cancel` has returned.
     pub fn tally(&self) -> Tally {
         let mut sum = Tally::default();
-        self.ledgers
+        lock(&self.shared.ledgers)
             .iter()
             .for_each(|ledger| lock(ledger).add_to(&mut sum));
         let (start, now) = (self.shared.phase.borrow().start, Instant::now());
@@ -197,15 +184,13 @@ impl Engine {
 
     /// Ends the load at once. Requests in flight count as cancelled, and the backlog as unsent.
     pub fn cancel(&self) {
-        self.end_threads();
-    }
-
-    /// Waits for the end of a load whose `run` was dropped after `stop`.
-    pub async fn finished(&self) {
-        if self.shared.phase.borrow().start.is_some() {
-            self.until_over().await;
+        self.shared.end();
+        // A thread may start another until it has ended.
+        let next = || lock(&self.shared.threads).pop();
+        while let Some(thread) = next() {
+            thread.join().ok();
         }
-        self.end_threads();
+        lock(&self.shared.deliveries).expire(Duration::ZERO);
     }
 
     async fn until_over(&self) {
@@ -215,18 +200,6 @@ impl Engine {
             .wait_for(|phase| phase.is_over)
             .await
             .ok();
-    }
-
-    /// Says false if one of them panicked.
-    fn end_threads(&self) -> bool {
-        self.shared.end();
-        let threads = std::mem::take(&mut *lock(&self.threads));
-        let panics = threads
-            .into_iter()
-            .filter_map(|thread| thread.join().err())
-            .count();
-        lock(&self.shared.deliveries).expire(Duration::ZERO);
-        panics == 0
     }
 
     /// Starts the load once the first requests have been rendered, and renders the rest.
@@ -295,11 +268,34 @@ impl Engine {
 
 impl Drop for Engine {
     fn drop(&mut self) {
-        self.end_threads();
+        self.cancel();
     }
 }
 
 impl Shared {
+    /// The receiver ends when the thread is ready to send, or has failed.
+    pub fn start_thread(self: &Arc<Self>, part: Part) -> oneshot::Receiver<()> {
+        let ledger = Arc::new(Mutex::new(Ledger::new(self.mix.len(), self.watchers.len())));
+        lock(&self.ledgers).push(ledger.clone());
+        self.sending.fetch_add(1, Ordering::AcqRel);
+        self.working.fetch_add(1, Ordering::AcqRel);
+        let (shared, (ready, is_ready)) = (self.clone(), oneshot::channel());
+        let thread = thread::Builder::new().name("load".into()).spawn(move || {
+            let _guard = FailOnPanic(shared.clone());
+            worker::run(shared, part, ledger, ready);
+        });
+        match thread {
+            Ok(thread) => lock(&self.threads).push(thread),
+            Err(cause) => self.fail(Error::Thread(cause)),
+        }
+        is_ready
+    }
+
+    pub fn fail(&self, error: Error) {
+        lock(&self.failure).get_or_insert(error);
+        self.end();
+    }
+
     pub fn next_turn(&self, start: Instant, now: Instant) -> Next {
         let mut turns = lock(&self.turns);
         let was_full = turns.fullness() > 0.5;
@@ -330,9 +326,11 @@ impl Shared {
     }
 }
 
-impl Drop for EndOnExit {
+impl Drop for FailOnPanic {
     fn drop(&mut self) {
-        self.0.end();
+        if thread::panicking() {
+            self.0.fail(Error::Panicked);
+        }
     }
 }
 

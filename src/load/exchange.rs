@@ -9,6 +9,7 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use tokio::time::timeout_at;
 
 use super::connection::{Body, Failure};
+use super::http2::Head;
 use super::pool::Stage;
 use super::target::Addressed;
 use super::turns::Ticket;
@@ -96,23 +97,24 @@ impl Exchange {
         if entry.reading == Reading::WatchedWrite && !worker.shared.watchers.is_empty() {
             self.write = Some(lock(&worker.shared.deliveries).sending(Instant::now()));
         }
-        let (response, mut lease) = worker.pools[entry.target].send(&addressed, stage).await?;
-        let (status, encoding) = (response.status(), Encoding::of(response.headers()));
-        let mut body = response.into_body();
+        let discards = entry.reading == Reading::Discard && entry.on_success.is_none();
+        let pool = &worker.pools[entry.target];
+        let (Head { status, encoding }, mut body, mut lease) =
+            pool.send(&addressed, discards, stage).await?;
+
         let mut reply = Reply {
-            status: status.as_u16(),
+            status,
             ..Reply::default()
         };
         let bytes = &mut self.bytes;
+        *bytes += body.discarded();
         match entry.reading {
-            _ if !status.is_success() => {
+            _ if status >= 300 => {
                 reply.message =
                     Object(encoding, &Excerpt::of_refusal(&mut body, bytes).await?.head).message();
                 worker.note_status(entry.target, reply.status);
             }
-            Reading::Discard if entry.on_success.is_none() => {
-                drop(Excerpt::read(&mut body, bytes, 0, 0).await?)
-            }
+            _ if discards => drop(Excerpt::read(&mut body, bytes, 0, 0).await?),
             Reading::Pages => {
                 let tail = if encoding == Encoding::Json {
                     EXCERPT_BYTES

@@ -10,11 +10,14 @@ mod deliveries;
 mod engine;
 mod exchange;
 mod histogram;
+mod http2;
 mod layout;
 mod pool;
 mod spec;
 mod tally;
 mod target;
+#[cfg(test)]
+mod tests;
 mod turns;
 mod watchers;
 mod wire;
@@ -23,7 +26,7 @@ mod worker;
 pub use engine::Engine;
 pub use histogram::Histogram;
 pub use spec::{Entry, Protocol, Reading, Request, Schedule, Shard, Spec, Turn, Watchers};
-pub use tally::{EntryTally, Outcome, OwnLimit, Series, Tally, WatchTally};
+pub use tally::{Outcome, OwnLimit, Series, Tally, WatchTally};
 pub use target::{Target, Trust};
 
 use crate::cluster::lock;

@@ -6,12 +6,13 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures::future::join_all;
-use http::Response;
+
 use tokio::sync::Notify;
 use tokio::time::timeout;
 
 use super::Protocol;
-use super::connection::{Body, Connection, Failure, Multiplexed, SendError};
+use super::connection::{Body, Connection, Failure, SendError};
+use super::http2::{self, Head};
 use super::target::{Access, Addressed};
 
 const CONNECT_DEADLINE: Duration = Duration::from_secs(10);
@@ -24,7 +25,7 @@ pub struct Pool {
     access: RefCell<Arc<Access>>,
     protocol: Protocol,
     /// `None` opens as many as are needed.
-    size: Option<usize>,
+    size: Cell<Option<usize>>,
     state: RefCell<State>,
     changed: Notify,
     pub opened: Cell<u64>,
@@ -32,7 +33,7 @@ pub struct Pool {
 
 #[derive(Default)]
 struct State {
-    multiplexed: Vec<Rc<Multiplexed>>,
+    multiplexed: Vec<Rc<http2::Connection>>,
     /// Where the search for a free stream starts, so that connections take turns.
     next: usize,
     idle: Vec<Connection>,
@@ -68,7 +69,7 @@ impl Pool {
         Rc::new(Pool {
             access: RefCell::new(access),
             protocol,
-            size,
+            size: Cell::new(size),
             state: RefCell::default(),
             changed: Notify::new(),
             opened: Cell::new(0),
@@ -79,13 +80,10 @@ impl Pool {
         self.access.borrow().clone()
     }
 
-    /// Takes up new credentials and limits. Says whether the credentials were new.
+    /// Takes up the credentials, and says whether they were new.
     pub fn refresh(&self, access: Arc<Access>) -> bool {
         let mut state = self.state.borrow_mut();
-        state
-            .multiplexed
-            .iter()
-            .for_each(|connection| connection.reread_limit());
+
         let before = self.access.replace(access.clone());
         if before.serial != access.serial {
             state.multiplexed.clear();
@@ -93,6 +91,15 @@ impl Pool {
             self.changed.notify_waiters();
         }
         !Arc::ptr_eq(&before, &access)
+    }
+
+    /// Closes the connections beyond `size` once their requests have ended.
+    pub fn shrink(&self, size: usize) {
+        self.size.set(Some(size));
+        let mut state = self.state.borrow_mut();
+        let room = size.saturating_sub(state.busy);
+        state.multiplexed.truncate(size);
+        state.idle.truncate(room);
     }
 
     /// Opens connections for this many requests at once, so that no handshake is measured. Gives
@@ -105,9 +112,10 @@ impl Pool {
             .borrow()
             .multiplexed
             .first()
-            .map_or(1, |first| first.max_streams.get().max(1));
+            .map_or(1, |first| first.max_streams().max(1));
         let mut left = self
             .size
+            .get()
             .unwrap_or(requests.div_ceil(each))
             .saturating_sub(1);
         // A few at a time, since a listener's backlog may be short.
@@ -130,15 +138,16 @@ impl Pool {
     pub async fn send(
         self: &Rc<Self>,
         request: &Addressed,
+        discards: bool,
         stage: &Cell<Stage>,
-    ) -> Result<(Response<Body>, Lease<'_>), Failure> {
+    ) -> Result<(Head, Body, Lease<'_>), Failure> {
         let mut handovers = 0;
         loop {
             let mut lease = self.lease(stage).await?;
             stage.set(Stage::Sent);
             let connection = lease.connection.as_mut().expect("it is taken only on drop");
-            match connection.send(request).await {
-                Ok(response) => return Ok((response, lease)),
+            match connection.send(request, discards).await {
+                Ok((head, body)) => return Ok((head, body, lease)),
                 Err(SendError::NotTaken(_)) if handovers < MAX_HANDOVERS => handovers += 1,
                 Err(SendError::NotTaken(failure) | SendError::Failed(failure)) => {
                     return Err(failure);
@@ -154,9 +163,10 @@ impl Pool {
                 let mut state = self.state.borrow_mut();
                 state
                     .multiplexed
-                    .retain(|connection| !connection.is_closing.get());
+                    .retain(|connection| !connection.is_closing());
                 let is_short = self
                     .size
+                    .get()
                     .is_some_and(|size| state.open() + state.opening < size);
                 let failed_at = state.last_failure.as_ref().map(|(at, _)| *at);
                 let should_replace = is_short
@@ -177,7 +187,7 @@ impl Pool {
                 } else {
                     Stage::Queued
                 });
-                is_short || self.size.is_none() && (state.is_http1 || state.opening == 0)
+                is_short || self.size.get().is_none() && (state.is_http1 || state.opening == 0)
             };
             if may_open {
                 stage.set(Stage::Connecting);
@@ -225,9 +235,7 @@ impl Pool {
     fn lease_of(&self, state: &mut State, connection: Connection) -> Lease<'_> {
         match &connection {
             Connection::Http1(_) => state.busy += 1,
-            Connection::Http2(multiplexed) => {
-                multiplexed.streams.set(multiplexed.streams.get() + 1)
-            }
+            Connection::Http2(multiplexed) => multiplexed.leased.update(|leased| leased + 1),
         }
         Lease {
             pool: self,
@@ -247,7 +255,7 @@ impl State {
         for _ in 0..self.multiplexed.len() {
             self.next = (self.next + 1) % self.multiplexed.len();
             let connection = &self.multiplexed[self.next];
-            if connection.streams.get() < connection.max_streams.get() {
+            if connection.leased.get() < connection.max_streams() {
                 return Some(Connection::Http2(connection.clone()));
             }
         }
@@ -261,15 +269,14 @@ impl Drop for Lease<'_> {
     fn drop(&mut self) {
         let mut state = self.pool.state.borrow_mut();
         match self.connection.take() {
-            Some(Connection::Http2(multiplexed)) => {
-                multiplexed.streams.set(multiplexed.streams.get() - 1)
-            }
+            Some(Connection::Http2(multiplexed)) => multiplexed.leased.update(|leased| leased - 1),
             http1 => {
                 state.busy -= 1;
                 let is_current = self.serial == self.pool.access.borrow().serial;
+                let has_place = self.pool.size.get().is_none_or(|size| state.open() < size);
                 state
                     .idle
-                    .extend(http1.filter(|_| self.is_reusable && is_current));
+                    .extend(http1.filter(|_| self.is_reusable && is_current && has_place));
             }
         }
         self.pool.changed.notify_one();

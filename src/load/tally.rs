@@ -9,6 +9,8 @@ use super::Histogram;
 
 /// Lateness below this is the ordinary jitter of a busy machine.
 const NOTABLE_LATENESS: f64 = 0.010;
+/// A busy machine may keep any thread waiting for this long.
+const NOTABLE_TIME: Duration = Duration::from_millis(250);
 /// The share of latency, or of the load's time, from which perfdsl's own part is worth telling.
 const NOTABLE_SHARE: f64 = 0.1;
 
@@ -145,7 +147,7 @@ impl Tally {
     pub fn own_limit(&self) -> Option<OwnLimit> {
         let share_of = |time: Duration| {
             let share = (time.as_secs_f64() / self.last_done.as_secs_f64()).min(1.0);
-            (time.as_secs_f64() > NOTABLE_LATENESS && share > NOTABLE_SHARE).then_some(share)
+            (time > NOTABLE_TIME && share > NOTABLE_SHARE).then_some(share)
         };
         if let Some(share) = share_of(self.awaited_rendering) {
             return Some(OwnLimit::Rendering { share });
@@ -230,7 +232,13 @@ pub(super) struct Ledger {
 }
 
 impl Ledger {
-    pub fn new(tally: Tally) -> Ledger {
+    pub fn new(entries: usize, groups_of_watchers: usize) -> Ledger {
+        let tally = Tally {
+            entries: vec![EntryTally::default(); entries],
+            watchers: vec![WatchTally::default(); groups_of_watchers],
+            threads: 1,
+            ..Tally::default()
+        };
         Ledger {
             tally,
             pending: Vec::new(),

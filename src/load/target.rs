@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use http::uri::{Authority, PathAndQuery};
+use http::uri::PathAndQuery;
 use http::{HeaderMap, HeaderValue, Method, Uri, header};
 use rustls::pki_types::{CertificateDer, pem::PemObject};
 use secrecy::ExposeSecret;
@@ -37,7 +37,7 @@ pub(super) struct Access {
 /// A request with its target's address and headers.
 pub(super) struct Addressed {
     pub method: Method,
-    pub uri: Uri,
+    pub path: PathAndQuery,
     pub host: HeaderValue,
     pub headers: HeaderMap,
     pub body: Bytes,
@@ -101,14 +101,10 @@ impl Target {
         if let Some(known) = known.filter(|known| known.serial == serial && known.token == token) {
             return Ok(known);
         }
-        let mut route = Route::new(config)
+        let route = Route::new(config)
             .await
             .map_err(|cause| Error::Client(with_causes(&*cause)))?;
-        // Like client-go, let HPACK send a token once for each connection.
-        route
-            .headers
-            .values_mut()
-            .for_each(|value| value.set_sensitive(false));
+
         Ok(Arc::new(Access {
             route,
             serial,
@@ -132,13 +128,9 @@ impl Access {
             headers.insert(header::CONTENT_LENGTH, request.body.len().into());
         }
         let path = [url.path().trim_end_matches('/'), &request.path].concat();
-        let uri = Uri::builder()
-            .scheme(url.scheme().cloned().unwrap_or(http::uri::Scheme::HTTP))
-            .authority(Authority::try_from(host.as_bytes())?)
-            .path_and_query(PathAndQuery::try_from(path)?);
         Ok(Addressed {
             method: request.method.clone(),
-            uri: uri.build()?,
+            path: path.try_into()?,
             host,
             headers,
             body: request.body.clone(),

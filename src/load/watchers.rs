@@ -9,6 +9,7 @@ use tokio::time::{sleep_until, timeout};
 
 use super::connection::{Body, Failure};
 use super::exchange::{Excerpt, timed_out};
+use super::http2::Head;
 use super::pool::{Lease, Stage};
 use super::wire::{ChangeId, Encoding, Event, Framer, Object};
 use super::worker::Worker;
@@ -74,9 +75,8 @@ impl Watcher {
         }
         let (request, stage) = (pool.access().address(&request)?, Cell::new(Stage::Queued));
         let attempt = async {
-            let (response, lease) = pool.send(&request, &stage).await?;
-            let (status, encoding) = (response.status().as_u16(), Encoding::of(response.headers()));
-            let mut body = response.into_body();
+            let (Head { status, encoding }, mut body, lease) =
+                pool.send(&request, false, &stage).await?;
             if status == 200 {
                 return Ok((body, encoding, lease));
             }

@@ -5,7 +5,6 @@
 use std::borrow::Cow;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use http::{HeaderMap, header};
 use memchr::memmem;
 
 use super::connection::Failure;
@@ -42,16 +41,10 @@ pub struct Framer {
 
 impl Encoding {
     /// Custom resources come as JSON whatever was asked for.
-    pub fn of(headers: &HeaderMap) -> Encoding {
-        match headers.get(header::CONTENT_TYPE) {
-            Some(name)
-                if name
-                    .as_bytes()
-                    .starts_with(b"application/vnd.kubernetes.protobuf") =>
-            {
-                Encoding::Protobuf
-            }
-            _ => Encoding::Json,
+    pub fn of(content_type: &[u8]) -> Encoding {
+        match content_type.starts_with(b"application/vnd.kubernetes.protobuf") {
+            true => Encoding::Protobuf,
+            false => Encoding::Json,
         }
     }
 

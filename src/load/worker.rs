@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use nix::time::{ClockId, clock_gettime};
 use tokio::runtime::{Builder, LocalOptions};
 use tokio::sync::{Notify, Semaphore, oneshot, watch};
 use tokio::task::{coop::consume_budget, spawn_local};
@@ -25,6 +26,8 @@ use super::{Error, Outcome, lock};
 const TICK: Duration = Duration::from_millis(100);
 /// A thread that is awake for this share of a tick has no time to spare.
 const SATURATED: f64 = 0.85;
+/// A thread that uses this share of a core over a tick shares its work with another.
+const NEEDS_HELP: f64 = 0.7;
 /// A paced load seldom needs all of its `concurrency`, so only this much is connected ahead.
 const WARM_WHEN_PACED: usize = 16;
 const WATCHERS_OPENING: u32 = 32;
@@ -46,17 +49,17 @@ pub struct Worker {
     pub start: Cell<Instant>,
     pub in_flight: Cell<usize>,
     pub has_room: Notify,
-    part: Part,
+    part: RefCell<Part>,
     /// A turn that has been taken, and is not due yet.
     held: Cell<Option<Ticket>>,
 }
 
-/// The body of a thread. It tells `ready` when it can start, or why it cannot.
+/// The body of a thread. It drops `ready` when it can start.
 pub fn run(
     shared: Arc<Shared>,
     part: Part,
     ledger: Arc<Mutex<Ledger>>,
-    ready: oneshot::Sender<Result<(), Error>>,
+    ready: oneshot::Sender<()>,
 ) {
     let built = Builder::new_current_thread()
         .enable_all()
@@ -65,7 +68,7 @@ pub fn run(
         .build_local(LocalOptions::default());
     let runtime = match built {
         Ok(runtime) => runtime,
-        Err(cause) => return drop(ready.send(Err(Error::Thread(cause)))),
+        Err(cause) => return shared.fail(Error::Thread(cause)),
     };
     let pool = |target: &Destination| {
         Pool::new(
@@ -83,7 +86,7 @@ pub fn run(
         held: Cell::new(None),
         shared,
         ledger,
-        part,
+        part: RefCell::new(part),
     });
     let work = runtime.spawn_local(worker.clone().work(ready));
     let mut phase = worker.shared.phase.subscribe();
@@ -100,13 +103,13 @@ pub fn run(
 }
 
 impl Worker {
-    async fn work(self: Rc<Self>, ready: oneshot::Sender<Result<(), Error>>) {
+    async fn work(self: Rc<Self>, ready: oneshot::Sender<()>) {
         let alarm = match self.prepare().await {
             Ok(alarm) => alarm,
-            Err(error) => return drop(ready.send(Err(error))),
+            Err(error) => return self.shared.fail(error),
         };
         self.count_connections();
-        ready.send(Ok(())).ok();
+        drop(ready);
         let mut phase = self.shared.phase.subscribe();
         let Ok(Some(start)) = phase
             .wait_for(|phase| phase.start.is_some())
@@ -117,9 +120,11 @@ impl Worker {
         };
         self.start.set(start);
         spawn_local(self.clone().keep_house());
-        if self.part.concurrency > 0 || self.shared.mix.is_empty() {
+        let growth = spawn_local(self.clone().grow());
+        if self.part.borrow().concurrency > 0 || self.shared.mix.is_empty() {
             self.dispatch(&alarm, &mut phase).await;
         }
+        growth.abort();
         while self.in_flight.get() > 0 {
             self.has_room.notified().await;
         }
@@ -134,7 +139,7 @@ impl Worker {
     }
 
     async fn prepare(self: &Rc<Self>) -> Result<Alarm, Error> {
-        let (shared, part) = (&self.shared, &self.part);
+        let (shared, part) = (&self.shared, self.part.borrow().clone());
         let mut is_reachable = true;
         for (target, pool) in self.pools.iter().enumerate() {
             let groups = shared.watchers.iter().zip(&part.watchers);
@@ -182,9 +187,10 @@ impl Worker {
     /// Sends each turn when it is due and there is room, until none is left.
     async fn dispatch(self: &Rc<Self>, alarm: &Alarm, phase: &mut watch::Receiver<Phase>) {
         let (shared, start) = (&self.shared, self.start.get());
-        let mut room_since = start;
+        // A thread that joins later is not to blame for the backlog.
+        let mut room_since = Instant::now().max(start);
         loop {
-            while self.in_flight.get() >= self.part.concurrency.max(1) {
+            while self.in_flight.get() >= self.part.borrow().concurrency.max(1) {
                 self.has_room.notified().await;
                 room_since = Instant::now();
             }
@@ -277,6 +283,33 @@ impl Worker {
         let next = || lock(&self.shared.turns).next(start, now, false);
         while let Next::Expired(ticket) = next() {
             self.note_unsent(&ticket, now);
+        }
+    }
+
+    /// Hands half of its work to a new thread whenever it needs most of a core.
+    async fn grow(self: Rc<Self>) {
+        let used = || {
+            clock_gettime(ClockId::CLOCK_THREAD_CPUTIME_ID).map_or(Duration::ZERO, Duration::from)
+        };
+        let spare = &self.shared.spare_threads;
+        while spare.load(Ordering::Acquire) > 0 {
+            let (since, before) = (Instant::now(), used());
+            sleep(TICK).await;
+            let mut kept = self.part.borrow().clone();
+            if used().saturating_sub(before) > since.elapsed().mul_f64(NEEDS_HELP)
+                && let Some(given) = kept.split()
+                && spare
+                    .try_update(Ordering::AcqRel, Ordering::Acquire, |left| {
+                        left.checked_sub(1)
+                    })
+                    .is_ok()
+            {
+                if let Some(connections) = kept.connections {
+                    self.pools.iter().for_each(|pool| pool.shrink(connections));
+                }
+                self.part.replace(kept);
+                drop(self.shared.start_thread(given));
+            }
         }
     }
 
