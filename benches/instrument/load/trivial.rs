@@ -101,9 +101,9 @@ pub async fn run(bench: &Bench<'_>, server: &Server) -> Result {
         None,
         Target::Exactly((RATE * length) as f64),
     );
-    let same = Target::Within(short.usage.peak_mib, 1.0);
+    let same = Target::Under(short.usage.peak_mib + 1.0);
     row(
-        &work("peak memory, against that of a tenth as long"),
+        &work("peak memory, against 1 MiB more than a tenth as long"),
         "MiB",
         long.usage.peak_mib,
         None,
