@@ -17,7 +17,7 @@ use super::{
 };
 
 const MANAGER: &str = "perfdsl";
-const WRITE_OPTIONS: &str = "?fieldManager=perfdsl&fieldValidation=Strict";
+pub(super) const WRITE_OPTIONS: &str = "?fieldManager=perfdsl&fieldValidation=Strict";
 pub(super) const APPLY_PATCH: &str = "application/apply-patch+yaml";
 /// How long the cluster may take to finish with a namespace, a definition or a deletion.
 const SETTLE: Duration = Duration::from_secs(120);

@@ -267,7 +267,7 @@ impl Session {
         gate: &dyn Gate,
     ) -> Result<Json, Error> {
         let uid = change.target.uid.clone().unwrap_or_default();
-        lock(&self.journal).intend(Entry::Changing(change))?;
+        lock(&self.journal).intend(Entry::Changing(change.into()))?;
         let mut attempts = Attempts::default();
         let reply = self.client.persist(call, &mut attempts, gate).await;
         if reply.is_ok() || !attempts.uncertain {

@@ -38,7 +38,7 @@ pub(super) struct Header {
 #[serde(rename_all = "snake_case")]
 pub(super) enum Entry {
     Creating(Scope),
-    Changing(FieldDiff),
+    Changing(Box<FieldDiff>),
     /// The reply to the last `Changing` of this object came.
     Settled {
         uid: String,
@@ -100,7 +100,7 @@ impl Ledger {
             Entry::Creating(scope) => drop(self.scopes.insert(scope)),
             Entry::Changing(change) => {
                 let uid = change.target.uid.clone().unwrap_or_default();
-                self.changes.entry(uid).or_default().push(change);
+                self.changes.entry(uid).or_default().push(*change);
             }
             Entry::Settled { uid, applied } => {
                 let changes = self.changes.entry(uid).or_default();

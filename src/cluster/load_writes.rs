@@ -8,11 +8,11 @@ use http::{Method, Request};
 use serde_json::{Value as Json, json};
 
 use super::{
-    Error, Patch, PatchOptions, Prepared, RUN_LABEL, Ref, Session, cleanup::Listing,
-    delete::is_protected, journal::Scope, patch::Edit, retry::Call, session::Answer,
+    Error, Patch, PatchOptions, Prepared, RUN_LABEL, Ref, Session, apply::WRITE_OPTIONS,
+    cleanup::Listing, delete::is_protected, ignored::Ignored, journal::Scope, patch::Edit,
+    retry::Call, session::Answer,
 };
 
-const WRITE_OPTIONS: &str = "?fieldManager=perfdsl&fieldValidation=Strict";
 /// Pins a write to an object that does not exist, so that it misses one that someone else makes.
 const NO_UID: &str = "00000000-0000-0000-0000-000000000000";
 const MOST_REMEMBERED: usize = 1_000_000;
@@ -102,8 +102,27 @@ impl<'a> LoadWrites<'a> {
         options: &PatchOptions,
         dry_run: bool,
     ) -> Result<Request<Vec<u8>>, Error> {
+        if let Patch::Merge(body) | Patch::Strategic(body) | Patch::ServerSide(body) = &patch
+            && body.get("status").is_some()
+            && options.subresource.is_none()
+            && self
+                .session
+                .client
+                .has_status_subresource(&target.kind)
+                .await?
+        {
+            let (object, what) = (
+                target.to_string(),
+                Ignored::Status("status".into()).to_string(),
+            );
+            return Err(Error::Ignored { object, what });
+        }
         let own = match dry_run {
             true => None,
+            // Without a UID, an apply would create the object if it is missing.
+            false if matches!(patch, Patch::ServerSide(_)) => {
+                Some(self.identify("patch", target).await?)
+            }
             false => self.authorize("patch", target).await?,
         };
         if own.as_ref().is_some_and(|own| own.is_marked) && options.subresource.is_none() {
@@ -147,10 +166,15 @@ impl<'a> LoadWrites<'a> {
 
     /// Refuses another's object. `None` if it is the run's own by its namespace alone.
     async fn authorize(&mut self, verb: &'static str, target: &Ref) -> Result<Option<Own>, Error> {
-        let (session, kind) = (self.session, &target.kind);
-        if session.in_private_namespace(target).await? {
-            return Ok(None);
+        match self.session.in_private_namespace(target).await? {
+            true => Ok(None),
+            false => self.identify(verb, target).await.map(Some),
         }
+    }
+
+    /// Refuses another's object, and gives the UID that a write to it is pinned to.
+    async fn identify(&mut self, verb: &'static str, target: &Ref) -> Result<Own, Error> {
+        let (session, kind) = (self.session, &target.kind);
         let own = |metadata: &Json| Own {
             uid: metadata["uid"].as_str().unwrap_or(NO_UID).to_owned(),
             is_marked: session.ownership.created(kind, metadata),
@@ -174,14 +198,14 @@ impl<'a> LoadWrites<'a> {
         }
         let path = target.path();
         if let Some(known) = self.own.get(&path) {
-            return Ok(Some(known.clone()));
+            return Ok(known.clone());
         }
         let Some(metadata) = session.client.metadata(&path).await? else {
             let uid = NO_UID.to_owned();
-            return Ok(Some(Own {
+            return Ok(Own {
                 uid,
                 is_marked: true,
-            }));
+            });
         };
         if !session
             .ownership
@@ -193,7 +217,7 @@ impl<'a> LoadWrites<'a> {
         if self.own.len() < MOST_REMEMBERED {
             self.own.insert(path, own(&metadata));
         }
-        Ok(Some(own(&metadata)))
+        Ok(own(&metadata))
     }
 
     /// Refuses another's object before any request is sent.

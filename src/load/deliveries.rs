@@ -2,7 +2,7 @@
 //!
 //! A write is known by the uid and resource version in its reply, and its event may come first.
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 use std::time::{Duration, Instant};
 
 use super::wire::ChangeId;
@@ -29,6 +29,8 @@ pub struct Deliveries {
 
 struct Group {
     watchers: usize,
+    /// Groups that watch the same objects have the same number here.
+    audience: usize,
     delay: Histogram,
     missed: u64,
 }
@@ -39,13 +41,30 @@ struct Write {
     seen: Vec<usize>,
 }
 
+impl Write {
+    /// For each group, how many watchers have not had an event that another of their audience has had.
+    fn laggards(&self, groups: &[Group]) -> Vec<usize> {
+        let all = || groups.iter().zip(&self.seen);
+        let reached: HashSet<_> = all()
+            .filter(|(_, seen)| **seen > 0)
+            .map(|(group, _)| group.audience)
+            .collect();
+        let lacking = |(group, seen): (&Group, &usize)| match reached.contains(&group.audience) {
+            true => group.watchers.saturating_sub(*seen),
+            false => 0,
+        };
+        all().map(lacking).collect()
+    }
+}
+
 impl Deliveries {
-    /// Takes the number of watchers in each group.
-    pub fn new(watchers: impl Iterator<Item = usize>) -> Deliveries {
+    /// Takes the number of watchers in each group, and its audience.
+    pub fn new(watchers: impl Iterator<Item = (usize, usize)>) -> Deliveries {
         Deliveries {
             groups: watchers
-                .map(|watchers| Group {
+                .map(|(watchers, audience)| Group {
                     watchers,
+                    audience,
                     delay: Histogram::default(),
                     missed: 0,
                 })
@@ -58,6 +77,11 @@ impl Deliveries {
             last_progress: Instant::now(),
             unseen: 0,
         }
+    }
+
+    /// A shard has none if there are fewer watchers than shards.
+    pub fn has_watchers(&self) -> bool {
+        self.groups.iter().any(|group| group.watchers > 0)
     }
 
     /// Gives the write's number, for `answered`.
@@ -124,11 +148,8 @@ impl Deliveries {
             .iter()
             .map(|group| group.delay.max())
             .fold(0.0, f64::max);
-        let is_partial = |(seen, group): (&usize, &Group)| (1..group.watchers).contains(seen);
-        let has_laggards = self
-            .awaited
-            .values()
-            .any(|write| write.seen.iter().zip(&self.groups).any(is_partial));
+        let has_laggards = (self.awaited.values())
+            .any(|write| write.laggards(&self.groups).iter().any(|count| *count > 0));
         let patience = if has_laggards {
             LAGGARD_PATIENCE
         } else {
@@ -143,13 +164,8 @@ impl Deliveries {
         let now = Instant::now();
         for (_, write) in self.awaited.extract_if(|_, write| now - write.sent >= age) {
             self.unseen += u64::from(write.seen.iter().all(|seen| *seen == 0));
-            for (seen, group) in write
-                .seen
-                .iter()
-                .zip(&mut self.groups)
-                .filter(|(seen, _)| **seen > 0)
-            {
-                group.missed += group.watchers.saturating_sub(*seen) as u64;
+            for (index, count) in write.laggards(&self.groups).into_iter().enumerate() {
+                self.groups[index].missed += count as u64;
             }
         }
     }

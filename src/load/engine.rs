@@ -99,7 +99,10 @@ impl Engine {
                 .saturating_mul(spec.targets.len())
                 .saturating_add(SPARE_FILES),
         );
-        let deliveries = Mutex::new(Deliveries::new(watchers()));
+        let mut watched = indexmap::IndexSet::new();
+        let audiences = (spec.watchers.iter())
+            .map(|group| watched.insert_full((group.target, &group.request.path)).0);
+        let deliveries = Mutex::new(Deliveries::new(watchers().zip(audiences)));
         let mut destinations = Vec::new();
         for target in &spec.targets {
             let access = Mutex::new(target.access(None, false).await?);
@@ -170,7 +173,7 @@ impl Engine {
         if let Some(start) = start {
             for (entry, due) in lock(&self.shared.turns).backlog(start, now) {
                 sum.due += 1;
-                sum.entries[entry].record(Outcome::Unsent, now - due, 0, None);
+                sum.entries[entry].record(Outcome::Queued, now - due, 0, None);
             }
         }
         lock(&self.shared.deliveries).add_to(&mut sum);

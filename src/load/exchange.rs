@@ -94,8 +94,9 @@ impl Exchange {
         let worker = self.worker.clone();
         let entry = &worker.shared.mix[self.ticket.turn.entry];
         let addressed = self.address(page)?;
-        if entry.reading == Reading::WatchedWrite && !worker.shared.watchers.is_empty() {
-            self.write = Some(lock(&worker.shared.deliveries).sending(Instant::now()));
+        if entry.reading == Reading::WatchedWrite {
+            let mut deliveries = lock(&worker.shared.deliveries);
+            self.write = (deliveries.has_watchers()).then(|| deliveries.sending(Instant::now()));
         }
         let discards = entry.reading == Reading::Discard && entry.on_success.is_none();
         let pool = &worker.pools[entry.target];

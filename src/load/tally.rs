@@ -15,7 +15,7 @@ const NOTABLE_TIME: Duration = Duration::from_millis(250);
 const NOTABLE_SHARE: f64 = 0.1;
 
 /// Counts only grow, except that while the load runs, what is in flight or overdue is shown as
-/// `Cancelled` or `Unsent`.
+/// `Cancelled` or `Queued`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Tally {
     /// In the order of `Spec::mix`.
@@ -77,8 +77,17 @@ pub enum Outcome {
     Protocol,
     /// It was due, and there was never room for it.
     Unsent,
+    /// It is due, and may still be sent.
+    Queued,
     /// It was in flight when the load was cancelled.
     Cancelled,
+}
+
+impl Outcome {
+    /// A request that still awaits its turn has not failed, any more than one in flight has.
+    pub fn is_pending(self) -> bool {
+        matches!(self, Outcome::Queued | Outcome::Cancelled)
+    }
 }
 
 /// As the value of a `code` label.
@@ -90,6 +99,7 @@ impl fmt::Display for Outcome {
             Outcome::Connection => f.write_str("connection"),
             Outcome::Protocol => f.write_str("protocol"),
             Outcome::Unsent => f.write_str("unsent"),
+            Outcome::Queued => f.write_str("queued"),
             Outcome::Cancelled => f.write_str("cancelled"),
         }
     }

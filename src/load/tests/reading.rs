@@ -190,7 +190,7 @@ async fn each_write_is_timed_to_each_watcher_even_after_a_watch_ends() {
 fn events_may_come_before_their_reply_or_never() {
     let (start, change) = (Instant::now(), |version| ChangeId::new(b"u", Some(version)));
     let at = |millis| start + Duration::from_millis(millis);
-    let mut deliveries = Deliveries::new([2].into_iter());
+    let mut deliveries = Deliveries::new([(2, 0)].into_iter());
     let [early, half_seen, unseen] = [0, 0, 0].map(|sent| deliveries.sending(at(sent)));
     deliveries.arrived(0, change(1), at(4));
     deliveries.arrived(0, change(99), at(5));
@@ -211,6 +211,24 @@ fn events_may_come_before_their_reply_or_never() {
         (delay.count(), delay.sum(), *missed, tally.unseen_writes),
         (3, 0.032, 1, 1)
     );
+}
+
+#[test]
+fn a_line_of_watchers_that_stalls_is_not_hidden_by_another_on_the_same_objects() {
+    let (now, change) = (Instant::now(), ChangeId::new(b"u", Some(1)));
+    let mut deliveries = Deliveries::new([(1, 0), (3, 0), (5, 1)].into_iter());
+    let write = deliveries.sending(now);
+    deliveries.answered(write, Some(change), now);
+    deliveries.arrived(0, change, now);
+    deliveries.expire(Duration::ZERO);
+    let mut tally = Tally {
+        watchers: vec![WatchTally::default(); 3],
+        ..Tally::default()
+    };
+    deliveries.add_to(&mut tally);
+    let missed: Vec<_> = tally.watchers.iter().map(|group| group.missed).collect();
+    assert_eq!(missed, [0, 3, 0]);
+    assert!(!Deliveries::new([(0, 0)].into_iter()).has_watchers());
 }
 
 #[tokio::test]

@@ -26,10 +26,12 @@ type Snapshot = Rc<dyn Fn() -> (Requests, Instant, Instant)>;
 #[derive(Default)]
 pub struct RequestSource(RefCell<State>);
 
+/// The start of the phase, and the rounds, that a source holds.
+type Scope = (Option<Instant>, Vec<(u32, u64)>);
+
 #[derive(Default)]
 struct State {
-    /// The start of the phase, and the rounds, that it holds.
-    scope: Option<(Option<Instant>, Vec<(u32, u64)>)>,
+    scope: Option<Scope>,
     ended: Sent,
     /// Some step other than a `load` has it. Those may be many and small, so they are shown together.
     has_writes: bool,

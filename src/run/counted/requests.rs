@@ -97,17 +97,19 @@ impl Requests {
     /// Adds requests that ended in one way.
     pub fn add(&mut self, labels: &Labels, outcome: Outcome, seconds: &Histogram, bytes: u64) {
         let labels = match outcome {
-            Outcome::Cancelled => labels.with("code", "pending"),
+            _ if outcome.is_pending() => labels.with("code", "pending"),
             ended => labels.with("code", &ended.to_string()),
         };
-        if outcome != Outcome::Cancelled {
+        if !outcome.is_pending() {
             self.series("requests_total", &labels).total += seconds.count();
             self.series("response_bytes_total", &labels).total += bytes;
         }
         let times = &mut self.series("request_seconds", &labels).times;
         match outcome {
             // One that is still in flight counts with its age, so that a stall shows while it lasts.
-            Outcome::Status(_) | Outcome::Cancelled => times.answered.merge(seconds),
+            Outcome::Status(_) | Outcome::Queued | Outcome::Cancelled => {
+                times.answered.merge(seconds)
+            }
             _ => times.abandoned.merge(seconds),
         }
     }
@@ -153,15 +155,21 @@ impl Requests {
         let is_known = self
             .family(name)
             .any(|series| any_code.matches(&series.labels));
+        let is_latency = !name.starts_with("lateness_seconds")
+            && match (read, part_of(name)) {
+                (_, Some((_, statistic))) => statistic != Statistic::Count,
+                (Read::Of(statistic), None) => {
+                    statistic != Statistic::Count && name.ends_with("_seconds")
+                }
+                _ => false,
+            };
         let value = match (read, name.ends_with("_seconds")) {
             (Read::Exists, _) => Estimate::Exact(f64::from(matching().next().is_some())),
             _ if !is_known => return Err(nothing()),
-            (Read::Of(statistic), true) => match &self.limited {
-                Some(why) if statistic != Statistic::Count && name != "lateness_seconds" => {
-                    return Err(why.clone());
-                }
-                _ => times.statistic(statistic).ok_or_else(nothing)?,
-            },
+            _ if let Some(why) = self.limited.as_ref().filter(|_| is_latency) => {
+                return Err(why.clone());
+            }
+            (Read::Of(statistic), true) => times.statistic(statistic).ok_or_else(nothing)?,
             _ => {
                 let mut gained = match part_of(name) {
                     Some((_, statistic)) => {

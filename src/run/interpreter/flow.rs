@@ -61,7 +61,7 @@ impl Branch {
 /// What goes on beside a phase's own steps.
 pub enum Started {
     Steps(Rc<[Step]>),
-    Whenever(Whenever),
+    Whenever(Box<Whenever>),
 }
 
 /// The branches that are under way.

@@ -62,11 +62,9 @@ impl Probes for World {
                 let count = followed.episodes.get().unwrap_or(0) as f64;
                 number(self.estimate(count, followed.events_lost.get()), term.ty)
             }
-            Probe::Record(name) | Probe::Statistic(Statistic::Last, Series::Record(name)) => self
-                .recorded(name)?
-                .last()
-                .expect("a record has a value")
-                .clone()?,
+            Probe::Record(name) | Probe::Statistic(Statistic::Last, Series::Record(name)) => {
+                self.last_recorded(name)?
+            }
             Probe::Statistic(statistic, Series::Record(name)) => {
                 // A round without data could have been the slowest, so it cannot be skipped.
                 over(

@@ -158,6 +158,10 @@ impl Timing {
     fn advance(&mut self, event: Transition) -> Result<(), Fault> {
         let (Entry { object, born, .. }, stamp) = (event.entry, event.stamp);
         let (uid, goal) = (object.uid, &self.timer.goal);
+        // Its last state may meet the goal, but not after its going has started the clock.
+        if event.is_gone && !self.reads_existence.1 {
+            return Ok(());
+        }
         let is_member = || {
             self.timer
                 .set

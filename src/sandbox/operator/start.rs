@@ -2,6 +2,7 @@
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use futures::future::try_join_all;
@@ -260,12 +261,13 @@ impl Operator {
                 let Webhook { kind, object, .. } = webhook;
                 format!("{place}, of the {kind} `{object}`: {cause}")
             })?;
-            if status != Some(StatusCode::NOT_FOUND) {
+            if status != Some(StatusCode::NOT_FOUND) || webhook.is_absent.load(Ordering::Relaxed) {
                 return Ok(());
             }
             // Some installs register webhooks for features that are turned off.
             if first_answer.get_or_insert_with(Instant::now).elapsed() > GRACE {
                 let warning = format!("{place} answers 404 Not Found");
+                webhook.is_absent.store(true, Ordering::Relaxed);
                 self.warnings.add(addon, &warning);
                 return Ok(());
             }

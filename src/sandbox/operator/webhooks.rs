@@ -1,6 +1,8 @@
 //! The places where an install tells the API server to call it: admission webhooks, conversion
 //! webhooks and APIServices.
 
+use std::sync::atomic::AtomicBool;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use indexmap::IndexSet;
 use serde_json::Value as Json;
@@ -24,6 +26,8 @@ pub struct Webhook {
     pub path: String,
     /// The container's port.
     pub port: u16,
+    /// The process has been found not to serve its path, so a restart does not wait for it.
+    pub is_absent: AtomicBool,
 }
 
 impl Webhook {
@@ -111,6 +115,7 @@ pub fn claim(
                 path: text(&service["path"]).into(),
                 pointer,
                 port,
+                is_absent: AtomicBool::new(false),
             }),
             None if kind == "APIService" => notes.push(format!(
                 "it leaves out the APIService `{object_name}`, unless another add-on serves it"

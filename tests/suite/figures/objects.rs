@@ -134,3 +134,25 @@ fn a_rolling_update_times_old_pods_and_new() {
     assert_eq!([&records["terminated"], &records["fewest_ready"]], [4, 4]);
     assert!(records["most_pods"].as_u64() >= Some(5) && records["termination_p99"].is_number());
 }
+
+#[test]
+fn a_time_from_going_ends_with_the_successor_and_not_with_the_last_state() {
+    let scenario = r#"
+        name: Replaced
+        objects: {notes: {kind: ConfigMap, labels: role=note}}
+        phases:
+          - phase: replace
+            steps:
+              - apply: &note {apiVersion: v1, kind: ConfigMap, metadata: {name: a, labels: {role: note}}, data: {state: up}}
+              - delete: notes
+              - wait: none(notes)
+              - hold: 500ms
+              - apply: *note
+              - check: min(time_between(notes, gone, .data.state == "up")) >= 500ms
+    "#;
+    Case::new(scenario)
+        .on_cluster()
+        .run()
+        .exits(0)
+        .says("1 of 1 checks");
+}

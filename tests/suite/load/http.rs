@@ -98,6 +98,21 @@ fn a_stall_of_two_seconds_in_four_shows_in_p90_and_no_answer_passes_no_limit() {
 }
 
 #[test]
+fn a_backlog_that_is_given_up_fails_the_step() {
+    let (case, _server) = Server::start(
+        r#"
+        name: Backlog
+        params: {url: ""}
+        phases:
+          - phase: behind
+            steps:
+              - {load: {http: "{{ url }}/hang"}, rate: 4/s, for: 5s, concurrency: 1, timeout: 11s, tolerate: 50%}
+        "#,
+    );
+    case.run().exits(1).says("19 × unsent");
+}
+
+#[test]
 fn in_the_background_it_is_read_as_it_runs_and_its_failures_fail_the_phase() {
     let (case, server) = Server::start(
         r#"

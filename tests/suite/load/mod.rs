@@ -169,6 +169,21 @@ fn every_kind_of_request_is_sent_in_both_encodings_and_protocols() {
 }
 
 #[test]
+fn a_patch_that_would_create_or_be_ignored_is_not_timed_as_a_patch() {
+    let run = |line: &str| {
+        let scenario =
+            format!("{{name: Typo, phases: [{{phase: p, steps: [{{load: {line}, count: 3}}]}}]}}");
+        Case::new(&scenario).on_cluster().run()
+    };
+    run("{patch: configmap/typo, server_side: {data: {a: b}}}")
+        .exits(1)
+        .says("3 of 3 requests failed");
+    run("{patch: pod/a, merge: {status: {phase: Failed}}}")
+        .exits(3)
+        .says("`subresource: status`");
+}
+
+#[test]
 fn a_denial_fails_the_step_unless_it_is_expected_or_tolerated() {
     let (case, namespace) = in_given_namespace(
         r#"

@@ -44,7 +44,7 @@ impl Run<'_> {
             reactions: self.observer.edit().react_to(set),
             lateness: RefCell::default(),
         };
-        self.start_in_background(Started::Whenever(whenever), step.writes)
+        self.start_in_background(Started::Whenever(whenever.into()), step.writes)
             .await;
         Ok(())
     }

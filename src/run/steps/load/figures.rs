@@ -75,7 +75,7 @@ impl Figures {
         for (entry, series) in self.layout.outcomes(tally) {
             requests.add(
                 &self.labels[entry],
-                self.outcome(series),
+                series.outcome,
                 &series.seconds,
                 series.bytes,
             );
@@ -109,16 +109,6 @@ impl Figures {
             .held_back(tally)
             .map(|why| format!("perfdsl itself limited the load: {why}"));
         requests
-    }
-
-    /// A request that still awaits its turn has not failed, any more than one in flight has.
-    fn outcome(&self, series: &crate::load::Series) -> Outcome {
-        match series.outcome {
-            Outcome::Unsent if series.seconds.max() < self.load.timeout.as_secs_f64() => {
-                Outcome::Cancelled
-            }
-            outcome => outcome,
-        }
     }
 
     /// How perfdsl was short of time, even if all of the load still went out.
@@ -196,7 +186,7 @@ impl Figures {
         let sent = self
             .layout
             .outcomes(tally)
-            .filter(|(_, series)| series.outcome != Outcome::Unsent);
+            .filter(|(_, series)| !matches!(series.outcome, Outcome::Unsent | Outcome::Queued));
         results::Load {
             step,
             requests: sent.map(|(_, series)| series.seconds.count()).sum(),
@@ -245,7 +235,7 @@ impl Figures {
     ) -> (u64, Vec<(usize, &'t crate::load::Series)>) {
         let ended = self.layout.outcomes(tally);
         let mut ended: Vec<_> = ended
-            .filter(|(_, series)| self.outcome(series) != Outcome::Cancelled)
+            .filter(|(_, series)| !series.outcome.is_pending())
             .collect();
         let total = ended.iter().map(|(_, series)| series.seconds.count()).sum();
         ended.retain(|(entry, series)| !matches!(series.outcome, Outcome::Status(code) if self.load.mix[*entry].expects(code)));

@@ -111,7 +111,7 @@ impl Drop for Sender<'_> {
             };
             let status = match counts.outcome {
                 load::Outcome::Status(status) => Some(status),
-                load::Outcome::Unsent => continue,
+                load::Outcome::Unsent | load::Outcome::Queued => continue,
                 _ => None,
             };
             self.client.count_sent(verb, status, counts.seconds.count());

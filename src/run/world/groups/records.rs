@@ -17,6 +17,15 @@ pub struct GroupedValues {
 }
 
 impl GroupedValues {
+    /// Why a group has no data although there was something to measure, if one has none.
+    fn unmeasured(&self) -> Option<&Fault> {
+        let mut faults = self
+            .values
+            .values()
+            .filter_map(|value| value.as_ref().err());
+        faults.find(|fault| !fault.is_absence())
+    }
+
     /// A map for each entry of the `by`, one within another. It lacks the groups without data.
     pub fn as_map(&self) -> Value {
         let known = self.values.iter();
@@ -69,6 +78,21 @@ impl World {
             Some(rounds.iter().map(value).collect())
         });
         Ok(picked.map_or(Cow::Borrowed(values), Cow::Owned))
+    }
+
+    /// The latest value of a record. A map of groups is refused if it lacks one that could not be
+    /// measured, since `default` would take that group for idle.
+    pub(in crate::run::world) fn last_recorded(&self, name: &str) -> Outcome {
+        let values = self.recorded(name)?;
+        let last = values.last().expect("a record has a value").clone()?;
+        let round = self
+            .grouped_records
+            .get(name)
+            .and_then(|rounds| rounds.last());
+        match round.and_then(GroupedValues::unmeasured) {
+            Some(fault) if matches!(last, Value::Map(_)) => Err(fault.clone()),
+            _ => Ok(last),
+        }
     }
 
     /// The latest value of each group of a record that lies within the current group.
