@@ -1,4 +1,4 @@
-//! Whether one set of runs is worse than another. `docs/comparing.md` gives the method.
+//! Whether one set of runs is worse than another. `docs/reference/comparing.md` gives the method.
 
 mod experiment;
 mod figures;

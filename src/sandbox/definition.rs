@@ -26,7 +26,7 @@ pub const CONTROL_PLANE: [&str; 5] = [
     "kwok",
 ];
 
-/// One process. `docs/sandbox.md` describes each key.
+/// One process. `docs/reference/sandbox.md` describes each key.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Definition {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use crate::support::{Case, repository};
 
 fn pages() -> Vec<(PathBuf, String)> {
-    let folders = ["docs", "docs/benchmarks"].map(repository);
+    let folders = ["docs", "docs/benchmarks", "docs/reference"].map(repository);
     let entries = folders.iter().flat_map(|folder| folder.read_dir().unwrap());
     entries
         .map(|entry| entry.unwrap().path())

@@ -125,7 +125,7 @@ fn confined(stage: Stage, rules: Json) -> Stage {
     stage.with(|case| case.kubeconfig(&kubeconfig))
 }
 
-/// The least that docs/reliability.md asks for, to apply ConfigMaps.
+/// The least that docs/reference/reliability.md asks for, to apply ConfigMaps.
 fn least_rules() -> Json {
     json!([
         {"apiGroups": ["coordination.k8s.io"], "resources": ["leases"], "verbs": ["create", "patch", "list", "delete"]},
