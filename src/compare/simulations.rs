@@ -1,4 +1,4 @@
-//! How often a comparison errs, on seeded runs. `docs/reference/comparing.md` gives the shares that these print.
+//! How often a comparison errs, on seeded runs. `docs/measurements.md` gives the shares that these print.
 
 use fastrand::Rng;
 

@@ -1,4 +1,4 @@
-//! Whether a series keeps growing. `docs/reference/leaks.md` gives the method, and how often it errs.
+//! Whether a series keeps growing. `docs/reference/leaks.md` gives the method.
 
 #[cfg(test)]
 mod tests;

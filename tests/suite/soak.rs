@@ -1,6 +1,6 @@
 //! Churns a small workload for a long time, behind a proxy that injects a fault about every 20 s.
 //!
-//! `cargo test --test suite soak -- --ignored --nocapture`; docs/reference/reliability.md has the variables.
+//! `cargo test --test suite soak -- --ignored --nocapture`; docs/install.md has the variables.
 
 use std::collections::BTreeMap;
 use std::fs;
