@@ -48,7 +48,7 @@ fn without_a_package_manager_all_that_is_missing_is_named_at_once() {
     let case = with_program(machine(), "go", "echo go1.19.8");
     let outcome = test(&with_program(case, "kubectl", "echo v1.32.4"));
     assert_eq!(
-        missing(outcome.says("  go: install Go 1.21 or later")),
+        missing(outcome.says("  go: install Go 1.25 or later")),
         "cargo cc ps go chromium prometheus kubectl helm kustomize"
     );
 }
