@@ -1,8 +1,8 @@
 # yaml-language-server: $schema=../grammar/scenario.schema.json
 name: BalancedMarginal
 description: >
-  Fill a pool with small and large pods, remove 30% of them, and let the Balanced policy consolidate. It should approve
-  moves while the small pods are cheap to disrupt, and reject some once they are dear.
+  Fill a pool with small and large pods, remove 30% of them, and let the Balanced policy consolidate. The small pods
+  are cheap to disrupt in one variant and dear in the other, which should change how many of them are evicted.
 
 include: [lib/karpenter/balanced.yaml]
 
@@ -44,6 +44,11 @@ phases:
       - {scale: deployment/large, to: kept}
       - use: lib/karpenter/consolidated.yaml
         with: {total: "{{ 2 * kept }}"}
+      # What was really moved. Karpenter's own counts are of evaluations, and leave out the dearest nodes.
+      - record:
+          nodes_drained: sum(entries(nodes, draining))
+          small_pods_evicted: count(time_to(pods where .metadata.labels.app == "small", exists))
+          large_pods_evicted: count(time_to(pods where .metadata.labels.app == "large", exists))
       # Either variant can meet both decisions, so this only warns.
       - warn: count(karpenter.karpenter_consolidation_score{decision=expected}) > 0
         as: some move was {{ expected }}

@@ -27,7 +27,7 @@ steps:
   - record:
       evaluation_p50: p50(karpenter.karpenter_voluntary_disruption_decision_evaluation_duration_seconds)
       evaluation_p99: p99(karpenter.karpenter_voluntary_disruption_decision_evaluation_duration_seconds)
-  # Only Balanced scores its moves, and the counter does not exist before the first.
+  # Only Balanced scores its moves, and the counter does not exist before the first. A move counts each time it is scored.
   - when: consolidation_policy == "Balanced"
     record:
       moves_approved: default(delta(karpenter.karpenter_consolidation_moves_total{nodepool=~own_pools, decision="approved"}), 0)
