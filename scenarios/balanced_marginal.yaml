@@ -2,7 +2,7 @@
 name: BalancedMarginal
 description: >
   Fill a pool with small and large pods, remove 30% of them, and let the Balanced policy consolidate. The small pods
-  are cheap to disrupt in one variant and dear in the other, which should change how many of them are evicted.
+  are cheap to disrupt in one variant and dear in the other.
 
 include: [lib/karpenter/balanced.yaml]
 

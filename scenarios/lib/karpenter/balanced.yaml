@@ -7,6 +7,7 @@ include: [cluster.yaml]
 params:
   consolidate_after: {default: 30s, type: duration, min: 0s}
   quiet: {default: 3m, type: duration, min: 1s, help: Consolidation is over once no node has drained for this long}
+  second_look: {default: 5m, type: duration, min: 0s, help: How much longer to wait for a first drain that has not come}
   output_dir: {default: "", env: OUTPUT_DIR, help: Where to write Karpenter's two report files for each phase}
   thresholds:
     env: KARPENTER_PERF_THRESHOLDS

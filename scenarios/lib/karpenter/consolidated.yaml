@@ -12,8 +12,10 @@ steps:
   - wait: at_size
     as: scaled-in
     timeout: within
-  # Until the first drain is due, a quiet cluster proves nothing.
-  - wait: drains > 0 or elapsed > milestone("scaled-in") + longest_pause
+  # Until the first drain is due, a quiet cluster proves nothing. If Karpenter's first pass comes while only a few nodes
+  # are old enough to move and finds nothing, it does not look again for 5 minutes.
+  - wait: drains > 0 or elapsed > milestone("scaled-in") + second_look + longest_pause
+    timeout: 1m + second_look + longest_pause
   - wait: none(nodes where draining) and at_size
     for: max(quiet, consolidate_after)
     as: consolidated
