@@ -17,6 +17,7 @@ describe() {
   # Debian's package would also start a server that listens on every interface.
   prometheus) conda=prometheus advice='install a Prometheus server (apt-get install prometheus)' ;;
   kubectl) conda=kubernetes-client=1.34 advice='install kubectl 1.34 or later' ;;
+  npx) conda=nodejs advice='install Node.js 20 or later, with npm' ;;
   helm) conda=kubernetes-helm advice='install Helm' ;;
   *) conda=$1 advice="install $1" ;;
   esac
