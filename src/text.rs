@@ -1,10 +1,12 @@
 //! Numbers, tables and other people's text, made fit for a terminal.
 
 mod quantity;
+mod unit;
 
 use console::measure_text_width;
 
 pub use quantity::parse_quantity;
+pub use unit::Unit;
 
 /// A duration to about three digits: `840ms`, `12.3s`, `4m05s`.
 pub fn seconds(s: f64) -> String {

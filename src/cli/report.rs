@@ -10,11 +10,10 @@ use indexmap::IndexSet;
 use super::compare::USUAL_RULES;
 use super::{BROKEN, INVALID, fail, say, tell};
 use crate::compare::Experiment;
-use crate::report::{self, Overall, Page};
-use crate::results::{self, Results};
+use crate::report::{self, Overall, PAGE, Page};
+use crate::results::{self, Results, Status};
 use crate::text::clean;
 
-const PAGE: &str = "report.html";
 /// GitHub drops a larger summary whole.
 const STEP_SUMMARY_LIMIT: u64 = 1 << 20;
 
@@ -50,6 +49,11 @@ pub fn run(args: &Args) -> ExitCode {
             INVALID,
             format!("`{page}` is not a report of perfdsl; choose a file with `--html`"),
         );
+    }
+    runs.iter_mut().for_each(Results::add_snapshot);
+    if args.html.is_none() {
+        let others = runs.iter().filter(|run| run.folder != *folder);
+        others.for_each(add_missing_page);
     }
     // Runs that are kept apart, such as the sides of an A/B, are no repeats of each other.
     if folders.iter().any(|of| of.parent() != folders[0].parent()) {
@@ -91,6 +95,15 @@ pub fn run(args: &Args) -> ExitCode {
     written.map_or_else(|error| fail(BROKEN, error), |()| code)
 }
 
+/// A run that was killed, or is still going on, has written no page that a link could lead to.
+fn add_missing_page(run: &Results) {
+    let page = run.folder.join(PAGE);
+    if !page.exists() || run.status == Status::Running && !is_foreign(&page) {
+        let runs = std::slice::from_ref(run);
+        warn(save_page(&page, report::html(runs, &Overall::default())));
+    }
+}
+
 /// The folders in `within` that hold these runs as an A/B's does.
 fn experiments<'a>(within: &Path, runs: &'a [PathBuf]) -> IndexSet<&'a Path> {
     let sides = runs.iter().filter_map(|run| run.parent());
@@ -121,18 +134,17 @@ pub fn show_run(folder: &Path, results: &Results) {
 pub fn after_run(folder: &Path, results: &Results) {
     let runs = std::slice::from_ref(results);
     // The scenario's own steps and exports may have taken these names.
-    let unused = |name| Some(folder.join(name)).filter(|path| !path.exists());
-    warn(write_junit(
-        unused("junit.xml").as_deref(),
-        runs,
-        &Overall::default(),
-    ));
-    warn(match unused(PAGE) {
-        Some(page) => write_page(&page, report::html(runs, &Overall::default())),
-        None => Err(format!(
-            "the scenario has written its own `{PAGE}`, which is kept"
-        )),
-    });
+    let junit = Some(folder.join("junit.xml")).filter(|path| !path.exists());
+    warn(write_junit(junit.as_deref(), runs, &Overall::default()));
+    // `perfdsl report` may have written a page while the run went on.
+    warn(
+        match Some(folder.join(PAGE)).filter(|page| !is_foreign(page)) {
+            Some(page) => write_page(&page, report::html(runs, &Overall::default())),
+            None => Err(format!(
+                "the scenario has written its own `{PAGE}`, which is kept"
+            )),
+        },
+    );
 }
 
 /// Writes the page across one command's runs, and the step summary.
@@ -155,7 +167,8 @@ pub fn write_page(path: &Path, page: Page) -> Result<(), String> {
 }
 
 pub fn save_page(path: &Path, page: Page) -> Result<(), String> {
-    write(path, &page.map_err(|error| unwritable(path, error))?)
+    let html = page.to_html(path);
+    write(path, &html.map_err(|error| unwritable(path, error))?)
 }
 
 fn write(path: &Path, text: &str) -> Result<(), String> {

@@ -4,9 +4,9 @@ use indexmap::IndexMap;
 use serde_json::Value;
 
 use super::pods::pods;
-use crate::results::{Check, Phase, Results, Status};
+use crate::results::{Check, Phase, Results, Series, Status};
 use crate::stats::{Statistic, statistic};
-use crate::text::{clean, number, seconds};
+use crate::text::{Unit, clean};
 
 /// Past this many phases, those that differ only in their numbers are shown as one.
 const MOST_UNFOLDED: usize = 16;
@@ -48,7 +48,7 @@ pub fn groups(results: &Results, fold: bool) -> IndexMap<String, Vec<&Phase>> {
 #[derive(Default)]
 pub struct Figure {
     pub values: Vec<Value>,
-    pub duration: bool,
+    pub unit: Unit,
     /// Some value is only a lower bound.
     pub above: bool,
     /// The value is only an upper bound.
@@ -62,7 +62,7 @@ impl Figure {
         let value = |value: Option<f64>| value.map_or("unfinished".into(), Value::from);
         Figure {
             values: values.map(value).collect(),
-            duration: true,
+            unit: Unit::Seconds,
             ..Figure::default()
         }
     }
@@ -97,7 +97,7 @@ impl Figure {
             [_, .., last] if self.values.len() != phases => {
                 let last = last
                     .as_f64()
-                    .map_or_else(|| brief(last), |last| self.quantity(last));
+                    .map_or_else(|| brief(last), |last| self.unit.show(last));
                 format!("{}  n={}, last {last}", self.spread(), self.values.len())
             }
             _ => self.spread(),
@@ -106,7 +106,7 @@ impl Figure {
 
     fn describe(&self, with_range: bool) -> String {
         let numbers = self.numbers();
-        let of = |which| statistic(&numbers, which).map(|value| self.quantity(value));
+        let of = |which| statistic(&numbers, which).map(|value| self.unit.show(value));
         let mut parts = Vec::new();
         if let Some(median) = of(Statistic::Quantile(0.5)) {
             let above = if self.above { "above " } else { "" };
@@ -135,14 +135,6 @@ impl Figure {
         }
         parts.join(", ")
     }
-
-    fn quantity(&self, value: f64) -> String {
-        if self.duration {
-            seconds(value)
-        } else {
-            number(value)
-        }
-    }
 }
 
 fn brief(value: &Value) -> String {
@@ -163,7 +155,7 @@ pub fn milestones(phases: &[&Phase]) -> IndexMap<String, Figure> {
     let mut figures = IndexMap::<String, Figure>::new();
     for milestone in phases.iter().flat_map(|phase| &phase.milestones) {
         let figure = figures.entry(clean(&milestone.name)).or_default();
-        figure.duration = true;
+        figure.unit = Unit::Seconds;
         figure.approximate |= milestone.approximate;
         figure.values.push(milestone.seconds.into());
     }
@@ -176,10 +168,7 @@ pub fn records(results: &Results, phases: &[&Phase]) -> IndexMap<String, Figure>
     for phase in phases {
         for name in phase.records.keys() {
             let figure = figures.entry(clean(name)).or_default();
-            figure.duration = results
-                .series
-                .get(name)
-                .is_some_and(|series| series.duration);
+            figure.unit = Unit::named(results.series.get(name).and_then(Series::unit));
             for (value, is_lower_bound) in results.rounds(phase, name) {
                 figure.above |= is_lower_bound;
                 figure.values.push(value.clone());

@@ -45,14 +45,21 @@ pub fn verdict(status: Status) -> String {
 
 /// A mark, the rule and the actual values, then any details. `base` says which stream it is for.
 pub fn check_lines(check: &Check, remark: &str, base: &Style) -> Vec<String> {
-    let mark = match (check.passed, check.warn) {
-        (true, _) => base.clone().green().apply_to("✓"),
-        (false, true) => base.clone().yellow().apply_to("!"),
-        (false, false) => base.clone().red().apply_to("✗"),
+    let style = match (check.passed, check.warn) {
+        (true, false) => base.clone().green(),
+        (true, true) => base.clone().dim(),
+        (false, true) => base.clone().yellow(),
+        (false, false) => base.clone().red(),
+    };
+    let mark = style.apply_to(check.mark());
+    let kind = if check.passed && check.warn {
+        "(no warning) "
+    } else {
+        ""
     };
     let name = check.name.as_deref().map(|name| clean(name) + ": ");
     let mut line = format!(
-        "  {mark} {}{}",
+        "  {mark} {kind}{}{}",
         name.unwrap_or_default(),
         clean(&check.expression)
     );

@@ -18,6 +18,7 @@ mod summary;
 #[cfg(test)]
 mod tests;
 
+pub use html::links::PAGE;
 pub use html::{Page, SIGNATURE, comparison_html, html};
 pub use junit::junit;
 pub use overall::Overall;

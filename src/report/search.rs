@@ -1,14 +1,10 @@
 //! A search's answer and trials, in words.
 
 use crate::results::{Finding, Search, Trial};
-use crate::text::{clean, number, seconds};
+use crate::text::{Unit, clean, seconds};
 
 pub fn amount(value: f64, duration: bool) -> String {
-    if duration {
-        seconds(value)
-    } else {
-        number(value)
-    }
+    Unit::of(duration).show(value)
 }
 
 pub fn answer(search: &Search) -> String {

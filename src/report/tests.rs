@@ -118,7 +118,8 @@ fn folded_phases_pool_their_pods_and_loads() {
         assert!((figure.median().unwrap() / exact - 1.0).abs() < 0.06, "{q}");
     }
     let runs = [results];
-    let page = html(&runs, &Overall::default()).unwrap();
+    let page = html(&runs, &Overall::default());
+    let page = page.to_html("report.html".as_ref()).unwrap();
     assert!(page.contains("<td>768ms</td>"));
     for text in [summary(&runs[0]), step_summary(&runs)] {
         assert!(text.contains("max 768ms  n=100, pooled"), "{text}");

@@ -39,6 +39,8 @@ pub struct OverTime {
     pub group: Group,
     /// The values are seconds.
     pub duration: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unit: Option<String>,
     /// Seconds into the phase, and the value from then on.
     pub points: Vec<(f64, f64)>,
     /// The seconds into the phase at which it ceased to have a value, or the phase ended.

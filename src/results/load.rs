@@ -46,7 +46,7 @@ pub fn load_readable(path: &Path) -> Result<(Runs, Vec<Error>), Error> {
     }
     let mut runs = IndexMap::<String, (PathBuf, Results)>::new();
     for file in files {
-        let Ok(results) = read(&file).map_err(|error| unreadable.push(error)) else {
+        let Ok(mut results) = read(&file).map_err(|error| unreadable.push(error)) else {
             continue;
         };
         // A copy may have been taken while the run went on.
@@ -55,6 +55,7 @@ pub fn load_readable(path: &Path) -> Result<(Runs, Vec<Error>), Error> {
         if known.is_none_or(|(_, known)| extent(known) < extent(&results)) {
             let folder = file.parent().filter(|folder| *folder != Path::new(""));
             let folder = folder.unwrap_or(Path::new(".")).to_owned();
+            results.folder = folder.clone();
             runs.insert(results.run_id.clone(), (folder, results));
         }
     }

@@ -56,6 +56,7 @@ pub fn complete(results: &mut Results, folder: &Path) -> io::Result<()> {
         for (name, new) in line.series {
             let series = results.series.entry(name).or_default();
             series.duration |= new.duration;
+            series.unit = new.unit;
             series.values.extend(new.values);
             series.lower_bounds.extend(new.lower_bounds);
         }

@@ -9,11 +9,14 @@ mod reactions;
 mod rounds;
 mod save;
 mod search;
+mod slowest;
+mod snapshot;
 
 use std::ops::Range;
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use k8s_openapi::jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -25,6 +28,8 @@ pub use load::{Error as LoadError, load, load_readable};
 pub use reactions::Reactions;
 pub use save::Saver;
 pub use search::{Finding, Search, Trial};
+pub use slowest::SlowObject;
+pub use snapshot::Snapshot;
 
 pub const FORMAT: u32 = 1;
 const FILE: &str = "results.json";
@@ -36,6 +41,9 @@ pub const DRAFT: &str = ".results.json.partial";
 #[serde(default)]
 pub struct Results {
     pub format: u32,
+    /// Where it is stored.
+    #[serde(skip)]
+    pub folder: PathBuf,
     pub scenario: String,
     pub variant: Option<String>,
     pub run_id: String,
@@ -43,6 +51,9 @@ pub struct Results {
     /// Why the run ended early, if it did.
     pub error: Option<String>,
     pub params: IndexMap<String, Value>,
+    /// The parameters whose values are seconds.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub durations_in_params: Vec<String>,
     /// What its random values derive from.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub seed: Option<u64>,
@@ -60,6 +71,9 @@ pub struct Results {
     pub phases: Vec<Phase>,
     /// Every value of each record, in order.
     pub series: IndexMap<String, Series>,
+    /// The records, and the sampled metrics as `SOURCE.name`, that `trend` or `growing` has read.
+    #[serde(skip_serializing_if = "IndexSet::is_empty")]
+    pub trends: IndexSet<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub searches: Vec<Search>,
     pub sampled: Vec<Sampled>,
@@ -127,6 +141,8 @@ pub struct Phase {
     pub windows: IndexMap<String, Window>,
     /// `scheduled` and `ready`, for the pods that appeared in this phase.
     pub pod_latency: IndexMap<String, Latency>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub slowest: Vec<SlowObject>,
     pub loads: Vec<Load>,
     /// For each `as` of steps other than `load`, those of all its requests in the phase.
     #[serde(skip_serializing_if = "IndexMap::is_empty")]
@@ -136,6 +152,9 @@ pub struct Phase {
     pub profiles: Vec<Profile>,
     /// The run ended inside this phase.
     pub cut_short: bool,
+    /// It comes from a snapshot, and had not ended yet.
+    #[serde(skip)]
+    pub under_way: bool,
     /// What was not ready at its end, if it was cut short or a check failed.
     pub stuck: Vec<Stuck>,
 }
@@ -183,6 +202,16 @@ impl Check {
         }
     }
 
+    /// A tick is only for a check, since the count of checks leaves out `warn` steps.
+    pub fn mark(&self) -> &'static str {
+        match (self.passed, self.warn) {
+            (true, false) => "✓",
+            (true, true) => "○",
+            (false, true) => "!",
+            (false, false) => "✗",
+        }
+    }
+
     /// Whether it fails the run.
     pub fn fails(&self) -> bool {
         !self.passed && !self.warn
@@ -194,10 +223,19 @@ impl Check {
 pub struct Series {
     /// The values are seconds.
     pub duration: bool,
+    /// Such as `bytes`. Read it with [`Series::unit`], which also knows older results.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unit: Option<String>,
     pub values: Vec<Value>,
     /// The positions of the values that are only lower bounds.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub lower_bounds: Vec<usize>,
+}
+
+impl Series {
+    pub fn unit(&self) -> Option<&str> {
+        self.duration.then_some("seconds").or(self.unit.as_deref())
+    }
 }
 
 /// Times from each object's appearance to a state. A quantile that falls among the objects that

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use super::log::{LOG, Line, lines};
+use super::snapshot::SNAPSHOT;
 use super::{DRAFT, FILE, Phase, Results, Series, Status};
 
 /// No string holds a raw line break, and no other key is indented so little.
@@ -80,6 +81,7 @@ impl Saver {
             let bounds = &all.lower_bounds[all.lower_bounds.partition_point(|at| *at < start)..];
             let new = Series {
                 duration: all.duration,
+                unit: all.unit.clone(),
                 values: all.values[start..].to_vec(),
                 lower_bounds: bounds.to_vec(),
             };
@@ -126,6 +128,10 @@ impl Saver {
         Ok(())
     }
 
+    pub fn logged_phases(&self) -> usize {
+        self.logged.phases
+    }
+
     pub fn can_afford_saving(&self) -> bool {
         let allowed = FREE_BYTES
             + BYTES_PER_LOGGED_BYTE * self.logged.bytes as f64
@@ -151,10 +157,11 @@ impl Saver {
         Ok(())
     }
 
-    /// Removes the log, if `results.json` is final.
+    /// Removes the log and the snapshot, if `results.json` is final.
     pub fn close(self) {
         if self.is_final {
             _ = fs::remove_file(self.folder.join(LOG));
+            _ = fs::remove_file(self.folder.join(SNAPSHOT));
         }
     }
 

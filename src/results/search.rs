@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use super::Check;
+use super::{Check, Moment};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -26,6 +26,9 @@ pub struct Search {
 #[serde(default)]
 pub struct Trial {
     pub value: f64,
+    /// Earlier versions stored neither this nor `seconds`.
+    pub started: Option<Moment>,
+    pub seconds: f64,
     pub finding: Finding,
     /// Why it did not pass.
     pub why: Option<String>,

@@ -126,6 +126,10 @@ impl<'a> Place<'a> {
             Some(Ok(value)) if ty == Type::Duration && value == Value::number(0.0) => {
                 Term::constant(Value::duration(0.0), &term.text)
             }
+            Some(Ok(value @ Value::Bool(_))) => Term {
+                unfolded: Some(term.op.clone()),
+                ..Term::constant(value, &term.text)
+            },
             Some(Ok(value)) => Term::constant(value, &term.text),
             _ => term,
         }

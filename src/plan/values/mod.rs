@@ -12,5 +12,6 @@ pub mod random;
 pub mod secrets;
 pub mod size;
 pub mod term;
+mod unit;
 pub mod urls;
 pub mod value;

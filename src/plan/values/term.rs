@@ -21,6 +21,8 @@ pub struct Term {
     /// Equal for terms that compute the same thing.
     pub key: u64,
     pub reads: Reads,
+    /// What a constant condition was worked out from, so that a failure can show its operands.
+    pub unfolded: Option<Rc<Op>>,
 }
 
 /// What a term's value depends on.
@@ -200,6 +202,7 @@ impl Term {
             ty,
             text: text.into(),
             reads,
+            unfolded: None,
         }
     }
 

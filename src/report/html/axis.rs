@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+pub use crate::text::Unit;
 use crate::text::{number, seconds};
 
 #[rustfmt::skip]
@@ -14,34 +15,7 @@ const LATENCIES: [f64; 17] = [
 ];
 const MOST_TICKS: usize = 7;
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Unit {
-    Number,
-    /// Whole numbers only.
-    Count,
-    Seconds,
-    Bytes,
-    Percent,
-}
-
 impl Unit {
-    pub fn of(duration: bool) -> Unit {
-        if duration {
-            Unit::Seconds
-        } else {
-            Unit::Number
-        }
-    }
-
-    pub fn show(self, value: f64) -> String {
-        match self {
-            Unit::Number | Unit::Count => number(value),
-            Unit::Seconds => seconds(value),
-            Unit::Bytes => scaled(value, 1024.0, ["", "Ki", "Mi", "Gi", "Ti"]),
-            Unit::Percent => number(value) + "%",
-        }
-    }
-
     fn label(self, value: f64) -> String {
         match self {
             Unit::Number | Unit::Count if value.abs() >= 1e4 => {
@@ -51,6 +25,8 @@ impl Unit {
                 let text = seconds(value);
                 text.trim_end_matches("00s").trim_end_matches("00m").into()
             }
+            // The legend has room for the word.
+            Unit::Cores => number(value),
             _ => self.show(value),
         }
     }
@@ -64,7 +40,7 @@ impl Unit {
         };
         match self {
             Unit::Count => round(least.max(1.0)),
-            Unit::Bytes => least.log2().ceil().exp2(),
+            Unit::Bytes | Unit::BytesPerSecond => least.log2().ceil().exp2(),
             Unit::Seconds if least > 5.0 => (TIME_STEPS.into_iter().find(|step| *step >= least))
                 .unwrap_or_else(|| round(least / 86400.0) * 86400.0),
             _ => round(least),
@@ -78,12 +54,17 @@ fn scaled(value: f64, base: f64, prefixes: [&str; 5]) -> String {
     number(value / base.powi(power)) + prefixes[power as usize]
 }
 
+#[derive(Clone, Copy, Serialize)]
+pub struct Scale {
+    range: (f64, f64),
+    logarithmic: bool,
+    unit: Unit,
+}
+
 #[derive(Clone, Serialize)]
 pub struct Axis {
     #[serde(skip)]
-    range: (f64, f64),
-    #[serde(skip)]
-    logarithmic: bool,
+    pub(super) scale: Scale,
     /// The place and the text of each label.
     ticks: Vec<(f64, String)>,
 }
@@ -92,7 +73,22 @@ impl Axis {
     /// Takes in zero and all of `values`, and ends on round ones.
     pub fn from_zero(values: impl IntoIterator<Item = f64>, unit: Unit) -> Axis {
         let (low, high) = extent(values.into_iter().chain([0.0]));
-        let high = if high > low { high } else { 1.0 };
+        Axis::with_round_ends(low, if high > low { high } else { 1.0 }, unit)
+    }
+
+    /// Takes in all of `values` but not always zero, so that a small change of a large value shows.
+    pub fn around(values: impl IntoIterator<Item = f64>, unit: Unit) -> Axis {
+        let (low, high) = extent(values);
+        // In a narrower range the labels would all be the same.
+        let least = low.abs().max(high.abs()) * if unit == Unit::Seconds { 0.08 } else { 0.01 };
+        if low > high || least == 0.0 {
+            return Axis::from_zero([], unit);
+        }
+        let margin = (least - (high - low)).max(0.0) / 2.0;
+        Axis::with_round_ends(low - margin, high + margin, unit)
+    }
+
+    fn with_round_ends(low: f64, high: f64, unit: Unit) -> Axis {
         let step = unit.step((high - low) / 4.0);
         let range = ((low / step).floor() * step, (high / step).ceil() * step);
         Axis::linear(range, step, unit)
@@ -125,6 +121,28 @@ impl Axis {
         Axis::new(range, true, labelled.copied(), Unit::Seconds)
     }
 
+    /// A logarithmic axis that takes in the positive ones of `values`.
+    pub fn logarithmic(values: impl IntoIterator<Item = f64>, unit: Unit) -> Axis {
+        let is_drawable = |value: &f64| value.is_normal() && *value > 0.0;
+        let (low, high) = extent(values.into_iter().filter(is_drawable));
+        let (low, high) = if low > high { (1.0, 1.0) } else { (low, high) };
+        let (low, high) = (low / 1.1, (high * 1.1).min(f64::MAX));
+        let (base, factors): (f64, &[f64]) = match unit {
+            Unit::Bytes | Unit::BytesPerSecond => (2.0, &[1.0]),
+            _ if high / low > 100.0 => (10.0, &[1.0]),
+            _ => (10.0, &[1.0, 2.0, 5.0]),
+        };
+        let powers = low.log(base).floor() as i32..=high.log(base).ceil() as i32;
+        let round = powers.flat_map(|power| factors.iter().map(move |it| it * base.powi(power)));
+        let round = Vec::from_iter(round);
+        let first = round.iter().rposition(|tick| *tick <= low).unwrap_or(0);
+        let last = round.iter().position(|tick| *tick >= high);
+        let ticks = &round[first..=last.unwrap_or(round.len() - 1)];
+        let labelled = ticks.iter().step_by(ticks.len().div_ceil(MOST_TICKS));
+        let range = (ticks[0], ticks[ticks.len() - 1]);
+        Axis::new(range, true, labelled.copied(), unit)
+    }
+
     fn new(
         range: (f64, f64),
         logarithmic: bool,
@@ -132,8 +150,11 @@ impl Axis {
         unit: Unit,
     ) -> Axis {
         let mut axis = Axis {
-            range,
-            logarithmic,
+            scale: Scale {
+                range,
+                logarithmic,
+                unit,
+            },
             ticks: vec![],
         };
         axis.ticks = ticks.map(|at| (axis.place(at), unit.label(at))).collect();
@@ -142,25 +163,33 @@ impl Axis {
 
     /// How far along `value` lies, in percent.
     pub fn place(&self, value: f64) -> f64 {
-        let scale = |value: f64| if self.logarithmic { value.ln() } else { value };
-        let (low, high) = (scale(self.range.0), scale(self.range.1));
-        let share = ((scale(value) - low) / (high - low)).clamp(0.0, 1.0);
-        // A gauge near the largest float makes the range overflow.
-        if share.is_nan() {
-            0.0
-        } else {
-            hundredths(share * 100.0)
-        }
+        hundredths(self.share(value) * 100.0)
     }
 
-    /// The place and the width of a stretch.
+    fn share(&self, value: f64) -> f64 {
+        let Scale {
+            range, logarithmic, ..
+        } = self.scale;
+        let scale = |value: f64| if logarithmic { value.ln() } else { value };
+        let (low, high) = (scale(range.0), scale(range.1));
+        let share = ((scale(value) - low) / (high - low)).clamp(0.0, 1.0);
+        // A gauge near the largest float makes the range overflow.
+        if share.is_nan() { 0.0 } else { share }
+    }
+
+    /// The place and the width of a stretch, in percent. They have enough digits to be zoomed into.
     pub fn stretch(&self, from: f64, to: f64) -> (f64, f64) {
-        let place = self.place(from);
-        (place, hundredths(self.place(to) - place).max(0.0))
+        let percent = |share: f64| (share * 1e6).round() / 1e4;
+        let (from, to) = (self.share(from), self.share(to));
+        (percent(from), percent(to - from).max(0.0))
+    }
+
+    pub fn start(&self) -> f64 {
+        self.scale.range.0
     }
 
     pub fn end(&self) -> f64 {
-        self.range.1
+        self.scale.range.1
     }
 }
 
@@ -188,7 +217,15 @@ mod tests {
         assert_eq!(from_zero(0.0, Unit::Count), "0 1");
         assert_eq!(from_zero(150_000.0, Unit::Count), "0 50k 100k 150k");
         assert_eq!(from_zero(-0.3, Unit::Number), "-0.3 -0.2 -0.1 0");
-        assert_eq!(from_zero(9e7, Unit::Bytes), "0 32Mi 64Mi 96Mi");
+        assert_eq!(from_zero(9e7, Unit::Bytes), "0B 32MiB 64MiB 96MiB");
+        let around = |values: [f64; 2], unit| labels(Axis::around(values, unit));
+        assert_eq!(
+            around([1010.0, 1090.0], Unit::Count),
+            "1000 1020 1040 1060 1080 1100"
+        );
+        assert_eq!(around([500.0, 500.0], Unit::Number), "496 498 500 502 504");
+        let sizes = Axis::logarithmic([0.0, 25.0, 400.0], Unit::Count);
+        assert_eq!(labels(sizes), "20 50 100 200 500");
         let huge = Axis::from_zero([f64::MAX, f64::MIN], Unit::Number);
         assert!(huge.place(f64::MAX).is_finite());
         let night = Axis::between(0.0, 30_000.0, Unit::Seconds);

@@ -9,6 +9,8 @@ use crate::stats::Durations;
 /// One state's latencies, pooled over some phases.
 pub struct Curve {
     pub label: String,
+    /// What the cursor calls it, where several have one label.
+    pub hint: String,
     pub class: String,
     bins: Vec<(f64, u64)>,
     count: u64,
@@ -26,6 +28,7 @@ impl Curve {
         };
         let curve = Curve {
             label: label.into(),
+            hint: label.into(),
             class: class.into(),
             bins: distribution(all()),
             count: all().map(|one| one.count).sum(),
@@ -37,8 +40,8 @@ impl Curve {
     }
 
     /// Unfinished pods count in the whole, so the line then ends below 100%.
-    fn points(&self, end: f64) -> Vec<(f64, f64)> {
-        let (mut points, mut share) = (vec![(0.0, 0.0)], 0.0);
+    fn points(&self, (start, end): (f64, f64)) -> Vec<(f64, f64)> {
+        let (mut points, mut share) = (vec![(start, 0.0)], 0.0);
         for &(bound, count) in &self.bins {
             points.push((Durations::bin_start(bound), share));
             share += 100.0 * count as f64 / self.count as f64;
@@ -54,10 +57,10 @@ pub fn chart(title: &str, curves: &[Curve]) -> Option<Chart> {
     let bounds = || curves.iter().flat_map(|curve| &curve.bins).map(|bin| bin.0);
     bounds().next()?;
     let x = Axis::latencies(bounds().flat_map(|bound| [Durations::bin_start(bound), bound]));
-    let end = x.end();
+    let range = (x.start(), x.end());
     let mut chart = Chart::new(title, x, Axis::from_zero([100.0], Unit::Percent));
     for curve in curves {
-        chart.line(&curve.class, &curve.label, &[curve.points(end)]);
+        chart.line(&curve.class, &curve.hint, &[curve.points(range)]);
         let sum = |pick: fn(&Curve) -> u64| -> u64 {
             let alike = curves.iter().filter(|other| other.label == curve.label);
             alike.map(pick).sum()

@@ -3,14 +3,15 @@
 use indexmap::IndexMap;
 
 use super::axis::{Axis, Unit, extent};
-use super::chart::{COLOURS, Chart, colour};
+use super::chart::{COLOURS, Chart, STRETCHES, colour};
+use super::growth;
 use super::timeline::Clock;
 use crate::results::{Counts, OverTime, Results, Sampled};
 use crate::stats::{Statistic, statistic, thin};
 
 const MOST_CHARTS: usize = 60;
-/// A line keeps the extremes of this many stretches, which is about one for two pixels.
-const STRETCHES: f64 = 500.0;
+/// A coloured line keeps this many times the points that fit its chart, for a reader who zooms in.
+const DETAIL: f64 = 8.0;
 /// A pause of this many usual intervals is a gap in a line.
 const GAP: f64 = 2.5;
 
@@ -76,7 +77,10 @@ pub fn expressions(results: &Results, clock: &Clock) -> Vec<Chart> {
         )
     };
     let chart = |(title, lines): (&String, &Lines)| {
-        let unit = Unit::of(lines.values().flatten().any(|piece| piece.1.duration));
+        let unit = match lines.values().flatten().next() {
+            Some((_, first)) if !first.duration => Unit::named(first.unit.as_deref()),
+            _ => Unit::Seconds,
+        };
         let ends = lines
             .values()
             .flat_map(|pieces| <[f64; 2]>::from(values(pieces)));
@@ -88,11 +92,12 @@ pub fn expressions(results: &Results, clock: &Clock) -> Vec<Chart> {
             } else {
                 "faint".into()
             };
-            for (start, series) in pieces {
+            let on_the_clock = pieces.iter().map(|(start, series)| {
                 let points = series.points.iter().map(|(at, value)| (start + at, *value));
-                let points = thin(&Vec::from_iter(points), clock.axis.end() / STRETCHES);
-                chart.steps(&class, label, &points, start + series.end);
-            }
+                let width = clock.axis.end() / STRETCHES / DETAIL;
+                (thin(&Vec::from_iter(points), width), start + series.end)
+            });
+            chart.steps_in_pieces(&class, label, on_the_clock);
             let (low, high) = values(pieces);
             match index {
                 ..COLOURS => chart.key(
@@ -112,30 +117,28 @@ pub fn expressions(results: &Results, clock: &Clock) -> Vec<Chart> {
 pub fn sampled(results: &Results, clock: &Clock) -> (Vec<Chart>, usize) {
     let mut by_name = IndexMap::<_, Vec<&Sampled>>::new();
     for series in &results.sampled {
-        let name = (&series.source, &series.name);
+        let name = format!("{}.{}", series.source, series.name);
         by_name.entry(name).or_default().push(series);
     }
-    let charts = by_name.values().take(MOST_CHARTS);
-    (
-        charts.map(|family| family_chart(family, clock)).collect(),
-        by_name.len().saturating_sub(MOST_CHARTS),
-    )
+    by_name.sort_by_cached_key(|name, _| !growth::is_asked(results, name));
+    let charts = by_name
+        .iter()
+        .take(MOST_CHARTS)
+        .map(|(name, family)| family_chart(family, clock, growth::is_asked(results, name)));
+    (charts.collect(), by_name.len().saturating_sub(MOST_CHARTS))
 }
 
 /// The series with the highest peaks get a colour, and the rest are grey.
-fn family_chart(family: &[&Sampled], clock: &Clock) -> Chart {
+fn family_chart(family: &[&Sampled], clock: &Clock, with_slope: bool) -> Chart {
     let first = family[0];
     let is_counter = first.kind == "counter";
-    let unit = match first.name.trim_end_matches("_total") {
-        name if name.ends_with("_bytes") => Unit::Bytes,
-        _ => Unit::Number,
+    let unit = match is_counter {
+        true => Unit::rate_of_metric(&first.name),
+        false => Unit::of_metric(&first.name),
     };
     let mut lines = Vec::new();
     for series in family {
-        let mut pieces = pieces(&series.points, is_counter);
-        for piece in &mut pieces {
-            *piece = thin(piece, clock.axis.end() / STRETCHES);
-        }
+        let pieces = pieces(&series.points, is_counter);
         if !pieces.is_empty() {
             let range = extent(pieces.iter().flatten().map(|point| point.1));
             lines.push((labels(series), pieces, range));
@@ -143,7 +146,11 @@ fn family_chart(family: &[&Sampled], clock: &Clock) -> Chart {
     }
     let peak = |(low, high): (f64, f64)| high.abs().max(low.abs());
     lines.sort_by(|a, b| peak(b.2).total_cmp(&peak(a.2)).then_with(|| a.0.cmp(&b.0)));
-    let y = Axis::from_zero(lines.iter().flat_map(|line| [line.2.0, line.2.1]), unit);
+    let ends = lines.iter().flat_map(|line| [line.2.0, line.2.1]);
+    let y = match with_slope {
+        true => Axis::around(ends, unit),
+        false => Axis::from_zero(ends, unit),
+    };
     let rate = if is_counter { " per second" } else { "" };
     let title = format!("{}.{}{rate}", first.source, first.name);
     let mut chart = Chart::new(title, clock.axis.clone(), y);
@@ -154,14 +161,23 @@ fn family_chart(family: &[&Sampled], clock: &Clock) -> Chart {
     } else {
         moved.min(COLOURS)
     });
+    let thinned = |pieces: &[Points], stretches: f64| {
+        let width = clock.axis.end() / stretches;
+        Vec::from_iter(pieces.iter().map(|piece| thin(piece, width)))
+    };
     for (label, pieces, _) in rest {
-        chart.line("faint", label, pieces);
+        chart.line("faint", label, &thinned(pieces, STRETCHES));
     }
+    let mut slopes = Vec::new();
     for (index, (label, pieces, (low, high))) in named.iter().enumerate() {
         let range = format!("{} to {}", unit.show(*low), unit.show(*high));
-        chart.line(&colour(index), label, pieces);
+        chart.line(&colour(index), label, &thinned(pieces, STRETCHES * DETAIL));
         chart.key(&colour(index), label, range);
+        if with_slope && let Some(slope) = growth::slope(&pieces.concat(), 3600.0, unit) {
+            slopes.push(format!("{label} slope {slope} an hour"));
+        }
     }
+    chart.slope = slopes.join("; ");
     if !rest.is_empty() {
         let remark = if moved > COLOURS {
             "with lower peaks"

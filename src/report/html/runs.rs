@@ -8,7 +8,7 @@ use super::chart::{COLOURS, Chart, colour};
 use super::latency::{self, Curve};
 use super::over_time::as_points;
 use super::phases::MOST_GROUPS;
-use super::{comparison, run};
+use super::{comparison, links, run};
 use crate::report::Overall;
 use crate::report::figures::{self, Figure};
 use crate::report::lines::status_word;
@@ -17,13 +17,14 @@ use crate::results::{Phase, Results, Status};
 
 /// How many runs the page holds in full. Those that did not pass come first, then the latest.
 const MOST_IN_FULL: usize = 12;
-/// How many runs one chart draws.
-const MOST_LINES: usize = 24;
+/// How many runs one chart draws. They are the latest.
+const MOST_LINES: usize = 100;
 
 /// A run, with its name in tables, and its name and colour in charts.
 struct Entry<'a> {
     results: &'a Results,
     label: &'a str,
+    page: String,
     kind: String,
     /// `None` if charts leave it out.
     class: Option<String>,
@@ -39,13 +40,17 @@ pub fn view(runs: &[Results], overall: &Overall) -> Value {
     let mut in_full = Vec::from_iter((0..runs.len()).rev());
     in_full.sort_by_key(|&index| runs[index].status == Status::Passed);
     in_full.truncate(MOST_IN_FULL);
-    let listed = runs.iter().enumerate().map(|(index, results)| {
+    let mut listed = Vec::from_iter(runs.iter().enumerate());
+    listed.sort_by_key(|(_, run)| run.status == Status::Passed);
+    let listed = listed.into_iter().map(|(index, results)| {
+        let is_full = in_full.contains(&index);
         json!({
             "label": labels[index],
             "scenario": (by_scenario.len() > 1 && results.variant.is_some()).then_some(&results.scenario),
             "headline": run::headline(results),
             "why": figures::why(results),
-            "full": in_full.contains(&index).then(|| run::view(results)),
+            "full": is_full.then(|| run::view(results)),
+            "brief": (!is_full).then(|| run::brief(results)),
         })
     });
     let name = match by_scenario.len() {
@@ -65,19 +70,27 @@ pub fn view(runs: &[Results], overall: &Overall) -> Value {
 }
 
 fn scenario(name: &str, runs: &[(&Results, &str)]) -> Value {
-    let kinds: IndexSet<_> = runs.iter().map(|run| kind(run.0)).collect();
-    let entry = |(index, &(results, label))| {
-        let kind = kind(results);
-        let place = kinds.get_index_of(&kind);
-        let class = place.filter(|place| *place < COLOURS && index < MOST_LINES);
+    let mut kinds: IndexSet<_> = runs.iter().rev().map(|run| kind(run.0)).collect();
+    let is_one_of_many = kinds.len() == 1 && runs.len() > COLOURS;
+    // The latest kinds of run get the colours, in the order in which they first ran.
+    kinds.truncate(COLOURS);
+    kinds.sort_by_cached_key(|name| runs.iter().position(|run| kind(run.0) == *name));
+    let entry = |index: usize| {
+        let (results, label) = runs[index];
+        let (kind, class) = match kinds.get_full(&kind(results)) {
+            _ if is_one_of_many && index + 1 == runs.len() => ("latest run".into(), colour(1)),
+            Some((place, kind)) if !is_one_of_many => (kind.clone(), colour(place)),
+            _ => ("earlier runs".into(), "faint".into()),
+        };
         Entry {
             results,
             label,
+            page: links::to_run(&results.folder),
             kind,
-            class: class.map(colour),
+            class: (index + MOST_LINES >= runs.len()).then_some(class),
         }
     };
-    let entries: Vec<_> = runs.iter().enumerate().map(entry).collect();
+    let entries: Vec<_> = (0..runs.len()).map(entry).collect();
     let fold = runs.iter().any(|run| figures::is_long(run.0));
     let mut groups = IndexMap::<String, Vec<_>>::new();
     for entry in &entries {
@@ -151,13 +164,16 @@ fn phase(title: &str, runs: &[(&Entry, Vec<&Phase>)]) -> Option<Value> {
         let cells = cells.map(|(name, highest)| row.get(*name).map(|of| cell(of, *highest)));
         json!({
             "label": entry.label,
+            "page": entry.page,
             "class": entry.class,
             "status": status_word(entry.results.status),
             "cells": Vec::from_iter(cells),
         })
     });
     let curves = runs.iter().filter_map(|(entry, phases)| {
-        Curve::new(phases, "ready", &entry.kind, entry.class.as_ref()?)
+        let mut curve = Curve::new(phases, "ready", &entry.kind, entry.class.as_ref()?)?;
+        curve.hint = entry.label.into();
+        Some(curve)
     });
     Some(json!({
         "title": title,

@@ -4,15 +4,22 @@ use serde_json::{Value, json};
 
 use super::axis::{Axis, Unit};
 use super::chart::Chart;
+use super::timeline::Clock;
 use crate::report::search::{amount, answer, figures, finding, rows};
 use crate::results::{Finding, Search};
 use crate::text::seconds;
 
-pub fn view(search: &Search) -> Value {
+pub fn view(search: &Search, clock: &Clock) -> Value {
     let charts = figures(search)
         .into_iter()
         .filter_map(|figure| chart(search, figure));
-    json!({"answer": answer(search), "rows": rows(search), "charts": Vec::from_iter(charts)})
+    let spans = search.trials.iter().map(|trial| clock.span_of_trial(trial));
+    json!({
+        "answer": answer(search),
+        "rows": rows(search),
+        "spans": Vec::from_iter(spans),
+        "charts": Vec::from_iter(charts),
+    })
 }
 
 fn chart(search: &Search, figure: &str) -> Option<Chart> {

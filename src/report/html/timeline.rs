@@ -1,15 +1,22 @@
 //! Where a run's phases and milestones lie on its clock.
 
+use std::collections::HashSet;
+
 use serde_json::{Value, json};
 
 use super::axis::{Axis, Unit};
 use super::chart::Band;
 use crate::report::figures::{self, Figure};
-use crate::results::{Check, Moment, Phase, Results};
+use crate::results::{Check, Moment, Phase, Results, Trial};
 use crate::text::seconds;
 
 /// Narrower shading would be noise, so past this many, neighbouring phases share a band.
 const MOST_BANDS: usize = 60;
+/// In a row of very many phases, those within this many percent of the axis are drawn as one.
+const GRAIN: f64 = 0.1;
+
+/// A title, and the phases that are shown together under it.
+pub type Row<'a> = (String, Vec<&'a Phase>);
 
 /// The x axis that all of a run's charts over time share.
 pub struct Clock {
@@ -60,6 +67,11 @@ impl Clock {
         (from, from + phase.seconds)
     }
 
+    pub fn span_of_trial(&self, trial: &Trial) -> Option<(f64, f64)> {
+        let from = self.since_start(trial.started?);
+        Some((from, from + trial.seconds))
+    }
+
     pub fn blind(&self, from: f64, to: f64, selection: &str) -> Band {
         Band {
             class: "blind",
@@ -79,7 +91,7 @@ pub fn went_wrong(phase: &Phase) -> bool {
 }
 
 /// A row for each group of phases, and one for the blind intervals.
-pub fn timeline(results: &Results, clock: &Clock, groups: &[(String, Vec<&Phase>)]) -> Value {
+pub fn timeline(results: &Results, clock: &Clock, groups: &[Row]) -> Value {
     let rows: Vec<_> = (groups.iter())
         .map(|(title, phases)| row(title, phases, clock))
         .collect();
@@ -96,34 +108,58 @@ pub fn timeline(results: &Results, clock: &Clock, groups: &[(String, Vec<&Phase>
 }
 
 fn row(title: &str, phases: &[&Phase], clock: &Clock) -> Value {
-    let (mut bars, mut marks) = (Vec::new(), Vec::new());
+    let grain = |seconds: f64| (clock.axis.place(seconds) / GRAIN) as u32;
+    let is_crowded = phases.len() > MOST_BANDS;
+    let together = |a: &&Phase, b: &&Phase| {
+        let [a, b] = [a, b].map(|phase| (grain(clock.span(phase).0), went_wrong(phase)));
+        is_crowded && a == b
+    };
+    let bars = phases.chunk_by(together).map(|phases| {
+        let (first, last) = (phases[0], phases[phases.len() - 1]);
+        let hint = match phases.len() {
+            1 => format!("{}: {}", first.name, seconds(first.seconds)),
+            _ => format!("{} to {}", first.name, last.name),
+        };
+        let at = clock.axis.stretch(clock.span(first).0, clock.span(last).1);
+        json!({"at": at, "wrong": went_wrong(first), "hint": hint})
+    });
+    let mut marks = Vec::new();
     for phase in phases {
-        let (from, to) = clock.span(phase);
-        let ending = if phase.cut_short { ", cut short" } else { "" };
-        bars.push(json!({
-            "at": clock.axis.stretch(from, to),
-            "wrong": went_wrong(phase),
-            "hint": format!("{}: {}{ending}", phase.name, seconds(phase.seconds)),
-        }));
-        marks.extend(phase.milestones.iter().map(|milestone| {
-            let about = if milestone.approximate { "about " } else { "" };
-            let time = seconds(milestone.seconds);
-            json!({
-                "at": clock.axis.place(from + milestone.seconds),
-                "approximate": milestone.approximate,
-                "hint": format!("{} at {about}{time} into {}", milestone.name, phase.name),
-            })
-        }));
+        let (start, milestones) = (clock.span(phase).0, phase.milestones.iter());
+        marks.extend(milestones.map(|milestone| (start + milestone.seconds, milestone, phase)));
     }
+    if marks.len() > MOST_BANDS {
+        let mut taken = HashSet::new();
+        marks.retain(|(at, milestone, _)| taken.insert((grain(*at), milestone.approximate)));
+    }
+    let marks = marks.into_iter().map(|(at, milestone, phase)| {
+        let about = if milestone.approximate { "about " } else { "" };
+        let (name, time, since) = (&milestone.name, seconds(at), seconds(milestone.seconds));
+        json!({
+            "at": clock.axis.place(at),
+            "approximate": milestone.approximate,
+            "hint": format!("{name} at {about}{time}, {since} into {}", phase.name),
+        })
+    });
+    // A dot stands on the run's clock, while a milestone's figure counts from the start of its phase.
+    let when = |figure: &Figure| match (phases, &figure.values[..], figure.median()) {
+        ([only], [_], Some(since)) => {
+            let at = seconds(clock.span(only).0 + since);
+            format!("at {at} ({} into the phase)", figure.typical())
+        }
+        _ => format!("typically {} into the phase", figure.typical()),
+    };
     let milestones = figures::milestones(phases);
-    let milestones = (milestones.iter()).map(|(name, figure)| (name, figure.typical()));
+    let milestones = (milestones.iter()).map(|(name, figure)| (name, when(figure)));
     json!({
         "title": title,
         "rounds": phases.len(),
+        "span": (phases.len() == 1).then(|| clock.span(phases[0])),
         "took": Figure::lengths(phases).typical(),
         "cut_short": phases.iter().any(|phase| phase.cut_short),
+        "under_way": phases.iter().any(|phase| phase.under_way),
         "milestones": Vec::from_iter(milestones),
-        "bars": bars,
-        "marks": marks,
+        "bars": Vec::from_iter(bars),
+        "marks": Vec::from_iter(marks),
     })
 }

@@ -146,7 +146,11 @@ impl<'a> Run<'a> {
         let start = self.context.recorder.start_clock();
         self.observer.edit().end(start);
         self.deadline.set(start + plan.timeout);
-        self.steps(&plan.phases, Branch::default()).await
+        tokio::select! {
+            biased;
+            outcome = self.steps(&plan.phases, Branch::default()) => outcome,
+            never = self.keep_snapshots() => match never {},
+        }
     }
 
     /// Keeps the evidence of a failure, and then tries every step of `finally`, even after one has

@@ -8,15 +8,18 @@ use serde_json::Value as Json;
 use tokio::time::{Instant, timeout};
 
 use crate::plan::{Flag, Measure, Op, Origin, Phase, Set, Term, Timer, Type};
-use crate::results::{self, BlindInterval, Latency};
+use crate::results::{self, BlindInterval, Latency, Results};
 use crate::run::Stop;
 use crate::run::interpreter::Run;
 use crate::run::interpreter::flow::Branch;
+use crate::run::world::{SHOWN, World};
 use crate::text::seconds;
 
 pub const WARM_CONNECTIONS: usize = 16;
 /// How long the end of a phase waits for the pods that it has just made to show.
 const SETTLING: Duration = Duration::from_secs(2);
+/// Later phases keep only their one slowest object, so that a long run's results stay small.
+const PHASES_WITH_ALL_SLOWEST: usize = 200;
 
 impl Run<'_> {
     pub async fn phase(&self, phase: &Phase, origin: &Origin) -> Result<(), Stop> {
@@ -175,7 +178,13 @@ impl Run<'_> {
             .flatten()
             .flat_map(|source| source.take_warnings())
             .for_each(|warning| recorder.warn_in_phase(warning));
+        let slowest = match self.phase_names.borrow().len() {
+            ..=PHASES_WITH_ALL_SLOWEST => SHOWN,
+            _ => 1,
+        };
+        let slowest = self.observer.edit().take_slowest(start, end, slowest);
         recorder.in_phase(|phase| {
+            phase.slowest = slowest;
             phase.seconds = (end - start).as_secs_f64();
             phase.cut_short = cut_short;
             let run_seconds = (end - recorder.started()).as_secs_f64();
@@ -196,7 +205,11 @@ impl Run<'_> {
             return;
         };
         let (recorder, world) = (self.context.recorder, self.observer.edit());
-        let counts = self.counts(&world, end);
+        recorder.edit(|results| self.add_timelines(&world, end, results));
+    }
+
+    pub fn add_timelines(&self, world: &World, end: Instant, results: &mut Results) {
+        let recorder = self.context.recorder;
         let gaps = world.gaps.iter();
         let in_figures = gaps.filter(|gap| !world.stores[gap.selection].optional);
         let blind = in_figures.map(|gap| BlindInterval {
@@ -210,17 +223,13 @@ impl Run<'_> {
             cause: gap.cause.clone(),
             events_lost: gap.events_lost,
         });
-        recorder.edit(|results| {
-            results.blind_intervals = blind.collect();
-            results.counts = counts;
-            results.sampled = self
-                .sources
-                .iter()
-                .flatten()
-                .flat_map(|source| source.sampled(recorder.started()))
-                .collect();
-            results.requests = self.client.requests();
-        });
+        results.blind_intervals = blind.collect();
+        results.counts = self.counts(world, end);
+        let sources = self.sources.iter().flatten();
+        results.sampled = sources
+            .flat_map(|source| source.sampled(recorder.started()))
+            .collect();
+        results.requests = self.client.requests();
     }
 
     fn report_statuses(&self) {

@@ -1,6 +1,7 @@
 //! The results of a run, as they grow.
 
 pub mod counts;
+mod snapshots;
 
 use std::cell::{Cell, Ref, RefCell};
 use std::path::Path;
@@ -9,7 +10,7 @@ use k8s_openapi::jiff::Timestamp;
 use tokio::time::Instant;
 
 use crate::cluster::{Client, RestConfig};
-use crate::plan::{Export, Plan, RunInfo, Secrets};
+use crate::plan::{Export, Plan, RunInfo, Secrets, Type};
 use crate::results::{self, FORMAT, Moment, Results, Saver, Status};
 use crate::run::{Outcome, Stop};
 use crate::sandbox::Sandbox;
@@ -48,6 +49,13 @@ impl Recorder {
                 .iter()
                 .map(|(name, value)| (name.clone(), value.to_stored()))
                 .collect(),
+            durations_in_params: plan
+                .params
+                .iter()
+                .filter(|(_, value)| value.ty() == Type::Duration)
+                .map(|(name, _)| name.clone())
+                .collect(),
+            folder: folder.to_owned(),
             seed: Some(info.seed),
             gates: plan.gates.clone(),
             started: Moment(origin.1),

@@ -18,6 +18,7 @@ impl Run<'_> {
     pub async fn check(&self, check: &Check, step: &Step) -> Result<(), Stop> {
         let condition = &check.condition;
         let selections = self.refresh([condition].into_iter()).await?;
+        self.note_trends(condition);
         let judge = || match &check.by {
             Some(grouping) => judge_groups(&self.observer.edit(), condition, grouping),
             None => Judgement {

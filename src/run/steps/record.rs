@@ -3,17 +3,19 @@
 use serde_json::Value as Json;
 
 use crate::plan::eval::Outcome;
-use crate::plan::{Fault, Grouping, Record, Term, Type, Value};
+use crate::plan::{Fault, Grouping, Op, Probe, Record, Term, Timeline, Type, Value};
 use crate::results::GroupValue;
 use crate::run::Stop;
 use crate::run::interpreter::Run;
 use crate::run::world::{GroupedValues, Remark, SHOWN};
+use crate::text::Unit;
 
 impl Run<'_> {
     pub async fn record(&self, records: &[Record]) -> Result<(), Stop> {
         self.refresh(records.iter().map(|record| &record.term))
             .await?;
         for Record { name, term, by } in records {
+            self.note_trends(term);
             if let Some(grouping) = by {
                 self.record_groups(name, term, grouping)?;
                 continue;
@@ -22,6 +24,25 @@ impl Run<'_> {
             self.save_record(name, term, outcome, &remarks)?;
         }
         Ok(())
+    }
+
+    /// Notes the series whose growth the term asks about, since reports draw those with their slope.
+    pub(super) fn note_trends(&self, term: &Term) {
+        term.walk(&mut |part| {
+            let Op::Probe(Probe::Trend(timeline) | Probe::Growing(timeline, _)) = &*part.op else {
+                return;
+            };
+            let name = match timeline {
+                Timeline::Record(name) => name.clone(),
+                Timeline::Sampled { metric, .. } => {
+                    let source = &self.context.plan.sources[metric.source];
+                    format!("{}.{}", source.name, metric.name)
+                }
+                Timeline::Query(_) => return,
+            };
+            let recorder = self.context.recorder;
+            recorder.edit(|results| _ = results.trends.insert(name));
+        });
     }
 
     /// Each group is a figure of its own in the results.
@@ -108,8 +129,14 @@ impl Run<'_> {
         if is_duration {
             self.note_in_trial(name, stored.as_f64().filter(|_| !is_lower_bound));
         }
+        let unit = match is_duration {
+            true => Unit::Seconds,
+            false => self.observer.world().unit(term),
+        };
         recorder.edit(|results| {
-            results.series.entry(name.into()).or_default().duration |= is_duration;
+            let series = results.series.entry(name.into()).or_default();
+            series.duration |= is_duration;
+            series.unit = unit.name().map(str::to_owned).or(series.unit.take());
             results.record(name, stored.clone(), is_lower_bound);
         });
         (stored, is_lower_bound)

@@ -5,8 +5,9 @@ use std::fmt;
 use super::World;
 use crate::cluster::Ref;
 use crate::plan::eval::{At, Outcome};
-use crate::plan::{Op, Probe, Series, Set, Term};
+use crate::plan::{Op, Probe, Series, Set, Term, Type, Value};
 use crate::syntax::expression::Operator;
+use crate::text::Unit;
 use crate::watch::Object;
 
 /// How many objects are named.
@@ -77,16 +78,18 @@ impl World {
     /// The values that a condition compares.
     pub fn actual(&self, term: &Term) -> String {
         let mut parts = Vec::new();
-        for operand in operands(term) {
+        for operand in self.operands(term) {
             let part = match (&*operand.op, self.measure(operand)) {
                 (_, (Err(fault), _)) => format!("{}: {fault}", operand.text),
                 (Op::Probe(Probe::All { .. } | Probe::None(_)), _) => {
                     format!("{}: {}", operand.text, self.brief(operand))
                 }
                 (_, (Ok(value), remarks)) if remarks.is_empty() => {
+                    let value = self.shown(&value, self.unit(operand));
                     format!("{} = {value}", operand.text)
                 }
                 (_, (Ok(value), remarks)) => {
+                    let value = self.shown(&value, self.unit(operand));
                     format!(
                         "{} = {value} ({})",
                         operand.text,
@@ -105,6 +108,49 @@ impl World {
         }
     }
 
+    /// What the condition's comparisons compare, less the literals.
+    fn operands<'a>(&self, term: &'a Term) -> Vec<&'a Term> {
+        use Operator::*;
+        let both = |a, b| [self.operands(a), self.operands(b)].concat();
+        let is_condition = term.ty == Type::Bool;
+        match &**term.unfolded.as_ref().unwrap_or(&term.op) {
+            Op::Not(inner) | Op::IsNull(inner) => self.operands(inner),
+            Op::Binary(
+                And | Or | In | Equal | Unequal | Less | AtMost | Greater | AtLeast,
+                a,
+                b,
+            ) => both(a, b),
+            Op::Default(a, b) if is_condition => both(a, b),
+            Op::If(test, a, b) if is_condition => match self.at().test(test) {
+                Ok(true) => both(test, a),
+                Ok(false) => both(test, b),
+                Err(_) => self.operands(test),
+            },
+            Op::Const(_) if is_literal(&term.text) => vec![],
+            Op::Probe(Probe::Group(_)) => vec![],
+            _ => vec![term],
+        }
+    }
+
+    pub fn unit(&self, term: &Term) -> Unit {
+        term.unit(&|record| self.unit_of_record(record))
+    }
+
+    pub(super) fn unit_of_record(&self, name: &str) -> Unit {
+        self.record_units.get(name).copied().unwrap_or_default()
+    }
+
+    /// A value with its unit, and with enough digits to tell it from a limit that it is near.
+    pub(super) fn shown(&self, value: &Value, unit: Unit) -> String {
+        match value {
+            Value::Number(number) if !number.duration && unit != Unit::Number => {
+                let above = if number.above { "above " } else { "" };
+                format!("{above}{}", unit.show_digits(number.value, 6))
+            }
+            _ => value.to_string(),
+        }
+    }
+
     /// How far a condition has come, such as `412/1000`.
     pub fn brief(&self, term: &Term) -> String {
         let count = |set| self.count(set, self.at()).unwrap_or(0);
@@ -120,10 +166,9 @@ impl World {
                 format!("{} of {}", count(matching), count(all))
             }
             Op::Probe(Probe::None(set)) => format!("{} left", count(set)),
-            _ => self
-                .measure(term)
-                .0
-                .map_or("no data".into(), |value| value.to_string()),
+            _ => self.measure(term).0.map_or("no data".into(), |value| {
+                self.shown(&value, self.unit(term))
+            }),
         }
     }
 
@@ -234,21 +279,7 @@ pub fn describe(object: &Object) -> String {
     }
 }
 
-/// What the condition's comparisons compare, less the literals.
-fn operands(term: &Term) -> Vec<&Term> {
-    use Operator::*;
-    let is_literal = term
-        .text
-        .starts_with(|c: char| c.is_ascii_digit() || "\"'[-".contains(c))
-        && !term.text.contains(' ')
-        || ["true", "false", "null"].contains(&&*term.text);
-    match &*term.op {
-        Op::Not(inner) | Op::IsNull(inner) => operands(inner),
-        Op::Binary(And | Or | In | Equal | Unequal | Less | AtMost | Greater | AtLeast, a, b) => {
-            [operands(a), operands(b)].concat()
-        }
-        Op::Const(_) if is_literal => vec![],
-        Op::Probe(Probe::Group(_)) => vec![],
-        _ => vec![term],
-    }
+fn is_literal(text: &str) -> bool {
+    text.starts_with(|c: char| c.is_ascii_digit() || "\"'[-".contains(c)) && !text.contains(' ')
+        || ["true", "false", "null"].contains(&text)
 }

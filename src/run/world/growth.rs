@@ -51,8 +51,10 @@ impl World {
         let by = exact(&by)?.value / series.per;
         let growth = series.time_series.growth(by);
         let growth = growth.map_err(|doubt| Fault::no_data(doubt.to_string()))?;
+        let unit = timeline.unit(&|record| self.unit_of_record(record));
+        let shown = |slope: f64| self.shown(&series.value(slope), unit);
         let described = |slope: Slope| {
-            let [value, low, high] = [slope.value, slope.low, slope.high].map(|s| series.value(s));
+            let [value, low, high] = [slope.value, slope.low, slope.high].map(shown);
             let per = timeline.per();
             format!("slope {value} {per}, interval {low} to {high}")
         };
@@ -77,7 +79,7 @@ impl World {
             Growth::RoseLate(rise) => {
                 return undecided(format!(
                     "it ends {} above its earlier peak; {more} would show whether it goes on rising",
-                    series.value(rise / series.per)
+                    shown(rise / series.per)
                 ));
             }
         };
@@ -167,6 +169,7 @@ impl World {
             .entry(name.into())
             .or_default()
             .push(restarts);
+        self.record_units.insert(name.into(), self.unit(term));
         self.records.entry(name.into()).or_default().push(outcome);
     }
 

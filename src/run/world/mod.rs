@@ -13,6 +13,7 @@ mod over_time;
 mod owners;
 mod probes;
 mod reactions;
+mod slowest;
 mod store;
 mod timer;
 mod timings;
@@ -30,6 +31,7 @@ use crate::metrics::promql::Answers;
 use crate::plan::eval::At;
 use crate::plan::{Fault, Query, Secrets, Term, Timer, Value};
 use crate::run::counted::RequestSource;
+use crate::text::Unit;
 use crate::watch::{Event, EventType, Field};
 use goal::Condition;
 use goals::Goals;
@@ -74,6 +76,7 @@ pub struct World {
     pub grouped_records: HashMap<String, Vec<GroupedValues>>,
     /// For each of those values, how often the sources behind it had restarted, if that is known.
     record_restarts: HashMap<String, Vec<Option<u32>>>,
+    record_units: HashMap<String, Unit>,
     /// The latest answer to each query of this phase.
     pub answers: HashMap<Query, Answers>,
     pub milestones: HashMap<String, f64>,
@@ -105,6 +108,7 @@ impl World {
             records: HashMap::new(),
             grouped_records: HashMap::new(),
             record_restarts: HashMap::new(),
+            record_units: HashMap::new(),
             answers: HashMap::new(),
             milestones: HashMap::new(),
             gaps: vec![],

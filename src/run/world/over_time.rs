@@ -365,6 +365,7 @@ impl World {
                     expression: self.secrets.hide(&tracker.of.expression.text),
                     group: named(by, key, &self.secrets),
                     duration: current.duration,
+                    unit: self.unit(&tracker.of.expression).name().map(str::to_owned),
                     points: points
                         .into_iter()
                         .map(|(at, value)| (in_phase(at), value))

@@ -7,6 +7,7 @@ use indexmap::IndexMap;
 use tokio::time::Instant;
 
 use super::owners::ReadyDependents;
+use super::slowest::Slowest;
 use super::timer::{Timing, Transition};
 use super::{Census, Stamp};
 use crate::cluster::{Kind, Ref};
@@ -60,6 +61,7 @@ pub struct Store {
     pub optional: bool,
     pub(super) objects: IndexMap<Uid, Entry>,
     pub(super) timings: HashMap<TimerKey, Timing>,
+    pub(super) slowest: Slowest,
     pub(super) deleted_by_us: HashSet<Uid>,
     /// Kept once the run has changed an object that has an owner.
     pub(super) dependents: Option<ReadyDependents>,
@@ -205,10 +207,11 @@ impl Store {
             stamp,
             blind_since: self.blind_since,
         };
-        for timing in self.timings.values_mut() {
-            timing.missed_births |= is_older_than_it_seems;
-            timing.seen(event);
+        if is_older_than_it_seems {
+            let timings = self.timings.values_mut();
+            timings.for_each(|timing| timing.missed_births = true);
         }
+        time(&mut self.timings, &mut self.slowest, event);
     }
 
     fn remove(&mut self, uid: Uid, stamp: Stamp) {
@@ -223,9 +226,7 @@ impl Store {
                 stamp,
                 blind_since: self.blind_since,
             };
-            self.timings
-                .values_mut()
-                .for_each(|timing| timing.seen(event));
+            time(&mut self.timings, &mut self.slowest, event);
         }
     }
 
@@ -292,6 +293,7 @@ impl Store {
 
     pub(super) fn end_phase(&mut self) {
         self.timings.clear();
+        self.slowest = Slowest::default();
         self.tallies.get_mut().clear();
         if self.expected.is_empty() {
             self.due.clear();
@@ -373,6 +375,21 @@ impl Store {
             self.expected.pop_front();
             self.writes_seen += 1;
         }
+    }
+}
+
+/// Shows an event to each timer, and notes the goals that it reaches.
+fn time(timings: &mut HashMap<TimerKey, Timing>, slowest: &mut Slowest, event: Transition) {
+    let mut may_be_done = event.is_gone;
+    for timing in timings.values_mut() {
+        if let Some(since) = timing.seen(event) {
+            slowest.arrived(&timing.timer, since, event);
+            may_be_done = true;
+        }
+    }
+    let uid = event.entry.object.uid;
+    if may_be_done && !timings.values().any(|timing| timing.follows(uid)) {
+        slowest.forget(uid);
     }
 }
 

@@ -48,7 +48,7 @@ struct Pending {
 }
 
 pub struct Timing {
-    timer: Timer,
+    pub(super) timer: Timer,
     start: Instant,
     /// Its start and its goal read `exists` or `gone`.
     reads_existence: (bool, bool),
@@ -91,19 +91,23 @@ impl Timing {
         }
     }
 
-    pub(super) fn seen(&mut self, event: Transition) {
+    /// If the event takes its object to the goal, returns when that object set out.
+    pub(super) fn seen(&mut self, event: Transition) -> Option<Stamp> {
         let object = &event.entry.object;
         let only = self.timer.set.only.as_ref();
         if only.is_some_and(|only| only.uid() != object.uid) {
-            return;
+            return None;
         }
         let is_tested = !event.is_gone || self.reads_existence != (false, false);
-        if is_tested && let Err(fault) = self.begin(event).and_then(|()| self.advance(event)) {
+        let tested = is_tested.then(|| self.begin(event).and_then(|()| self.advance(event)));
+        let set_out = tested.unwrap_or(Ok(None)).unwrap_or_else(|fault| {
             self.fault = Some(fault);
-        }
+            None
+        });
         if event.is_gone {
             self.forget(event);
         }
+        set_out
     }
 
     /// Starts the object's clock, if this event does.
@@ -154,13 +158,13 @@ impl Timing {
         (!self.replaced.is_empty()).then(|| self.replaced.remove(&name()))?
     }
 
-    /// Notes that the object has reached the goal, if this event says so.
-    fn advance(&mut self, event: Transition) -> Result<(), Fault> {
+    /// Notes that the object has reached the goal, if this event says so, and returns when it set out.
+    fn advance(&mut self, event: Transition) -> Result<Option<Stamp>, Fault> {
         let (Entry { object, born, .. }, stamp) = (event.entry, event.stamp);
         let (uid, goal) = (object.uid, &self.timer.goal);
         // Its last state may meet the goal, but not after its going has started the clock.
         if event.is_gone && !self.reads_existence.1 {
-            return Ok(());
+            return Ok(None);
         }
         let is_member = || {
             self.timer
@@ -183,14 +187,16 @@ impl Timing {
                     self.pending.remove(&uid);
                     self.provisional
                         .insert(uid, (seconds(born.at), stamp.late || born.late));
+                    return Ok(self.is_member(object).then_some(*born));
                 }
             }
             Measure::Throughput => {
                 if !self.measured.contains(&uid) && self.turned(goal, event)? && is_member()? {
-                    self.pending.remove(&uid);
+                    let is_new = self.pending.remove(&uid).is_some();
                     self.measured.insert(uid);
                     let at = seconds(self.start);
                     self.settled_of(object)?.add_arrival(at, stamp.late);
+                    return Ok(is_new.then_some(*born));
                 }
             }
             _ => {
@@ -200,10 +206,11 @@ impl Timing {
                 {
                     self.pending.remove(&uid);
                     self.arrive(event, pending)?;
+                    return Ok(Some(self.set_out(&pending, event.entry)));
                 }
             }
         }
-        Ok(())
+        Ok(None)
     }
 
     fn arrive(&mut self, event: Transition, pending: Pending) -> Result<(), Fault> {
@@ -310,6 +317,42 @@ impl Timing {
         wanted
             .filter_map(|(uid, _)| store.get(*uid))
             .filter(|object| self.is_member(object))
+    }
+
+    /// When an object's own time began, even if this timer counts from the phase's start.
+    fn set_out(&self, pending: &Pending, entry: &Entry) -> Stamp {
+        self.timer.start().map_or(entry.born, |_| pending.since)
+    }
+
+    /// Whether a later event of this object may still take it to the goal.
+    pub(super) fn follows(&self, uid: Uid) -> bool {
+        self.pending.contains_key(&uid)
+            || matches!(self.timer.measure, Measure::TimeToLast)
+                && self.provisional.contains_key(&uid)
+    }
+
+    /// When the object set out, if it is still on its way.
+    pub(super) fn waiting_since(&self, store: &Store, uid: Uid) -> Option<Stamp> {
+        let (pending, entry) = (self.pending.get(&uid)?, store.objects.get(&uid)?);
+        let is_excused = pending.is_excusable && store.deleted_by_us.contains(&uid);
+        (!is_excused && self.is_member(&entry.object)).then(|| self.set_out(pending, entry))
+    }
+
+    /// The `most` objects that are still on their way and set out first.
+    pub(super) fn longest_waiting<'a>(
+        &self,
+        store: &'a Store,
+        most: usize,
+    ) -> Vec<(Instant, &'a Object)> {
+        let mut first = Vec::new();
+        for &uid in self.pending.keys() {
+            if let (Some(since), Some(object)) = (self.waiting_since(store, uid), store.get(uid)) {
+                first.push((since.at, object));
+                first.sort_by_key(|(since, object)| (*since, object.uid));
+                first.truncate(most);
+            }
+        }
+        first
     }
 
     /// What each group has come to by now. Without a `by`, the one group has an empty key.

@@ -1,5 +1,6 @@
 //! Files as a real browser reads them.
 
+use std::ffi::OsString;
 use std::path::Path;
 
 use serde_json::Value as Json;
@@ -16,6 +17,8 @@ function describe(frame) {
   const facts = {
     tags: [...new Set(elements.map(element => element.localName))],
     attributes: [...new Set(elements.flatMap(element => element.getAttributeNames()))],
+    scripts: page.querySelectorAll('script:not([type="application/json"])').length,
+    links: [...page.querySelectorAll("[href]")].map(link => link.getAttribute("href")),
     fetched: view.performance.getEntriesByType("resource").length,
     overflows: root.scrollWidth > root.clientWidth,
     background: page.body && view.getComputedStyle(page.body).backgroundColor,
@@ -45,30 +48,11 @@ impl Page {
         let case = Case::empty()
             .bytes(&name, std::fs::read(file).unwrap())
             .bytes("frame.html", frame);
-        let program = std::env::var_os("CHROMIUM").unwrap_or("chromium".into());
-        let version = case.command(&program).arg("--version").output();
-        version.expect("these tests need a browser: install `chromium`, or set CHROMIUM to one");
-        let mut command = case.command(program);
+        let words = chromium(&case);
+        let mut command = case.command(&words[0]);
         command
-            .args([
-                "--headless",
-                "--disable-gpu",
-                "--disable-quic",
-                "--no-first-run",
-            ])
-            .args([
-                "--disable-background-networking",
-                "--disable-component-update",
-                "--disable-sync",
-            ])
-            .args(["--host-resolver-rules=MAP * ~NOTFOUND", "--no-proxy-server"])
-            .args([
-                "--allow-file-access-from-files",
-                "--user-data-dir=profile",
-                "--dump-dom",
-            ])
-            // Chromium does not start as root without it.
-            .args(is_root(&case).then_some("--no-sandbox"))
+            .args(&words[1..])
+            .args(["--allow-file-access-from-files", "--dump-dom"])
             .arg(format!("file://{}", case.path("frame.html").display()));
         let outcome = Running::start(&mut command, case).wait();
         let facts = outcome.stdout.split_once("<pre>");
@@ -99,7 +83,7 @@ impl Page {
         self
     }
 
-    /// It has nothing that runs or fetches, and fits the frame.
+    /// It runs one script, fetches nothing, links only to files near it, and fits the frame.
     #[track_caller]
     pub fn is_sound(&self) -> &Self {
         let names = |key: &str| {
@@ -109,16 +93,44 @@ impl Page {
                 .iter()
                 .flat_map(Json::as_str)
         };
-        let is_active = |name: &&str| {
-            ["script", "img", "link", "iframe", "src", "href"].contains(name)
-                || name.starts_with("on")
-        };
+        let is_active =
+            |name: &&str| ["img", "link", "iframe", "src"].contains(name) || name.starts_with("on");
         let active = names("tags").chain(names("attributes")).find(is_active);
         assert_eq!(active, None);
+        assert_eq!(self.0["scripts"], 1);
+        let is_far = |link: &&str| link.contains(':') || link.starts_with('/');
+        assert_eq!(names("links").find(is_far), None);
         assert_eq!(self.0["fetched"], 0);
         assert_eq!(self.0["overflows"], false, "the page is wider than a phone");
         self
     }
+}
+
+/// The command for a browser that keeps its profile in the case's folder, and stays off the network.
+pub fn chromium(case: &Case) -> Vec<OsString> {
+    let program = std::env::var_os("CHROMIUM").unwrap_or("chromium".into());
+    let version = case.command(&program).arg("--version").output();
+    version.expect("these tests need a browser: install `chromium`, or set CHROMIUM to one");
+    let flags = [
+        "--headless",
+        "--disable-gpu",
+        "--disable-quic",
+        "--no-first-run",
+        "--disable-background-networking",
+        "--disable-component-update",
+        "--disable-sync",
+        "--host-resolver-rules=MAP * ~NOTFOUND",
+        "--no-proxy-server",
+        "--user-data-dir=profile",
+    ];
+    // Chromium does not start as root without it.
+    let flags = flags
+        .into_iter()
+        .chain(is_root(case).then_some("--no-sandbox"));
+    [program]
+        .into_iter()
+        .chain(flags.map(OsString::from))
+        .collect()
 }
 
 /// The case's folder is this process's own.

@@ -1,7 +1,9 @@
 //! HTML, JUnit XML and step summaries.
 
-mod browser;
+pub mod browser;
+mod exploring;
 mod output;
+pub mod reader;
 mod stored;
 mod verdicts;
 

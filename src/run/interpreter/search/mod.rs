@@ -95,6 +95,7 @@ impl Run<'_> {
     async fn trial(&self, steps: &[Step], value: f64) -> Result<Trial, Stop> {
         let outer = self.trial.replace(Some(Observations::default()));
         let recorded = self.observer.world().record_lengths();
+        let start = Instant::now();
         let outcome = self.steps(steps, Branch::default()).await;
         // Otherwise one slow trial would be the `max` of every later one.
         self.observer.edit().rewind_records(&recorded);
@@ -118,6 +119,8 @@ impl Run<'_> {
         };
         Ok(Trial {
             value,
+            started: Some(self.context.recorder.moment(start)),
+            seconds: start.elapsed().as_secs_f64(),
             finding,
             why: why.map(|why| self.context.plan.secrets.hide(&why)),
             checks: observed.checks,
