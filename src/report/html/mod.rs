@@ -37,7 +37,14 @@ use crate::text::printable;
 pub const SIGNATURE: &str = r#"<meta name="generator" content="perfdsl">"#;
 
 static TEMPLATES: Dir = include_dir!("$CARGO_MANIFEST_DIR/src/report/html/templates");
-const SCRIPT: &str = include_str!("script/explore.js");
+const SCRIPT: &str = concat!(
+    include_str!("script/values.js"),
+    include_str!("script/elements.js"),
+    include_str!("script/group.js"),
+    include_str!("script/chart.js"),
+    include_str!("script/timeline.js"),
+    include_str!("script/explore.js"),
+);
 
 /// A page that is ready to be written, once it is known where.
 pub struct Page {
