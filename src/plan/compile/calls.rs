@@ -1,5 +1,6 @@
 //! Function calls, and the functions of objects and plain values.
 
+use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
 use super::events::OF_EVENTS;
@@ -12,17 +13,31 @@ use crate::plan::planner::Planner;
 use crate::plan::values::random::{DRAWS, Draw};
 use crate::plan::{Filter, Op, Probe, Term, Type, Utilization, Value, operators};
 use crate::syntax::expression::{Expr, Operator};
+use crate::syntax::{Diagnostic, Span, quoted_list};
 use crate::watch::{Field, Segment};
 
-const OTHERS: [&str; 7] = [
-    "none",
-    "all",
-    "ready",
-    "condition",
-    "utilization",
-    "default",
-    "if",
-];
+const OTHERS: [&str; 6] = ["none", "all", "condition", "utilization", "default", "if"];
+
+/// Suggests the nearest function, or lists them all if none is near.
+fn unknown_function(name: &str, span: &Span) -> Diagnostic {
+    let known = FUNCTIONS
+        .map(|f| f.0)
+        .into_iter()
+        .chain(STATISTICS.map(|s| s.0))
+        .chain(MEASURES.map(|m| m.0))
+        .chain(OF_EVENTS.map(|e| e.0))
+        .chain(DRAWS.map(|d| d.0))
+        .chain(SERIES)
+        .chain(OTHERS)
+        .chain(FLAGS.map(|f| f.0));
+    let error = Diagnostic::at(span, format!("unknown function `{name}`"));
+    let error = error.suggest(name, known.clone());
+    if error.help.is_some() {
+        return error;
+    }
+    let sorted = BTreeSet::from_iter(known);
+    error.help(format!("expected one of {}", quoted_list(sorted)))
+}
 
 impl Planner {
     pub(super) fn call(
@@ -64,19 +79,10 @@ impl Planner {
             "if" => 3,
             _ if flag.is_some() => 1,
             _ => {
-                let known = FUNCTIONS
-                    .map(|f| f.0)
-                    .into_iter()
-                    .chain(STATISTICS.map(|s| s.0))
-                    .chain(MEASURES.map(|m| m.0))
-                    .chain(OF_EVENTS.map(|e| e.0))
-                    .chain(DRAWS.map(|d| d.0));
                 let span = place
                     .text
                     .span_of(expr.range.start..expr.range.start + name.len());
-                let error =
-                    crate::syntax::Diagnostic::at(&span, format!("unknown function `{name}`"));
-                return self.fail(error.suggest(name, known.chain(SERIES).chain(OTHERS)));
+                return self.fail(unknown_function(name, &span));
             }
         };
         self.arity(expr, name, arguments, count..=count, place)?;
