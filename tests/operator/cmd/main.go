@@ -5,6 +5,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"flag"
 	"log"
@@ -24,6 +25,7 @@ import (
 	v1 "widget/api/v1"
 	"widget/api/v1alpha1"
 	"widget/internal/controller"
+	"widget/internal/faults"
 	hooks "widget/internal/webhook"
 )
 
@@ -38,6 +40,7 @@ var (
 	leaderElect    = flag.Bool("leader-elect", false, "reconcile only while holding the Lease")
 	workers        = flag.Int("workers", 1, "how many Widgets to reconcile at once")
 	greetingFile   = flag.String("greeting-file", "", "a file whose text goes into every ConfigMap")
+	faultName      = flag.String("fault", cmp.Or(os.Getenv("WIDGET_FAULT"), "none"), "a fault to plant; see internal/faults")
 )
 
 func main() {
@@ -49,6 +52,10 @@ func main() {
 }
 
 func run() error {
+	fault, err := faults.Parse(*faultName)
+	if err != nil {
+		return err
+	}
 	var greeting []byte
 	options, err := managerOptions()
 	if err == nil && *greetingFile != "" {
@@ -57,13 +64,13 @@ func run() error {
 	if err != nil {
 		return err
 	}
-	manager, err := ctrl.NewManager(ctrl.GetConfigOrDie(), options)
+	manager, err := ctrl.NewManager(fault.Configure(ctrl.GetConfigOrDie()), options)
 	if err != nil {
 		return err
 	}
 	ctx := ctrl.SetupSignalHandler()
 	err = errors.Join(
-		controller.Setup(ctx, manager, *workers, string(greeting)),
+		controller.Setup(ctx, manager, *workers, string(greeting), fault),
 		manager.AddHealthzCheck("healthz", healthz.Ping),
 		manager.AddReadyzCheck("readyz", healthz.Ping),
 	)

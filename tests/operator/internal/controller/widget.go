@@ -5,26 +5,37 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/prometheus/client_golang/prometheus"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	v1 "widget/api/v1"
+	"widget/internal/faults"
 )
 
 // widgetLabel holds the name of a ConfigMap's Widget. The cache is indexed by it.
 const widgetLabel = "demo.example.com/widget"
 
+// objectsRead measures the reconciles' work without a clock.
+var objectsRead = prometheus.NewCounter(prometheus.CounterOpts{
+	Name: "widget_objects_read_total",
+	Help: "How many objects the reconciles have read from the cache.",
+})
+
 type reconciler struct {
 	client.Client
 	// The operator's own, from its settings. Every ConfigMap gets it, so that a test can see it.
 	greeting string
+	fault    faults.Fault
 }
 
-func Setup(ctx context.Context, manager ctrl.Manager, workers int, greeting string) error {
+func Setup(ctx context.Context, manager ctrl.Manager, workers int, greeting string, fault faults.Fault) error {
+	metrics.Registry.MustRegister(objectsRead)
 	byWidget := func(child client.Object) []string { return []string{child.GetLabels()[widgetLabel]} }
 	if err := manager.GetFieldIndexer().IndexField(ctx, &corev1.ConfigMap{}, widgetLabel, byWidget); err != nil {
 		return err
@@ -33,7 +44,7 @@ func Setup(ctx context.Context, manager ctrl.Manager, workers int, greeting stri
 		For(&v1.Widget{}).
 		Owns(&corev1.ConfigMap{}).
 		WithOptions(controller.Options{MaxConcurrentReconciles: workers}).
-		Complete(&reconciler{manager.GetClient(), greeting})
+		Complete(&reconciler{manager.GetClient(), greeting, fault})
 }
 
 func (r *reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.Result, error) {
@@ -41,6 +52,11 @@ func (r *reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.
 	if err := r.Get(ctx, request.NamespacedName, &widget); err != nil || widget.DeletionTimestamp != nil {
 		return ctrl.Result{}, client.IgnoreNotFound(err)
 	}
+	others, err := r.fault.InReconcile(ctx, r.Client, &widget)
+	if err != nil {
+		return ctrl.Result{}, err
+	}
+	objectsRead.Add(float64(1 + others))
 	if err := r.keepChildren(ctx, &widget); err != nil {
 		return ctrl.Result{}, err
 	}
@@ -53,6 +69,7 @@ func (r *reconciler) keepChildren(ctx context.Context, widget *v1.Widget) error 
 	if err != nil {
 		return err
 	}
+	objectsRead.Add(float64(len(children.Items)))
 	surplus := map[string]*corev1.ConfigMap{}
 	for i, child := range children.Items {
 		surplus[child.Name] = &children.Items[i]
@@ -100,6 +117,9 @@ func (r *reconciler) markReady(ctx context.Context, widget *v1.Widget) error {
 	})
 	if !changed {
 		return nil
+	}
+	if err := r.fault.BeforeStatusWrite(ctx, r.Client, widget); err != nil {
+		return err
 	}
 	return r.Status().Patch(ctx, widget, client.MergeFrom(before))
 }
