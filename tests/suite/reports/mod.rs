@@ -96,7 +96,7 @@ fn a_failed_runs_reports_say_what_was_stuck_and_keep_hostile_text_as_text() {
         ".caveats",
         ".timeline p",
         "figcaption",
-        "td",
+        ".large pre",
         ".time path.c0",
     ];
     let page = Page::open(&folder.join("report.html"), "light", &selectors);
@@ -116,7 +116,7 @@ fn a_failed_runs_reports_say_what_was_stuck_and_keep_hostile_text_as_text() {
             &format!("app.hits_total per second by={HOSTILE}"),
         )
         .shows("figcaption", "ready n=3, 2 unfinished")
-        .shows("td", &format!(r"{HOSTILE}\u{{1b}}\u{{ffff}}"));
+        .shows(".large pre", &format!(r"{HOSTILE}\u{{1b}}\u{{ffff}}"));
     // The axis goes to 6 pods, of which 4 became ready.
     let height = page.all(".time path.c0")[0]["height"].as_f64().unwrap();
     assert!((height - 66.67).abs() < 0.1, "{height}");
