@@ -45,6 +45,9 @@ pub struct OverTime {
     pub points: Vec<(f64, f64)>,
     /// The seconds into the phase at which it ceased to have a value, or the phase ended.
     pub end: f64,
+    /// It changed so often that only the extremes of short stretches were kept.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub thinned: bool,
 }
 
 impl Group {

@@ -264,6 +264,9 @@ pub struct Counts {
     pub states: IndexMap<String, Vec<(f64, u64)>>,
     /// The seconds into the run between which the watch delivered nothing.
     pub blind: Vec<(f64, f64)>,
+    /// It changed so often that only the extremes of short stretches were kept.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub thinned: bool,
 }
 
 /// The objects of a selection that are not ready for one reason.

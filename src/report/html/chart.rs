@@ -39,6 +39,8 @@ pub struct Data {
     y: Scale,
     /// What the x axis counts, such as `round`, if it is not the time.
     pub counts: &'static str,
+    /// If the lines were thinned, the width of the stretches of which they keep only the extremes.
+    pub grain: f64,
     lines: Vec<LineData>,
     dots: Points,
     /// For values that are not exact and have no dot: their x, and words such as `above`.
@@ -95,9 +97,9 @@ pub fn as_json<S: Serializer>(data: &impl Serialize, serializer: S) -> Result<S:
     serializer.serialize_str(&serde_json::to_string(data).map_err(serde::ser::Error::custom)?)
 }
 
-/// With its whole part in full, and otherwise eight digits, which keeps the data short.
-fn rounded(value: f64) -> f64 {
-    let scale = 10f64.powf((7.0 - value.abs().log10().floor()).clamp(0.0, 15.0));
+/// With its whole part in full, and otherwise so many digits, which keeps the data short.
+fn rounded(value: f64, digits: f64) -> f64 {
+    let scale = 10f64.powf((digits - 1.0 - value.abs().log10().floor()).clamp(0.0, 15.0));
     (value * scale).round() / scale
 }
 
@@ -112,6 +114,7 @@ impl Chart {
                 x: x.scale,
                 y: y.scale,
                 counts: "",
+                grain: 0.0,
                 lines: vec![],
                 dots: vec![],
                 qualified: vec![],
@@ -156,7 +159,9 @@ impl Chart {
     fn push(&mut self, class: &str, hint: &str, pieces: &[Points], steps: bool) {
         let finite = |piece: &Points| -> Points {
             let points = piece.iter().filter(|(x, y)| x.is_finite() && y.is_finite());
-            points.map(|&(x, y)| (rounded(x), rounded(y))).collect()
+            points
+                .map(|&(x, y)| (rounded(x, 8.0), rounded(y, 5.0)))
+                .collect()
         };
         let pieces = pieces.iter().map(finite);
         let pieces = Vec::from_iter(pieces.filter(|piece| !piece.is_empty()));
@@ -194,7 +199,9 @@ impl Chart {
         file: String,
     ) {
         let at = self.place(point);
-        self.data.dots.push((rounded(point.0), rounded(point.1)));
+        self.data
+            .dots
+            .push((rounded(point.0, 8.0), rounded(point.1, 5.0)));
         self.dots.push(Dot {
             class,
             hint,

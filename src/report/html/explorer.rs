@@ -2,6 +2,7 @@
 
 use indexmap::IndexSet;
 use serde::Serialize;
+use serde_json::json;
 
 use super::axis::Scale;
 use super::chart::as_json;
@@ -28,8 +29,9 @@ struct Data {
 }
 
 /// Its name, start, end and row in the timeline; 1 if it went wrong; each milestone's name and
-/// time, and 1 if that is approximate; and each fact's label and value.
-type PhaseData = (String, f64, f64, usize, u8, Vec<Mark>, Vec<(usize, usize)>);
+/// time, and 1 if that is approximate; and each fact's label and value. The facts are JSON
+/// once more, so that the browser parses only those that it shows.
+type PhaseData = (String, f64, f64, usize, u8, Vec<Mark>, String);
 type Mark = (usize, f64, u8);
 
 pub fn explorer(results: &Results, clock: &Clock, rows: &[Row]) -> Explorer {
@@ -46,9 +48,10 @@ pub fn explorer(results: &Results, clock: &Clock, rows: &[Row]) -> Explorer {
             let marks = marks.collect();
             let facts = facts(results, phase, from).into_iter();
             let facts = facts.map(|(label, value)| (number(&label), number(&value)));
+            let facts = json!(Vec::from_iter(facts)).to_string();
             let (name, wrong) = (clean(&phase.name), went_wrong(phase).into());
             let (from, to) = (microseconds(from), microseconds(to));
-            phases.push((name, from, to, row, wrong, marks, facts.collect()));
+            phases.push((name, from, to, row, wrong, marks, facts));
         }
     }
     phases.sort_by(|a: &PhaseData, b| a.1.total_cmp(&b.1));
@@ -70,7 +73,15 @@ fn facts(results: &Results, phase: &Phase, start: f64) -> Vec<(String, String)> 
         (format!("{} {name}", check.mark()), check.seen())
     };
     let figures = figures::headline(results, &[phase]).into_iter();
-    let figures = figures.map(|(name, figure)| (name, figure.spread_over(1)));
+    let milestones = figures::milestones(&[phase]).len();
+    let figures = figures.enumerate().map(|(index, (name, figure))| {
+        let since = if index < milestones {
+            " into the phase"
+        } else {
+            ""
+        };
+        (name, figure.spread_over(1) + since)
+    });
     let slowest = phase.slowest.iter().map(|object| {
         let label = format!("slowest of {}", object.selection);
         (label, slowest::in_words(object, start))

@@ -28,10 +28,14 @@ pub fn counts(counts: &Counts, clock: &Clock) -> Chart {
     let y = Axis::from_zero(all.map(|point| point.1 as f64), Unit::Count);
     let mut chart = Chart::new(&counts.selection, clock.axis.clone(), y);
     chart.bands = clock.bands.clone();
+    if counts.thinned {
+        mark_thinned(&mut chart, clock);
+    }
     for &(from, to) in &counts.blind {
         chart.bands.push(clock.blind(from, to, &counts.selection));
-        chart.note =
-            "The watch was down in the amber bands, so changes show late or not at all.".into();
+    }
+    if !counts.blind.is_empty() {
+        chart.note += " The watch was down in the amber bands, so changes show late or not at all.";
     }
     for (state, points) in &counts.states {
         let class = state_class(state);
@@ -40,6 +44,14 @@ pub fn counts(counts: &Counts, clock: &Clock) -> Chart {
         chart.key(class, state, format!("peak {}", peak.unwrap_or(0)));
     }
     chart
+}
+
+fn mark_thinned(chart: &mut Chart, clock: &Clock) {
+    chart.data.grain = clock.axis.end() / STRETCHES;
+    chart.note = format!(
+        "There were too many changes to keep: of each {}, the lines have the lowest, the highest and the last value.",
+        Unit::Seconds.show(chart.data.grain)
+    );
 }
 
 /// The same state has the same look in every chart.
@@ -86,6 +98,9 @@ pub fn expressions(results: &Results, clock: &Clock) -> Vec<Chart> {
             .flat_map(|pieces| <[f64; 2]>::from(values(pieces)));
         let mut chart = Chart::new(title, clock.axis.clone(), Axis::from_zero(ends, unit));
         chart.bands = clock.bands.clone();
+        if lines.values().flatten().any(|piece| piece.1.thinned) {
+            mark_thinned(&mut chart, clock);
+        }
         for (index, (label, pieces)) in lines.iter().enumerate() {
             let class = if index < COLOURS {
                 colour(index)
@@ -94,8 +109,7 @@ pub fn expressions(results: &Results, clock: &Clock) -> Vec<Chart> {
             };
             let on_the_clock = pieces.iter().map(|(start, series)| {
                 let points = series.points.iter().map(|(at, value)| (start + at, *value));
-                let width = clock.axis.end() / STRETCHES / DETAIL;
-                (thin(&Vec::from_iter(points), width), start + series.end)
+                (Vec::from_iter(points), start + series.end)
             });
             chart.steps_in_pieces(&class, label, on_the_clock);
             let (low, high) = values(pieces);

@@ -13,7 +13,7 @@ use crate::text::seconds;
 /// Narrower shading would be noise, so past this many, neighbouring phases share a band.
 const MOST_BANDS: usize = 60;
 /// In a row of very many phases, those within this many percent of the axis are drawn as one.
-const GRAIN: f64 = 0.1;
+const GRAIN: f64 = 0.2;
 
 /// A title, and the phases that are shown together under it.
 pub type Row<'a> = (String, Vec<&'a Phase>);

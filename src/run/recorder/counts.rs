@@ -60,6 +60,7 @@ impl Run<'_> {
             Some(Counts {
                 selection: name.into(),
                 states,
+                thinned: store.census.as_ref()?.is_thinned,
                 blind: gaps
                     .map(|gap| (seconds(gap.from), seconds(gap.to.unwrap_or(end))))
                     .collect(),

@@ -16,6 +16,8 @@ pub struct Census {
     now: [i64; 3],
     /// For each state, the seconds since `origin` at which its count changed, and the new count.
     history: [Vec<(f64, f64)>; 3],
+    /// Some history has been too long to be saved whole.
+    pub is_thinned: bool,
 }
 
 impl Census {
@@ -24,6 +26,7 @@ impl Census {
             origin: Instant::now(),
             now: [0; 3],
             history: Default::default(),
+            is_thinned: false,
         }
     }
 
@@ -38,6 +41,7 @@ impl Census {
         for (points, count) in self.history.iter_mut().zip(self.now) {
             if points.last().is_none_or(|last| last.1 != count as f64) {
                 push_thinned(points, ((at - self.origin).as_secs_f64(), count as f64));
+                self.is_thinned |= points.len() > MOST_SAVED;
             }
         }
     }
@@ -96,6 +100,7 @@ mod tests {
             census.note(census.origin + Duration::from_millis(100 * tenth as u64));
             assert!(census.history[0].len() <= 2 * MOST_SAVED);
         }
+        assert!(census.is_thinned);
         let saved = census.since(start);
         let existing = &saved["existing"];
         assert!(existing.len() <= MOST_SAVED, "{}", existing.len());

@@ -366,6 +366,7 @@ impl World {
                     group: named(by, key, &self.secrets),
                     duration: current.duration,
                     unit: self.unit(&tracker.of.expression).name().map(str::to_owned),
+                    thinned: points.len() < history.points.len(),
                     points: points
                         .into_iter()
                         .map(|(at, value)| (in_phase(at), value))

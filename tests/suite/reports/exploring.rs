@@ -90,7 +90,7 @@ fn one_cursor_and_one_zoom_serve_all_charts_by_mouse_and_by_keyboard() {
     reader
         .press(&["Enter"])
         .shows(".toolbar output", "up-2: 20s to 30s");
-    reader.shows(".in-view", "settled at 4s heap 1002MiB");
+    reader.shows(".in-view", "settled at 4s into the phase heap 1002MiB");
     reader
         .press(&["r"])
         .shows(".toolbar output", "round = 2: 20s to 40s");
@@ -128,6 +128,7 @@ fn any_round_of_a_very_long_run_can_be_seen_whole_on_a_page_that_stays_small() {
     let mut results = soak(1500);
     results["phases"][2001]["checks"] = json!([{"expression": "a < 2", "actual": "a = 3"}]);
     results["status"] = "failed".into();
+    results["counts"][0]["thinned"] = true.into();
     let case = reported(&results);
     let mut reader = Reader::new(1100);
     reader.open(&case.path("run/report.html"));
@@ -136,9 +137,13 @@ fn any_round_of_a_very_long_run_can_be_seen_whole_on_a_page_that_stays_small() {
     reader.go_to("round = 1234");
     assert_eq!(reader.sees(".in-view h3"), ["up-1234 10s", "down-1234 10s"]);
     assert_eq!(reader.sees(".timeline text.x")[..2], ["6h51m", "6h51m05s"]);
+    reader.hover(".time figure .plot", 0.5);
+    reader
+        .shows(".readout", "not kept")
+        .shows(".slope", "extremes of each 1m00s");
     // Drawn one by one, the bars and the milestones would be 6,000.
     reader.click("button", "Reset zoom");
-    assert!(reader.sees(".timeline rect, .timeline circle").len() < 4100);
+    assert!(reader.sees(".timeline rect, .timeline circle").len() < 2100);
 }
 
 #[test]
@@ -197,14 +202,14 @@ fn a_run_shows_while_it_goes_on_and_then_gives_units_operands_slow_objects_and_i
         params: {delay: 300ms, wanted: 5, allowed: 9}
         define: {enough: wanted >= allowed}
         metrics:
-          api: {path: /metrics, sample: {every: 1s, series: [process_resident_memory_bytes]}}
+          api: {path: /metrics, sample: {every: 3s, series: [process_resident_memory_bytes]}}
         phases:
           - phase: up
             steps:
               - {apply: deployment.yaml, with: {name: web, replicas: 7}}
               - {wait: count(pods where ready) == 7, as: running}
               - {apply: deployment.yaml, with: {name: lost, replicas: 1, node_selector: {no: node}}}
-              - wait: count(pods) == 8
+              - wait: count(pods) == 8 and count(api.process_resident_memory_bytes) >= 2
               - exec: [sh, -c, 'for i in $(seq 3000); do [ -e go-on ] && exit; sleep 0.1; done; exit 1']
                 timeout: 5m
               - scrape: api

@@ -34,6 +34,9 @@ function chart(figure, data, group) {
     make("span", "tools", ...(group.run ? [] : [reset]), ...(y.logarithmic || y.unit === "percent" ? [] : [fit])),
   );
 
+  /** A thinned line has the right outline, but not the right value at each moment. */
+  const isTooClose = () => group.view.range[1] - group.view.range[0] < 20 * data.grain;
+
   function describeSlopes() {
     const per = data.counts ? `a ${data.counts}` : group.run && "an hour";
     if (!isFitted || !per) return "";
@@ -69,6 +72,8 @@ function chart(figure, data, group) {
     restore();
     y = data.y;
     slopes.textContent = isAsWritten ? firstSlopes : describeSlopes();
+    element.classList.toggle("too-close", isTooClose());
+    if (isTooClose()) slopes.textContent = `Only the extremes of each ${duration(data.grain)} were kept: zoom out.`;
     reset.disabled = !group.isZoomed;
     fit.ariaPressed = String(isFitted);
     if (isAsWritten) return;
@@ -88,7 +93,6 @@ function chart(figure, data, group) {
     if (group.isZoomed) {
       remove(svg, "text.x, line[x1]");
       inner.before(...xAxis(x, !element.matches(".banded")));
-      inner.classList.add("clipped");
       drawBands(svg);
     }
     all(inner, "path").forEach((path, index) => {
@@ -107,6 +111,7 @@ function chart(figure, data, group) {
 
   /** @type {Plot["read"]} */
   function read(x, height) {
+    if (isTooClose()) return [make("div", "dim", `${group.name(x)}: not kept`)];
     const reach = group.run ? (group.view.range[1] - group.view.range[0]) / 100 : 0;
     const dots = data.dots.flatMap((dot, index) => (Math.abs(dot[0] - x) <= reach ? [{ dot, index }] : []));
     const found = data.lines.flatMap((line, index) => {
@@ -121,7 +126,7 @@ function chart(figure, data, group) {
     const rows = found
       .filter((line) => named.includes(line))
       .map(({ point, colour, label }) => {
-        const value = `${qualified.get(point[0]) ?? ""} ${show(y.unit, point[1])}`.trim();
+        const value = `${qualified.get(point[0]) ?? (data.grain ? "about" : "")} ${show(y.unit, point[1])}`.trim();
         return make("div", "", make("i", colour, "●"), make("span", "", `${label} `), make("b", "", value));
       });
     rows.unshift(...dots.slice(0, MOST_ROWS).map(({ index }) => make("div", "hint", hints[index])));

@@ -8,9 +8,10 @@
  * @typedef {[number, number]} Pair
  * @typedef {{range: Pair, logarithmic: boolean, unit: string}} Scale
  * @typedef {{steps: boolean, pieces: Pair[][]}} Line
- * @typedef {{x: Scale, y: Scale, counts: string, lines: Line[], dots: Pair[], qualified: [number, string][]}} ChartData
+ * @typedef {{x: Scale, y: Scale, counts: string, grain: number, lines: Line[], dots: Pair[],
+ *   qualified: [number, string][]}} ChartData
  * @typedef {[name: string, from: number, to: number, row: number, wrong: number,
- *   milestones: [name: number, at: number, approximate: number][], facts: Pair[]]} Phase
+ *   milestones: [name: number, at: number, approximate: number][], facts: string]} Phase
  * @typedef {[name: string, from: number, to: number, ...rest: unknown[]]} Span A phase or a round.
  * @typedef {{x: Scale, texts: string[], phases: Phase[], rounds: Span[]}} RunData
  * @typedef {object} Plot

@@ -73,7 +73,7 @@ function timeline(element, run, group) {
 
   /** @param {Phase} phase */
   function facts([name, from, to, , wrong, , facts]) {
-    const rows = facts.map(([label, value]) =>
+    const rows = /** @type {Pair[]} */ (JSON.parse(facts)).map(([label, value]) =>
       make(
         "tr",
         run.texts[label].startsWith("✗") ? "bad" : "",

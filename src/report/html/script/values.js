@@ -133,16 +133,19 @@ function pointAt({ steps, pieces }, x, reach) {
 }
 
 /**
- * The points that it takes to draw the line within a range.
+ * The pieces of the line within a range, cut off at its ends.
  * @type {(line: Line, range: Pair) => Pair[][]}
  */
 function within({ steps, pieces }, [from, to]) {
   const crossing = pieces.filter((piece) => piece[0][0] <= to && piece[piece.length - 1][0] >= from);
   return crossing.map((piece) => {
     const part = piece.slice(Math.max(0, lastUpTo(piece, xOf, from)), lastUpTo(piece, xOf, to) + 2);
-    if (!steps) return part;
-    // The value that follows the range must not stretch the y axis.
-    return part.map(([x, y], index) => (x > to && index ? [to, part[index - 1][1]] : [Math.max(x, from), y]));
+    return part.map(([x, y], index) => {
+      const [edge, inner] = [clamp(x, from, to), part[x < from ? index + 1 : index - 1]];
+      if (edge === x || !inner) return [edge, y];
+      if (steps) return [edge, x < from ? y : inner[1]];
+      return [edge, y + ((inner[1] - y) * (edge - x)) / (inner[0] - x)];
+    });
   });
 }
 
