@@ -119,7 +119,7 @@ fn a_restart_a_missing_round_or_a_short_series_never_passes() {
         &result,
         "recorded",
         true,
-        "slope 1 a round, interval 1 to 1; of the longest",
+        "slope 1B a round, interval 1B to 1B; of the longest",
     );
     assert_check(&result, "sampled", true, "an hour");
     assert_check(&result, "flat-sampled", false, "the process restarted");

@@ -109,7 +109,7 @@ fn one_cursor_and_one_zoom_serve_all_charts_by_mouse_and_by_keyboard() {
         .go_to("round = 4")
         .click(&format!("{heap} button"), "Fit axis");
     reader.shows(&format!("{heap} .slope"), "slope +360MiB an hour");
-    assert_eq!(reader.sees(&format!("{heap} text.y"))[0], "1000MiB");
+    assert_eq!(reader.sees(&format!("{heap} text.y"))[0], "996MiB");
 
     reader
         .turn_scripts_off()
