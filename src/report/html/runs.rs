@@ -4,7 +4,7 @@ use indexmap::{IndexMap, IndexSet};
 use serde_json::{Value, json};
 
 use super::axis::{Axis, Unit, extent, hundredths};
-use super::chart::{COLOURS, Chart, colour};
+use super::chart::{COLOURS, Chart, STRETCHES, colour};
 use super::latency::{self, Curve};
 use super::over_time::as_points;
 use super::phases::MOST_GROUPS;
@@ -117,12 +117,7 @@ fn ready(selection: &str, entries: &[Entry]) -> Option<Chart> {
         let mut counts = entry.results.counts.iter();
         let counts = counts.find(|counts| counts.selection == selection)?;
         let points = as_points(counts.states.get("ready")?);
-        Some((
-            entry,
-            entry.class.as_ref()?,
-            points,
-            !counts.blind.is_empty(),
-        ))
+        Some((entry, entry.class.as_ref()?, points, counts))
     });
     let lines: Vec<_> = lines.collect();
     lines.first()?;
@@ -133,10 +128,13 @@ fn ready(selection: &str, entries: &[Entry]) -> Option<Chart> {
         Axis::between(0.0, longest, Unit::Seconds),
         Axis::from_zero(values, Unit::Count),
     );
-    for (entry, class, points, blind) in &lines {
+    for (entry, class, points, counts) in &lines {
         chart.steps(class, entry.label, points, entry.results.seconds);
         chart.key(class, &entry.kind, String::new());
-        if *blind {
+        if counts.thinned {
+            chart.data.grain = longest / STRETCHES;
+        }
+        if !counts.blind.is_empty() {
             chart.note = "A watch was down for a time, so some changes show late.".into();
         }
     }
