@@ -83,7 +83,7 @@ fn worked(outcome: &Outcome) -> bool {
 
 #[test]
 fn every_example_runs() {
-    let (queue, failures) = (Mutex::new(runnable().into_iter()), Mutex::new(vec![]));
+    let (queue, failed) = (Mutex::new(runnable().into_iter()), Mutex::new(vec![]));
     let next = || queue.lock().unwrap().next();
     std::thread::scope(|scope| {
         for _ in 0..AT_ONCE {
@@ -91,15 +91,23 @@ fn every_example_runs() {
                 while let Some(example) = next() {
                     let outcome = run(&example);
                     if !worked(&outcome) {
-                        let failure = format!("{example}\n{outcome}");
-                        failures.lock().unwrap().push(failure);
+                        failed.lock().unwrap().push((example, outcome));
                     }
                 }
             });
         }
     });
-    let failures = failures.into_inner().unwrap();
-    assert!(failures.is_empty(), "\n{}", failures.join("\n"));
+    let mut failures = String::new();
+    for (example, mut outcome) in failed.into_inner().unwrap() {
+        // Short of CPU, perfdsl withholds a load's latencies and misses samples, so try it alone.
+        if outcome.stdout.contains("no data") {
+            outcome = run(&example);
+        }
+        if !worked(&outcome) {
+            failures += &format!("\n{example}\n{outcome}");
+        }
+    }
+    assert!(failures.is_empty(), "{failures}");
 }
 
 /// The words that the program offers in place of the unknown one in these phases.
