@@ -4,8 +4,8 @@ use crate::support::Case;
 
 #[test]
 fn every_workload_is_run_and_kueues_own_metrics_agree() {
-    // Upstream's limits are for the full size on its machines. One is made impossible, to see it judged.
-    let limits = r#"{"wall": "15m", "usage": 0.01, "admission": {"small": "15m", "medium": "1ns", "large": "15m"}}"#;
+    // Upstream's limits are for the full size on its machines. Two are made impossible, to see them judged.
+    let limits = r#"{"wall": "1ns", "usage": 0.01, "admission": {"small": "15m", "medium": "1ns", "large": "15m"}}"#;
     let outcome = Case::shipped("kueue/scheduler.yaml")
         .set("cohorts", 1)
         .set("queues_each", 2)

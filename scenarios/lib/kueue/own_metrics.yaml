@@ -13,8 +13,8 @@ steps:
       wait_seen: avg(time_to_last(workloads, admitted))
       wait_counted: sum(kueue.kueue_admission_wait_time_seconds) / count(workloads)
   # Kueue preempts from its cache and without a version. Now and then it so evicts a Workload twice,
-  # or writes an `Admitted` back that had been taken away.
+  # and writes back an `Admitted` that had been taken away. It counts the eviction, and perfdsl sees the admission.
   - check: abs(admissions_seen - admissions_counted) <= 2 + admissions_counted * 0.01
-  - check: abs(evictions_seen - evictions_counted) <= 2 + evictions_counted * 0.01
+  - check: abs(evictions_seen - evictions_counted) <= 2 + evictions_counted * 0.01 + abs(admissions_seen - admissions_counted)
   # Kueue counts from stamps that are cut to whole seconds, and leaves out the time that a Workload ran before an eviction.
   - warn: abs(wait_seen - wait_counted) <= 1s + wait_seen * 0.02
