@@ -41,6 +41,16 @@ pub fn percent(share: f64) -> String {
     )
 }
 
+/// A change with its sign: `+12.5%`.
+pub fn signed_percent(change: f64) -> String {
+    match change {
+        0.0 => "0%".into(),
+        f64::INFINITY => "+∞".into(),
+        f64::NEG_INFINITY => "-∞".into(),
+        _ => format!("{:+.1}%", change * 100.0),
+    }
+}
+
 /// `1 run`, `2 runs`.
 pub fn plural(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })

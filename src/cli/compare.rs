@@ -98,7 +98,7 @@ pub fn run(args: &Args) -> ExitCode {
     {
         return fail(BROKEN, error);
     }
-    ExitCode::from(status(&comparison))
+    ExitCode::from(status(comparison.outcome))
 }
 
 impl Args {
@@ -118,8 +118,8 @@ impl Args {
     }
 }
 
-pub fn status(comparison: &Comparison) -> u8 {
-    match comparison.outcome {
+pub fn status(outcome: Outcome) -> u8 {
+    match outcome {
         Outcome::Passed => 0,
         Outcome::Regressed => FAILED,
         Outcome::Inconclusive => INCONCLUSIVE,

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
+use super::labels::Labels;
 use super::loading::{self, Loaded, Values};
 use super::run::namespace as dns_label;
 use super::{BROKEN, INVALID, Kubeconfig, duration, fail, say, tell};
@@ -46,6 +47,8 @@ pub struct Args {
     /// What `random` and `choice` draw from [default: a new one each time the Job runs]
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
+    #[command(flatten)]
+    labels: Labels,
     /// Ask the cluster what custom kinds are called, instead of guessing
     #[arg(long = "cluster")]
     ask_cluster: bool,
@@ -125,6 +128,7 @@ impl Args {
             shards: self.shards.into(),
             runs: self.runs,
             seed: self.seed,
+            labels: self.labels.to_map(),
             variant: self.values.variant.clone(),
             start_timeout: self.start_timeout,
             workload,

@@ -4,9 +4,12 @@ mod cleanup;
 mod collect;
 mod compare;
 mod eval;
+mod export;
 mod help;
+mod history;
 mod init;
 mod job;
+mod labels;
 mod list;
 mod live;
 mod loading;
@@ -15,6 +18,8 @@ mod plan;
 mod report;
 mod run;
 mod sandbox;
+mod scaling;
+mod stored;
 mod validate;
 
 use std::io::{self, IsTerminal, Write};
@@ -28,13 +33,13 @@ use tracing_subscriber::EnvFilter;
 
 use crate::cluster::{self, Client, RestConfig};
 
-/// A check, wait or hold failed, or a comparison found a regression.
+/// A check, wait, hold or gate failed, or a comparison or a history found a regression.
 const FAILED: u8 = 1;
 /// Bad usage or an invalid scenario; nothing was touched.
 const INVALID: u8 = 2;
 /// The run could not be carried out.
 const BROKEN: u8 = 3;
-/// A comparison found no regression, and cannot rule one out.
+/// The runs show no regression or broken gate, and cannot rule one out.
 const INCONCLUSIVE: u8 = 4;
 
 /// As the main thread has, which is what the limits on nesting are made for.
@@ -57,6 +62,9 @@ struct Cli {
 enum Command {
     Run(run::Args),
     Compare(compare::Args),
+    History(history::Args),
+    Scaling(scaling::Args),
+    Export(export::Args),
     Validate(validate::Args),
     Plan(plan::Args),
     Report(report::Args),
@@ -139,6 +147,9 @@ fn execute() -> ExitCode {
         match cli.command {
             Command::Run(args) => run::run(args).await,
             Command::Compare(args) => compare::run(&args),
+            Command::History(args) => history::run(&args),
+            Command::Scaling(args) => scaling::run(&args),
+            Command::Export(args) => export::run(&args),
             Command::Validate(args) => validate::run(args).await,
             Command::Plan(args) => plan::run(&args),
             Command::Report(args) => report::run(&args),

@@ -10,6 +10,7 @@ use indexmap::IndexSet;
 use super::compare::USUAL_RULES;
 use super::{BROKEN, INVALID, fail, say, tell};
 use crate::compare::Experiment;
+use crate::compare::scaling::sweeps;
 use crate::report::{self, Overall, PAGE, Page};
 use crate::results::{self, Results, Status};
 use crate::text::clean;
@@ -64,7 +65,10 @@ pub fn run(args: &Args) -> ExitCode {
             }
         }
     }
-    let mut overall = Overall::default();
+    let mut overall = Overall {
+        sweeps: sweeps(&runs),
+        ..Overall::default()
+    };
     overall
         .gaps
         .extend(unreadable.iter().map(ToString::to_string));
@@ -114,7 +118,7 @@ fn experiments<'a>(within: &Path, runs: &'a [PathBuf]) -> IndexSet<&'a Path> {
         .collect()
 }
 
-fn is_foreign(page: &Path) -> bool {
+pub fn is_foreign(page: &Path) -> bool {
     let mut head = Vec::new();
     let read = File::open(page).and_then(|file| file.take(512).read_to_end(&mut head));
     read.is_ok_and(|bytes| bytes > 0) && !String::from_utf8_lossy(&head).contains(report::SIGNATURE)
@@ -147,13 +151,19 @@ pub fn after_run(folder: &Path, results: &Results) {
     );
 }
 
-/// Writes the page across one command's runs, and the step summary.
-pub fn after_runs(out: &Path, runs: &[Results]) {
+/// Shows how one command's runs scale, and writes the page across them and the step summary.
+pub fn after_runs(out: &Path, runs: &[Results]) -> Overall {
+    let overall = Overall {
+        sweeps: sweeps(runs),
+        ..Overall::default()
+    };
+    add_to_step_summary(&report::step_summary(runs, &overall));
+    super::scaling::after_runs(runs, &overall.sweeps);
     if let [first, _, ..] = runs {
         let page = out.join(format!("report-{}.html", first.run_id));
-        warn(write_page(&page, report::html(runs, &Overall::default())));
+        warn(write_page(&page, report::html(runs, &overall)));
     }
-    add_to_step_summary(&report::step_summary(runs));
+    overall
 }
 
 /// Does nothing without a `path`.

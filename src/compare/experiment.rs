@@ -29,6 +29,10 @@ impl Experiment {
         fs::write(folder.join(FILE), serde_json::to_vec_pretty(self)?)
     }
 
+    pub fn is_in(folder: &Path) -> bool {
+        folder.join(FILE).exists()
+    }
+
     /// `None` if the folder is not an A/B's. One that has not stored its rules gets `usual`.
     pub fn read(folder: &Path, usual: Rules) -> Result<Option<Experiment>, Error> {
         let file = folder.join(FILE);

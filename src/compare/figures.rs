@@ -8,6 +8,7 @@ use super::{Figure, Sample};
 use crate::results::{Better, Gate, Latency, PHASE_TIME, POD_STATES, Phase, Results};
 use crate::stats::significance::median_interval;
 use crate::stats::{Statistic, statistic};
+use crate::text::Unit;
 
 /// What one run tells of one figure.
 #[derive(Clone, Copy, Debug)]
@@ -106,7 +107,16 @@ pub fn read(sides: &[Vec<&Results>; 2]) -> Vec<Figure> {
             let readings = sides
                 .each_ref()
                 .map(|runs| runs.iter().map(reading).collect());
-            figures.push(figure(cycle.title(), name, duration, better, readings));
+            let mut latest_first = sides.iter().flatten().rev();
+            let unit = match duration {
+                true => Unit::Seconds.name(),
+                false => latest_first.find_map(|run| run.series.get(name)?.unit()),
+            };
+            figures.push(Figure {
+                first_round: (*first).into(),
+                unit: unit.map(str::to_owned),
+                ..figure(cycle.title(), name, duration, better, readings)
+            });
         }
     }
     // A gate that nothing answers to must not pass unseen.
@@ -134,6 +144,18 @@ pub fn read(sides: &[Vec<&Results>; 2]) -> Vec<Figure> {
         figure.better != Better::Neither || values.any(|value| value.is_finite())
     });
     figures
+}
+
+/// Every figure of runs that have no other side.
+pub fn of_runs(runs: Vec<&Results>) -> Vec<Figure> {
+    read(&[vec![], runs])
+}
+
+impl Figure {
+    /// One for each of the runs that [`of_runs`] was given.
+    pub(super) fn readings(&self) -> &[Reading] {
+        &self.samples[1].readings
+    }
 }
 
 /// By the name of their first rounds.
@@ -253,9 +275,11 @@ fn figure(
     readings: [Vec<Reading>; 2],
 ) -> Figure {
     Figure {
+        first_round: phase.clone(),
         phase,
         name: name.to_owned(),
         duration,
+        unit: None,
         better,
         samples: readings.map(|readings| sample(readings, better)),
         change: None,

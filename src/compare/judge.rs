@@ -124,7 +124,7 @@ fn is_far_above(a: &[f64], b: &[f64]) -> bool {
 }
 
 /// The worst change that the runs leave open, as a share of A's median.
-fn largest_change([a, b]: &Costs, rules: Rules) -> f64 {
+pub fn largest_change([a, b]: &Costs, rules: Rules) -> f64 {
     let shift = largest_shift(a, b, rules.alpha_per_look());
     match statistic(a, Statistic::Quantile(0.5)) {
         _ if shift <= 0.0 => 0.0,
@@ -134,7 +134,7 @@ fn largest_change([a, b]: &Costs, rules: Rules) -> f64 {
 }
 
 /// A change for the worse, on one scale: half the throughput is 100% slower, as twice the time is.
-fn slowdown(change: f64, better: Better) -> f64 {
+pub fn slowdown(change: f64, better: Better) -> f64 {
     match better {
         Better::Higher if change >= 1.0 => WORST,
         Better::Higher => change / (1.0 - change),
@@ -142,7 +142,8 @@ fn slowdown(change: f64, better: Better) -> f64 {
     }
 }
 
-fn change(a: &[f64], b: &[f64]) -> Option<f64> {
+/// From one median to the other, as a share of the first.
+pub fn change(a: &[f64], b: &[f64]) -> Option<f64> {
     let median = |values| statistic(values, Statistic::Quantile(0.5));
     let (a, b) = (median(a)?, median(b)?);
     match a.is_finite() {

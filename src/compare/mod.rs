@@ -2,11 +2,14 @@
 
 mod experiment;
 mod figures;
+pub mod flat;
+pub mod history;
 mod judge;
 mod model;
 mod pairing;
 mod remarks;
 mod rules;
+pub mod scaling;
 #[cfg(test)]
 mod simulations;
 #[cfg(test)]

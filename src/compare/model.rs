@@ -39,6 +39,16 @@ pub enum Outcome {
     Inconclusive,
 }
 
+impl Outcome {
+    pub fn word(self) -> &'static str {
+        match self {
+            Outcome::Passed => "passed",
+            Outcome::Regressed => "regressed",
+            Outcome::Inconclusive => "inconclusive",
+        }
+    }
+}
+
 /// One variant of one scenario on each side.
 #[derive(Debug, Serialize)]
 pub struct Pair {
@@ -65,9 +75,14 @@ pub struct Difference {
 pub struct Figure {
     /// For the rounds of a `repeat`, `*` stands for what varies in their names.
     pub phase: String,
+    /// The name by which a gate knows the phase.
+    #[serde(skip)]
+    pub first_round: String,
     pub name: String,
     /// The values are seconds.
     pub duration: bool,
+    /// Such as `seconds` or `bytes`.
+    pub unit: Option<String>,
     pub better: Better,
     pub samples: [Sample; 2],
     /// From A's median to B's, as a share of A's. Infinite if that is zero, or either is infinite.

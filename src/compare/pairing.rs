@@ -75,6 +75,26 @@ pub fn pair<'a>(a: &'a Side, b: &'a Side) -> Result<(Vec<Match<'a>>, Vec<String>
     Ok((matches, unpaired.collect()))
 }
 
+impl Side {
+    /// Drops the runs that `variant` does not take.
+    pub fn keep_variant(&mut self) -> Result<(), Error> {
+        let chosen = groups(self)?.into_values().flatten();
+        let ids: HashSet<_> = chosen.map(|(_, run)| run.run_id.clone()).collect();
+        self.runs.retain(|(_, run)| ids.contains(&run.run_id));
+        Ok(())
+    }
+
+    /// The runs of each variant of each scenario.
+    pub(super) fn by_variant(&self) -> Vec<Runs<'_>> {
+        let mut groups = IndexMap::<_, Runs>::new();
+        for run in &self.runs {
+            let key = (&run.1.scenario, &run.1.variant);
+            groups.entry(key).or_default().push(run);
+        }
+        groups.into_values().collect()
+    }
+}
+
 /// By scenario, and by the parts of the variant's name that the side did not choose.
 type Groups<'a> = IndexMap<(&'a str, Vec<&'a str>), Runs<'a>>;
 
@@ -108,7 +128,7 @@ fn groups(side: &Side) -> Result<Groups<'_>, Error> {
     }
 }
 
-fn title(run: &Results) -> String {
+pub fn title(run: &Results) -> String {
     match &run.variant {
         Some(variant) => format!("{} / {variant}", run.scenario),
         None => run.scenario.clone(),

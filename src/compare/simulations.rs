@@ -8,10 +8,14 @@ use super::*;
 const TRIALS: usize = 1000;
 
 /// Draws one run's value of one figure.
-type Noise = fn(&mut Rng) -> f64;
+pub type Noise = fn(&mut Rng) -> f64;
 
 fn exponential(random: &mut Rng) -> f64 {
     -(1.0 - random.f64()).ln()
+}
+
+pub fn normal(random: &mut Rng) -> f64 {
+    (2.0 * exponential(random)).sqrt() * (std::f64::consts::TAU * random.f64()).cos()
 }
 
 fn steady(random: &mut Rng) -> f64 {
@@ -20,20 +24,19 @@ fn steady(random: &mut Rng) -> f64 {
 
 /// Log-normal, with a σ of 25%: as wide as `scale_out`'s runs.
 fn wide(random: &mut Rng) -> f64 {
-    let normal = (2.0 * exponential(random)).sqrt() * (std::f64::consts::TAU * random.f64()).cos();
-    (0.25 * normal).exp()
+    (0.25 * normal(random)).exp()
 }
 
 /// `scale_out`'s runs take about 2.8 s or about 4.5 s.
-fn bimodal(random: &mut Rng) -> f64 {
+pub fn bimodal(random: &mut Rng) -> f64 {
     0.4 * random.f64() + if random.bool() { 2.6 } else { 4.3 }
 }
 
-fn outliers(random: &mut Rng) -> f64 {
+pub fn outliers(random: &mut Rng) -> f64 {
     steady(random) * if random.f64() < 0.05 { 10.0 } else { 1.0 }
 }
 
-fn skewed(random: &mut Rng) -> f64 {
+pub fn skewed(random: &mut Rng) -> f64 {
     1.0 + exponential(random)
 }
 

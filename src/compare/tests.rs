@@ -31,8 +31,8 @@ pub fn timed(seconds: &[f64]) -> Vec<Results> {
 fn recorded(values: Value, better: Better) -> Vec<Results> {
     let gate = Gate {
         figure: "x".into(),
-        phase: None,
         better,
+        ..Gate::default()
     };
     let one = |value| Results {
         gates: vec![gate.clone()],
@@ -210,6 +210,7 @@ fn a_gated_figure_that_is_absent_does_not_pass() {
         figure: "gone".into(),
         phase: None,
         better: Better::Lower,
+        ..Gate::default()
     };
     let gated = edited(timed(&FAST), 6, |run| run.gates = vec![gate.clone()]);
     ends(

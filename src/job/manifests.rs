@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use indexmap::IndexMap;
 use serde_json::{Value as Json, json};
 
 use super::inputs::literal;
@@ -22,6 +23,7 @@ pub struct Spec {
     pub shards: usize,
     pub runs: u32,
     pub seed: Option<u64>,
+    pub labels: IndexMap<String, String>,
     pub variant: Option<String>,
     pub start_timeout: Duration,
     /// The runs' namespace, and whether it is to be made.
@@ -115,6 +117,8 @@ fn arguments(spec: &Spec, inputs: &Inputs) -> Vec<String> {
             .map(|regex| format!("--variant={regex}")),
     );
     words.extend(spec.seed.map(|seed| format!("--seed={seed}")));
+    let labels = spec.labels.iter();
+    words.extend(labels.map(|(key, value)| format!("--label={key}={value}")));
     words.extend(inputs.arguments.iter().cloned());
     words
 }

@@ -11,6 +11,7 @@ use super::figures::{plain, why};
 use super::lines::status_word;
 use super::side_by_side::labels;
 use super::summary::blind_interval;
+use crate::compare::scaling::Sweep;
 use crate::compare::{Comparison, Outcome};
 use crate::results::{Check, GroupVerdict, Milestone, Phase, Results, Status};
 use crate::text::clean;
@@ -24,6 +25,7 @@ pub fn junit(runs: &[Results], overall: &Overall) -> String {
         });
     }
     let mut cases: Vec<_> = overall.comparisons.iter().map(compared).collect();
+    cases.extend(overall.sweeps.iter().filter_map(swept));
     if !overall.gaps.is_empty() {
         let mut status = TestCaseStatus::non_success(NonSuccessKind::Error);
         status.set_message(clean(&overall.gaps.join("; ")));
@@ -50,12 +52,29 @@ fn suite_of(name: &str, cases: Vec<TestCase>) -> TestSuite {
     suite
 }
 
-fn compared(comparison: &Comparison) -> TestCase {
-    let mut status = match comparison.outcome {
+fn judged(outcome: Outcome) -> TestCaseStatus {
+    match outcome {
         Outcome::Passed => TestCaseStatus::success(),
         Outcome::Regressed => TestCaseStatus::non_success(NonSuccessKind::Failure),
         Outcome::Inconclusive => TestCaseStatus::non_success(NonSuccessKind::Error),
-    };
+    }
+}
+
+/// `None` if no gate bounds an exponent.
+fn swept(sweep: &Sweep) -> Option<TestCase> {
+    let outcome = sweep.outcome?;
+    let reasons = sweep.verdicts().filter(|(own, _)| *own == outcome);
+    let reasons = Vec::from_iter(reasons.map(|(_, reason)| reason));
+    let mut status = judged(outcome);
+    status
+        .set_type(super::scaling::word(outcome))
+        .set_message(clean(&reasons.join("; ")));
+    let name = clean(&format!("growth of {}", sweep.title));
+    Some(TestCase::new(name, status))
+}
+
+fn compared(comparison: &Comparison) -> TestCase {
+    let mut status = judged(comparison.outcome);
     let (word, sentence) = comparison.headline();
     status
         .set_type(word)

@@ -2,6 +2,7 @@
 
 use super::figures::worst;
 use super::lines::status_word;
+use crate::compare::scaling::{self, Sweep};
 use crate::compare::{Comparison, Outcome};
 use crate::results::{Results, Status};
 
@@ -9,6 +10,8 @@ use crate::results::{Results, Status};
 pub struct Overall {
     /// One for each A/B among the runs.
     pub comparisons: Vec<Comparison>,
+    /// How figures grow over a `matrix`.
+    pub sweeps: Vec<Sweep>,
     /// Why some runs or comparisons are missing.
     pub gaps: Vec<String>,
 }
@@ -17,29 +20,32 @@ impl Overall {
     /// More runs were meant to follow.
     pub fn unfinished() -> Overall {
         Overall {
-            comparisons: vec![],
             gaps: vec!["perfdsl has not finished".into()],
+            ..Overall::default()
         }
     }
 
     pub fn compared(comparison: Comparison) -> Overall {
         Overall {
             comparisons: vec![comparison],
-            gaps: vec![],
+            ..Overall::default()
         }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.comparisons.is_empty() && self.gaps.is_empty()
+        self.comparisons.is_empty() && self.sweeps.is_empty() && self.gaps.is_empty()
     }
 
     /// The verdict in a word, which is `passed` only if nothing speaks against that.
     pub fn status(&self, runs: &[Results]) -> &'static str {
-        let having = |outcome| self.comparisons.iter().find(|of| of.outcome == outcome);
-        match having(Outcome::Regressed).or(having(Outcome::Inconclusive)) {
-            Some(comparison) => comparison.headline().0,
-            None if worst(runs) == Status::Passed && !self.gaps.is_empty() => "incomplete",
-            None => status_word(worst(runs)),
+        let has = |outcome| self.comparisons.iter().any(|of| of.outcome == outcome);
+        match (scaling::outcome(&self.sweeps), worst(runs)) {
+            _ if has(Outcome::Regressed) => Outcome::Regressed.word(),
+            (Some(Outcome::Regressed), _) => status_word(Status::Failed),
+            _ if has(Outcome::Inconclusive) => Outcome::Inconclusive.word(),
+            (Some(Outcome::Inconclusive), Status::Passed) => Outcome::Inconclusive.word(),
+            (_, Status::Passed) if !self.gaps.is_empty() => "incomplete",
+            (_, status) => status_word(status),
         }
     }
 }

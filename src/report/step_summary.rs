@@ -2,7 +2,8 @@
 
 use console::strip_ansi_codes;
 
-use super::figures::{why, worst};
+use super::Overall;
+use super::figures::why;
 use super::lines::status_word;
 use super::side_by_side::{labels, side_by_side};
 use super::summary::{summary, tally};
@@ -12,18 +13,18 @@ use crate::text::{markdown, seconds};
 const CUT: &str = "\n\nThe rest is left out, since a step's summary may have only 1 MiB.\n";
 
 /// The verdict, a row for each run, and then what the terminal shows.
-pub fn step_summary(runs: &[Results]) -> String {
+pub fn step_summary(runs: &[Results], overall: &Overall) -> String {
     let passed = |run: &&Results| run.status == Status::Passed;
-    let status = worst(runs);
+    let status = overall.status(runs);
     let mut text = format!(
         "## {} {}: {}\n\n| Run | Status | Time | |\n|---|---|---|---|\n",
-        if status == Status::Passed {
+        if status == status_word(Status::Passed) {
             "✅"
         } else {
             "❌"
         },
         markdown(runs.first().map_or("", |run| &run.scenario)),
-        status_word(status)
+        status
     );
     let labels = labels(runs);
     for (run, label) in runs.iter().zip(&labels) {
@@ -49,7 +50,7 @@ pub fn step_summary(runs: &[Results]) -> String {
 }
 
 /// An indented block, which no text inside it can end, and which can be cut at any line.
-fn verbatim(text: &str) -> String {
+pub fn verbatim(text: &str) -> String {
     let text = strip_ansi_codes(text);
     let lines = text.lines().map(|line| format!("    {line}\n"));
     format!("\n---\n\n{}", String::from_iter(lines))

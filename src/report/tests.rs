@@ -121,7 +121,7 @@ fn folded_phases_pool_their_pods_and_loads() {
     let page = html(&runs, &Overall::default());
     let page = page.to_html("report.html".as_ref()).unwrap();
     assert!(page.contains("<td>768ms</td>"));
-    for text in [summary(&runs[0]), step_summary(&runs)] {
+    for text in [summary(&runs[0]), step_summary(&runs, &Overall::default())] {
         assert!(text.contains("max 768ms  n=100, pooled"), "{text}");
         let load = "200 requests in 40s, 5/s (asked 10/s), late by 50ms on average and 2s at most (20 rounds, the slowest at 0.4762/s)";
         assert!(text.contains(load), "{text}");
@@ -205,7 +205,7 @@ fn many_variants_are_rows() {
 #[test]
 fn a_step_summary_is_cut_at_a_line_to_fit_what_is_left() {
     let runs = vec![run("ü", vec![phase("deploy", false)]); 50];
-    let whole = step_summary(&runs);
+    let whole = step_summary(&runs, &Overall::default());
     assert_eq!(fitted(&whole, whole.len()), whole);
     for room in 0..1000 {
         let cut = fitted(&whole, room);

@@ -10,17 +10,24 @@ pub const PHASE_TIME: &str = "phase time";
 pub const POD_STATES: [&str; 2] = ["scheduled", "ready"];
 
 /// One entry of a scenario's `gates`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Gate {
     pub figure: String,
     /// A phase, or the first round of a repeated one. `None` is every phase that has the figure.
     pub phase: Option<String>,
     pub better: Better,
+    /// The most that the figure's growth exponent may be.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_exponent: Option<f64>,
+    /// With `max_exponent`, the key of the `matrix` that the figure grows with.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub over: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Better {
+    #[default]
     Lower,
     Higher,
     /// The figure is not gated.
@@ -28,6 +35,12 @@ pub enum Better {
 }
 
 impl Gate {
+    /// Its `max_exponent`, if that is over this key.
+    pub fn bound(&self, over: &str) -> Option<f64> {
+        self.max_exponent
+            .filter(|_| self.over.as_deref() == Some(over))
+    }
+
     /// A gate on a grouped record covers each of its groups.
     pub fn covers(&self, phase: &str, figure: &str) -> bool {
         (self.figure == figure || Group::record_of(figure) == Some(&self.figure))

@@ -51,6 +51,9 @@ pub struct Results {
     /// Why the run ended early, if it did.
     pub error: Option<String>,
     pub params: IndexMap<String, Value>,
+    /// From `--label`, such as the commit that was tested.
+    #[serde(skip_serializing_if = "IndexMap::is_empty")]
+    pub labels: IndexMap<String, String>,
     /// The parameters whose values are seconds.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub durations_in_params: Vec<String>,

@@ -20,6 +20,8 @@ mod world;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use indexmap::IndexMap;
+
 use crate::cluster::{self, Cleaned, Client, JOURNAL, RestConfig, RunOptions, Session};
 use crate::metrics::{PodAccess, ServiceAccount};
 use crate::plan::{Fault, Plan, RunInfo};
@@ -40,6 +42,7 @@ pub enum Place {
 
 pub struct Options<'a> {
     pub info: &'a RunInfo,
+    pub labels: IndexMap<String, String>,
     pub folder: PathBuf,
     pub place: &'a Place,
     pub namespace_given: bool,
@@ -101,6 +104,7 @@ pub struct Outcome {
 pub async fn execute(plan: &Plan, options: &Options<'_>, signals: &Signals) -> Outcome {
     let recorder = Recorder::new(plan, options.info, &options.folder);
     recorder.edit(|results| results.shards = options.coordinator.map(Coordinator::size));
+    recorder.edit(|results| results.labels = options.labels.clone());
     let progress = Progress::new();
     let context = RunContext {
         plan,

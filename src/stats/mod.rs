@@ -2,8 +2,10 @@
 
 mod buckets;
 mod durations;
+pub mod exponent;
 mod growth;
 pub mod significance;
+pub mod steps;
 #[cfg(test)]
 pub mod tests;
 mod thin;

@@ -67,7 +67,7 @@ impl Slope {
 }
 
 /// The slope and its standard error.
-fn least_squares(points: &[Point]) -> (f64, f64) {
+pub(super) fn least_squares(points: &[Point]) -> (f64, f64) {
     let sum = |term: &dyn Fn(&Point) -> f64| points.iter().map(term).sum::<f64>();
     let count = points.len() as f64;
     // Measured from the first value, a constant series has a slope of exactly zero.

@@ -11,9 +11,11 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::rc::Rc;
 
+use super::labels::Labels;
 use super::loading::{Loaded, Values, pair};
 use super::report::{after_runs, write_junit};
-use super::{BROKEN, FAILED, INVALID, Kubeconfig, fail, say};
+use super::{BROKEN, FAILED, INVALID, Kubeconfig, fail, say, scaling};
+use crate::compare::scaling::sweeps;
 use crate::report::{self, Overall};
 use crate::results::Status;
 use crate::run::{Coordinator, Outcome, Place, Signals, Stop};
@@ -29,6 +31,8 @@ pub struct Args {
     /// What `random` and `choice` draw from [default: a new one, which all the runs share]
     #[arg(long, value_name = "N", default_value_t = fastrand::u32(..).into(), hide_default_value = true)]
     seed: u64,
+    #[command(flatten)]
+    labels: Labels,
     /// Where each run's folder goes
     #[arg(long, value_name = "DIR", default_value = "results")]
     out: PathBuf,
@@ -120,21 +124,28 @@ pub async fn run(args: Args) -> ExitCode {
     let overall = match trial {
         Some(trial) if runs.len() > 1 => {
             let comparison = trial.conclude(!cannot_go_on).filter(|_| !cannot_go_on);
-            code = comparison.as_ref().map_or(BROKEN, super::compare::status);
-            comparison.map_or_else(Overall::unfinished, Overall::compared)
+            code = comparison
+                .as_ref()
+                .map_or(BROKEN, |of| super::compare::status(of.outcome));
+            let mut overall = comparison.map_or_else(Overall::unfinished, Overall::compared);
+            // The sides take turns. A broken bound in A may be just what B mends.
+            overall.sweeps = sweeps(runs.iter().skip(1).step_by(2));
+            scaling::after_runs(&runs, &overall.sweeps);
+            overall
         }
         _ => {
             if runs.len() > 1 {
                 say(&format!("\n{}", report::side_by_side(&runs)));
             }
-            after_runs(&args.out, &runs);
+            let overall = after_runs(&args.out, &runs);
             let planned = args.runs as usize * sides[0].loaded.variants.len() * sides.len();
             match runs.len() == planned {
-                true => Overall::default(),
+                true => overall,
                 false => Overall::unfinished(),
             }
         }
     };
+    code = scaling::with_status(code, &overall.sweeps);
     if let Err(error) = write_junit(args.junit.as_deref(), &runs, &overall) {
         return fail(BROKEN, error);
     }

@@ -75,6 +75,7 @@ impl Args {
                 Place::Sandbox(_) => String::new(),
             },
             info: &info,
+            labels: self.labels.to_map(),
             folder,
             place,
             namespace_given: self.namespace.is_some(),

@@ -5,8 +5,10 @@ use std::collections::HashSet;
 use indexmap::IndexMap;
 
 use crate::plan::input::fields::Fields;
+use crate::syntax::units::parse_duration;
 use crate::syntax::yaml::Node;
 use crate::syntax::{Diagnostic, Diagnostics, Text, document, quoted_list, scalar};
+use crate::text::parse_quantity;
 
 const MAX_VARIANTS: usize = 1000;
 
@@ -19,6 +21,8 @@ pub struct Variant {
 
 pub struct Variants {
     pub all: Vec<Variant>,
+    /// The keys of the `matrix` that have three or more sizes.
+    pub sweepable: Vec<String>,
     pub variable: Option<Text>,
     /// A pattern in `variable` may also match a name with this before it.
     prefix: String,
@@ -41,6 +45,7 @@ impl Variants {
         if all.is_empty() {
             all.push(Variant::default());
         }
+        let mut sweepable = Vec::new();
         for (key, node) in top.entries("matrix", problems) {
             let Some(options) = problems.keep(node.items()) else {
                 continue;
@@ -65,6 +70,9 @@ impl Variants {
                     "this value is in the list twice",
                 ));
             }
+            if options.iter().filter(|option| is_size(option)).count() >= 3 {
+                sweepable.push(key.value.to_string());
+            }
             all = all
                 .iter()
                 .flat_map(|base| options.iter().map(|option| base.with(key, option)))
@@ -84,6 +92,7 @@ impl Variants {
         }
         Variants {
             all,
+            sweepable,
             variable,
             prefix: prefix
                 .map(|text| text.value.to_string())
@@ -131,6 +140,15 @@ impl Variants {
         }
         Ok(chosen)
     }
+}
+
+/// Whether it is a positive number, quantity or duration.
+fn is_size(node: &Node) -> bool {
+    let size = |text: Text| parse_quantity(&text.value).or_else(|| parse_duration(&text.value));
+    node.text()
+        .ok()
+        .and_then(size)
+        .is_some_and(|size| size > 0.0)
 }
 
 impl Variant {

@@ -214,7 +214,7 @@ impl Planner {
             .filter_map(|node| self.export(node, &scope))
             .collect();
         let cycles = std::mem::take(&mut self.cycles);
-        let gates = self.gates(root.get("gates"), &cycles, &scope);
+        let gates = self.gates(scenario, &cycles, &scope);
         self.check_unused(&scenario.shared, &root.span.file, &scope);
         let outward_steps = std::mem::take(&mut self.effects.steps);
         sandbox.profiled = self.profiled_processes(&outward_steps);

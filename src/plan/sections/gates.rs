@@ -1,21 +1,24 @@
-//! `gates`: the figures by which `perfdsl compare` judges a scenario.
+//! `gates`: the figures by which runs of a scenario are judged.
 
 use indexmap::{IndexMap, IndexSet};
 use regex::Regex;
 
-use crate::plan::Type;
 use crate::plan::input::fields::Fields;
 use crate::plan::planner::Planner;
 use crate::plan::planner::scope::Scope;
+use crate::plan::{Scenario, Type, Value};
 use crate::results::{Better, Gate, Group, Latency, PHASE_TIME, POD_STATES};
-use crate::syntax::Diagnostic;
 use crate::syntax::yaml::Node;
+use crate::syntax::{Diagnostic, quoted_list};
 
 const DIRECTIONS: [(&str, Better); 3] = [
     ("lower", Better::Lower),
     ("higher", Better::Higher),
     ("neither", Better::Neither),
 ];
+
+/// A fit tries exponents a little beyond this.
+const MOST_EXPONENT: f64 = 5.0;
 
 /// Each figure that a phase may yield, and whether that is a milestone.
 pub type Figures = IndexSet<(String, bool)>;
@@ -71,13 +74,13 @@ impl Planner {
 
     pub(in crate::plan) fn gates(
         &mut self,
-        list: Option<&Node>,
+        scenario: &Scenario,
         cycles: &Cycles,
         scope: &Scope,
     ) -> Vec<Gate> {
         // A step with a mistake is not in the plan, so its figures would seem unknown.
         let is_sound = self.problems.errors() == 0;
-        let Some(items) = list
+        let Some(items) = (scenario.root.get("gates"))
             .filter(|_| is_sound)
             .and_then(|list| self.problems.keep(list.items()))
         else {
@@ -85,18 +88,27 @@ impl Planner {
         };
         let gates = items
             .iter()
-            .filter_map(|node| self.gate(node, cycles, scope));
+            .filter_map(|node| self.gate(node, &scenario.variants.sweepable, cycles, scope));
         gates.flatten().collect()
     }
 
     /// One for each phase that the entry names.
-    fn gate(&mut self, node: &Node, cycles: &Cycles, scope: &Scope) -> Option<Vec<Gate>> {
+    fn gate(
+        &mut self,
+        node: &Node,
+        sweepable: &[String],
+        cycles: &Cycles,
+        scope: &Scope,
+    ) -> Option<Vec<Gate>> {
         let fields = Fields::read(
             node,
-            &["figure", "phase", "better", "when"],
+            &["figure", "phase", "better", "max_exponent", "over", "when"],
             &mut self.problems,
         )?;
         let better = self.direction(&fields)?;
+        let (max_exponent, over) = self
+            .exponent_bound(&fields, better, sweepable, scope)?
+            .unzip();
         let named = fields.need("figure", &mut self.problems)?;
         let figure = self.static_text(named, scope)?;
         // One group of a record is named as the results show it.
@@ -122,8 +134,52 @@ impl Planner {
             figure: figure.clone(),
             phase,
             better,
+            max_exponent,
+            over: over.clone(),
         };
         Some(phases.into_iter().map(gate).collect())
+    }
+
+    /// The entry's `max_exponent`, if it has one, and the key of the `matrix` that this is over.
+    fn exponent_bound(
+        &mut self,
+        fields: &Fields,
+        better: Better,
+        sweepable: &[String],
+        scope: &Scope,
+    ) -> Option<Option<(f64, String)>> {
+        let over = fields.text("over", &mut self.problems);
+        let Some(node) = fields.get("max_exponent") else {
+            return match over {
+                Some(over) => self.fail(Diagnostic::at(&over.span, "`over` needs `max_exponent`")),
+                None => Some(None),
+            };
+        };
+        let term = self.setting(node, Type::Number, scope)?;
+        let bound = self.known(&term, &node.span, Value::as_number)?.value;
+        let at_bound = |message: &str| Diagnostic::at(&node.span, message);
+        let error = match (over, sweepable) {
+            _ if !(0.0..=MOST_EXPONENT).contains(&bound) => at_bound(&format!(
+                "an exponent's bound lies from 0 to {MOST_EXPONENT}"
+            )),
+            _ if better == Better::Higher => {
+                at_bound("`max_exponent` is for a figure of which less is better")
+                    .help("bound the time that the work takes, instead of its rate")
+            }
+            (_, []) => at_bound("`max_exponent` needs a `matrix` with three or more sizes")
+                .help("add one such as `matrix: {count: [50, 100, 200, 400]}`"),
+            (None, [only]) => return Some(Some((bound, only.clone()))),
+            (None, _) => at_bound("the `matrix` has several keys that this could be over")
+                .help(format!("set `over` to one of {}", quoted_list(sweepable))),
+            (Some(over), _) if sweepable.iter().any(|key| *key == *over.value) => {
+                return Some(Some((bound, over.value.to_string())));
+            }
+            (Some(over), _) => {
+                let message = format!("the `matrix` has no three sizes of `{}`", over.value);
+                Diagnostic::at(&over.span, message).suggest(&over.value, sweepable)
+            }
+        };
+        self.fail(error)
     }
 
     fn direction(&mut self, fields: &Fields) -> Option<Better> {

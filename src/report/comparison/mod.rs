@@ -6,11 +6,11 @@ mod terminal;
 
 pub use self::csv::csv;
 pub use markdown::markdown;
-pub use terminal::{conclusion, table};
+pub use terminal::{conclusion, outcome_style, table};
 
 use crate::compare::{Comparison, Figure, Outcome, Pair, Sample, Verdict};
 use crate::results::Better;
-use crate::text::{number, percent, plural, seconds};
+use crate::text::{number, percent, plural, seconds, signed_percent};
 
 /// The headings of [`Figure::cells`].
 pub const COLUMNS: [&str; 6] = ["A", "B", "change", "p", "n", "verdict"];
@@ -77,12 +77,7 @@ impl Figure {
     /// None of them holds a user's text.
     pub fn cells(&self) -> [String; 6] {
         let [a, b] = &self.samples;
-        let change = self.change.map(|change| match change {
-            0.0 => "0%".into(),
-            f64::INFINITY => "+∞".into(),
-            f64::NEG_INFINITY => "-∞".into(),
-            _ => format!("{:+.1}%", change * 100.0),
-        });
+        let change = self.change.map(signed_percent);
         let p = self.p.map(|p| {
             if p < 0.001 {
                 format!("{p:.0e}")

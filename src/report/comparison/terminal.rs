@@ -29,11 +29,7 @@ pub fn table(comparison: &Comparison) -> String {
 
 /// The outcome, after what was not compared and before what stands in the way of a pass.
 pub fn conclusion(comparison: &Comparison) -> String {
-    let colour = match comparison.outcome {
-        Outcome::Passed => Style::new().green(),
-        Outcome::Regressed => Style::new().red(),
-        Outcome::Inconclusive => Style::new().yellow(),
-    };
+    let colour = outcome_style(comparison.outcome);
     let (word, rest) = comparison.headline();
     let unpaired = comparison
         .unpaired
@@ -45,6 +41,14 @@ pub fn conclusion(comparison: &Comparison) -> String {
         .iter()
         .map(|doubt| format!("  {}\n", clean(doubt)));
     unpaired.chain([headline]).chain(doubts).collect()
+}
+
+pub fn outcome_style(outcome: Outcome) -> Style {
+    match outcome {
+        Outcome::Passed => Style::new().green(),
+        Outcome::Regressed => Style::new().red(),
+        Outcome::Inconclusive => Style::new().yellow(),
+    }
 }
 
 fn figures(pair: &Pair) -> Vec<String> {

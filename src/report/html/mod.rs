@@ -8,12 +8,14 @@ mod chart;
 mod comparison;
 mod explorer;
 mod growth;
+mod history;
 mod latency;
 pub mod links;
 mod over_time;
 mod phases;
 mod run;
 mod runs;
+mod scaling;
 mod search;
 mod slowest;
 mod timeline;
@@ -30,6 +32,7 @@ use serde_json::{Value, json};
 
 use super::Overall;
 use crate::compare::Comparison;
+use crate::compare::history::History;
 use crate::results::Results;
 use crate::text::printable;
 
@@ -65,6 +68,10 @@ pub fn comparison_html(comparison: &Comparison) -> Page {
         "comparison.html",
         &json!({"comparison": comparison::view(comparison)}),
     )
+}
+
+pub fn history_html(history: &History) -> Page {
+    render("history.html", &history::view(history))
 }
 
 fn render(template: &'static str, view: &Value) -> Page {

@@ -8,7 +8,7 @@ use super::chart::{COLOURS, Chart, STRETCHES, colour};
 use super::latency::{self, Curve};
 use super::over_time::as_points;
 use super::phases::MOST_GROUPS;
-use super::{comparison, links, run};
+use super::{comparison, links, run, scaling};
 use crate::report::Overall;
 use crate::report::figures::{self, Figure};
 use crate::report::lines::status_word;
@@ -62,6 +62,7 @@ pub fn view(runs: &[Results], overall: &Overall) -> Value {
         "name": name,
         "status": overall.status(runs),
         "comparisons": Vec::from_iter(overall.comparisons.iter().map(comparison::view)),
+        "sweeps": Vec::from_iter(overall.sweeps.iter().map(scaling::view)),
         "gaps": overall.gaps,
         "passed": runs.iter().filter(|run| run.status == Status::Passed).count(),
         "runs": Vec::from_iter(listed),

@@ -8,7 +8,7 @@ params:
   plain: 1
 require: [n < 9]
 variants: {one: {n: 2}}
-matrix: {plain: [1]}
+matrix: {plain: [1, 2, 4]}
 variant_env: {name: EVERY_KEY_VARIANT, prefix: p}
 timeout: 1h
 sandbox:
@@ -72,6 +72,6 @@ phases:
       - {use: fragment.yaml, with: {m: 1}}
   - {repeat: 1, phases: []}
 finally: [{http: /, status: 200}]
-gates: [{figure: phase time, phase: p, better: lower, when: true}]
+gates: [{figure: phase time, phase: p, better: lower, max_exponent: 1.5, over: plain, when: true}]
 exports:
   - {template: include.yaml, to: out, when: true, per: run, with: {a: b}}
