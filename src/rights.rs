@@ -181,7 +181,7 @@ pub fn requests(plan: &Plan, wanted: impl Fn(usize) -> bool) -> Vec<Request<'_>>
             method,
             tail,
         }),
-        Endpoint::Process { .. } => None,
+        Endpoint::Process { .. } | Endpoint::Audit => None,
     });
     in_cluster.collect()
 }

@@ -127,6 +127,7 @@ impl Live {
                 self.client().await?.clone(),
                 Default::default(),
             )),
+            Endpoint::Audit => Err(self.broken("only `perfdsl run` keeps an audit log")),
             Endpoint::Process { name, path } => {
                 let replicas = self.processes.get(name).cloned().unwrap_or_default();
                 Connection::local(replicas, path).ok_or_else(|| {

@@ -13,9 +13,9 @@ use super::direct::Direct;
 use super::pod_route::PodRoute;
 use super::reply::{Attempt, Purpose, Replies, Reply, scrape_request};
 use super::roster::Coverage;
-use super::{Auth, Error, PodAccess, Pods, forward};
+use super::{Auth, Error, PodAccess, Pods, Selector, audit, forward};
 use crate::cluster::Client;
-use crate::sandbox::Endpoint;
+use crate::sandbox::{AuditLog, Endpoint};
 
 const REQUEST_DEADLINE: Duration = Duration::from_secs(60);
 /// Between the attempts of a `get`.
@@ -40,6 +40,7 @@ enum Route {
     /// With the API servers, if the path is that of their own metrics.
     Path(Client, String, Option<ApiServers>),
     Pods(PodRoute),
+    Audit(Arc<AuditLog>),
 }
 
 impl Connection {
@@ -75,6 +76,18 @@ impl Connection {
         };
         let replicas: Vec<_> = replicas.into_iter().map(direct).collect();
         (!replicas.is_empty()).then(|| Connection(Arc::new(Route::Direct(replicas))))
+    }
+
+    pub fn audit(log: Arc<AuditLog>) -> Connection {
+        Connection(Arc::new(Route::Audit(log)))
+    }
+
+    /// Refuses a selector that no series of this target could ever match, where that is known.
+    pub(super) fn check(&self, selector: &Selector) -> Result<(), String> {
+        match &*self.0 {
+            Route::Audit(log) => audit::check(log, selector),
+            _ => Ok(()),
+        }
     }
 
     /// Sends one request, with a body of some content type, or with `all` one to each pod. None is
@@ -127,6 +140,9 @@ impl Connection {
             Route::Path(.., Some(servers)) => servers.scrape(purpose, &attempt, &successful).await,
             Route::Path(..) => Replies::gather(vec![(String::new(), self.scrape(limit).await)]),
             Route::Pods(route) => route.scrape(purpose, &attempt, &successful).await,
+            Route::Audit(log) => {
+                Replies::gather(vec![(String::new(), audit::scrape(log, purpose).await)])
+            }
         }
     }
 
@@ -254,7 +270,7 @@ impl Connection {
     /// Counts the next attempt among the retries on the API server, if it goes there.
     pub(super) fn count_retry(&self) {
         match &*self.0 {
-            Route::Direct(..) => {}
+            Route::Direct(..) | Route::Audit(_) => {}
             Route::Path(client, ..) | Route::Pods(PodRoute { client, .. }) => client.count_retry(),
         }
     }
@@ -277,6 +293,7 @@ impl Connection {
             Route::Direct(replicas) => replicas[0].place(),
             Route::Path(_, path, _) => format!("`{}` on the API server", without_query(path)),
             Route::Pods(route) => route.target.to_string(),
+            Route::Audit(_) => "the audit log".into(),
         }
     }
 
@@ -304,6 +321,7 @@ impl Connection {
                     .await
             }
             Route::Pods(route) => route.get(request, tail, attempt).await,
+            Route::Audit(_) => Err(Error::Target("the audit log takes no requests".into())),
         }
     }
 }

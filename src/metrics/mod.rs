@@ -1,7 +1,9 @@
 //! Prometheus metrics: reaching a source, parsing what it says, and reading windows and samples.
 
 mod api_servers;
+mod audit;
 mod connection;
+mod cost_metrics;
 mod direct;
 mod error;
 mod exposition;
@@ -30,10 +32,13 @@ mod selector;
 mod source;
 #[cfg(test)]
 mod tests;
+mod totals;
 mod window;
 
 pub use api_servers::SLIS;
+pub use audit::AUDIT_REQUESTS;
 pub use connection::{Connection, Target, is_own_metrics, joined, rooted, without_query};
+pub use cost_metrics::{COST_METRICS, RequestCounter};
 pub use error::Error;
 pub use forward::bearer;
 pub use offers::{Offer, offers};
@@ -45,6 +50,7 @@ pub use replacement::POD_KEEPERS;
 pub use reply::verb_of;
 pub use selector::{INSTANCE, MatchOp, Matcher, Selector};
 pub use source::Source;
+pub use totals::{ProcessMetrics, Totals};
 
 use crate::stats::{Estimate, Statistic};
 

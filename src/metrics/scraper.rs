@@ -13,6 +13,7 @@ use super::reply::{Purpose, Replies, Reply};
 use super::roster::{Roster, Scraped};
 use super::samples::Samples;
 use super::scrape::Scrape;
+use super::totals::Accumulator;
 use super::{Connection, Error, Peak, exposition};
 
 pub const DEADLINE: Duration = Duration::from_secs(30);
@@ -59,6 +60,7 @@ pub struct History {
     pub handovers: Handovers,
     /// As it was last asked for.
     pub peak: Option<Peak>,
+    pub totals: Accumulator,
 }
 
 /// The part of a source that its sampler shares.
@@ -84,15 +86,17 @@ impl Patience {
 }
 
 impl Scraper {
-    /// Takes nothing yet.
+    /// Takes nothing yet. Every scrape will add to the totals of the `totalled` names.
     pub fn new(
         name: &str,
         connection: Connection,
         sample: Option<(Duration, Vec<String>)>,
+        totalled: Vec<String>,
     ) -> Scraper {
         let wanted = sample.as_ref().map(|(_, names)| {
             names
                 .iter()
+                .chain(&totalled)
                 .cloned()
                 .chain(IDENTIFYING.map(String::from))
                 .collect()
@@ -106,6 +110,7 @@ impl Scraper {
             warnings: IndexSet::new(),
             handovers: Handovers::default(),
             peak: None,
+            totals: Accumulator::new(totalled),
         };
         Scraper {
             name: name.into(),
@@ -273,6 +278,7 @@ impl Scraper {
             failure,
             unread,
             handovers,
+            totals,
             ..
         } = &mut *self.history();
         let answers = replies.answered.iter().zip(&scrapes);
@@ -304,6 +310,7 @@ impl Scraper {
             .is_some_and(|unread| unread.may_pass);
         let why = replies.unread.map(|unread| unread.why);
         let why = why.or(roster.is_balanced.then(|| BALANCED.into()));
+        totals.note(at, roster, &scrapes, why.is_none());
         let since = unread.take().map_or_else(Instant::now, |unread| unread.1);
         (*unread, *failure) = (why.clone().map(|why| (why, since)), None);
         if self.is_sampled() {

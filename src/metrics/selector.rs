@@ -140,6 +140,27 @@ impl Selector {
         Ok(())
     }
 
+    /// Refuses a value of `label` that is not one of the `possible`, and a pattern that fits none.
+    pub(super) fn check_values(
+        &self,
+        label: &str,
+        possible: &[impl AsRef<str>],
+    ) -> Result<(), String> {
+        let possible = || possible.iter().map(AsRef::as_ref);
+        let is_impossible = |matcher: &&Matcher| {
+            matcher.label == label
+                && matches!(matcher.op, MatchOp::Eq | MatchOp::Re)
+                && !possible().any(|value| matcher.matches(value))
+        };
+        match self.matchers.iter().find(is_impossible) {
+            Some(matcher) => Err(format!(
+                "`{matcher}` matches no {label}; there are {}",
+                quoted_list(possible())
+            )),
+            None => Ok(()),
+        }
+    }
+
     pub(super) fn nothing_matches(&self) -> String {
         format!("no series matches `{self}`")
     }

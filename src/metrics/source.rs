@@ -14,7 +14,7 @@ use super::reply::Purpose;
 use super::samples::Span;
 use super::scraper::{Patience, Scraper, off_thread};
 use super::window::{Continuity, Window};
-use super::{Activity, Connection, Error, Read, Reading, Selector};
+use super::{Activity, COST_METRICS, Connection, Error, Read, Reading, Selector};
 use crate::results::{self, Labels, Reduced, Sampled};
 use crate::stats::{self, TimeSeries};
 
@@ -49,7 +49,12 @@ impl Source {
         sample: Option<(Duration, Vec<String>)>,
     ) -> Source {
         let every = sample.as_ref().map(|(every, _)| *every);
-        let scraper = Arc::new(Scraper::new(name, connection, sample));
+        let scraper = Arc::new(Scraper::new(
+            name,
+            connection,
+            sample,
+            COST_METRICS.of_source(),
+        ));
         let state = State {
             phase: String::new(),
             phase_started: Instant::now(),
@@ -218,6 +223,7 @@ impl Source {
 
     /// A figure of the last window, or without one of this phase's samples. `Err` is no data.
     pub fn read(&self, selector: &Selector, read: Read) -> Result<Reading, String> {
+        self.connection().check(selector)?;
         let window = self.state().window.clone();
         let is_sampled = self.scraper.history().samples.has(&selector.name);
         let reading = match window {
@@ -241,6 +247,7 @@ impl Source {
         selector: &Selector,
         by_instance: bool,
     ) -> Result<Vec<(Labels, Activity)>, String> {
+        self.connection().check(selector)?;
         let window = self.state().window.clone();
         let mut all = match &window {
             Some(window) => window.series(selector, by_instance)?,
@@ -261,6 +268,7 @@ impl Source {
 
     /// A sampled series, or with `rate` its rate per interval, by seconds into the span.
     pub fn time_series(&self, selector: &Selector, rate: bool) -> Result<TimeSeries, String> {
+        self.connection().check(selector)?;
         let span = self.sampled_span(selector)?;
         let knows_restarts = self.restarts_in_run().is_some();
         let samples = &self.scraper.history().samples;

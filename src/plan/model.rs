@@ -98,6 +98,8 @@ pub enum Endpoint {
         name: String,
         path: String,
     },
+    /// The audit log of the sandbox's API servers.
+    Audit,
 }
 
 pub struct Export {

@@ -1,6 +1,7 @@
 //! Renderings of results.
 
 pub mod comparison;
+mod costs;
 mod figures;
 pub mod flat;
 mod groups;

@@ -38,6 +38,7 @@ pub fn summary(results: &Results) -> String {
         let title = format!("search: {}", search::answer(one));
         sections.push(titled(&title, table(&search::rows(one), 2)));
     }
+    sections.extend(super::costs::sections(results));
     let blind = results.blind_intervals.iter().map(blind_interval);
     sections.extend([
         titled("warnings", list(&results.warnings)),

@@ -1,5 +1,6 @@
 //! The stored format, `results.json`. Durations are seconds.
 
+mod costs;
 mod gate;
 mod groups;
 mod labels;
@@ -21,6 +22,7 @@ use k8s_openapi::jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub use costs::{CostFigure, Costs, MachineLimit, ProcessCost, RequestCount, Shortage, Written};
 pub use gate::{Better, Gate, PHASE_TIME, POD_STATES};
 pub use groups::{Group, GroupValue, GroupVerdict, OverTime};
 pub use labels::Labels;
@@ -83,6 +85,11 @@ pub struct Results {
     /// Of `pods` and `nodes`, where they could be watched.
     pub counts: Vec<Counts>,
     pub requests: Requests,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub costs: Option<Costs>,
+    /// Over the whole run. It is no warning, and changes no verdict.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub machine_limit: Option<MachineLimit>,
     pub blind_intervals: Vec<BlindInterval>,
     /// What weakens the figures without failing the run.
     pub warnings: Vec<String>,
@@ -153,6 +160,8 @@ pub struct Phase {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub reactions: Vec<Reactions>,
     pub profiles: Vec<Profile>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub machine_limit: Option<MachineLimit>,
     /// The run ended inside this phase.
     pub cut_short: bool,
     /// It comes from a snapshot, and had not ended yet.

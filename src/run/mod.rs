@@ -1,5 +1,6 @@
 //! Carrying out a plan, from an empty folder to results and a clean cluster.
 
+mod costs;
 mod counted;
 mod diagnosis;
 mod export;
@@ -206,6 +207,7 @@ impl<'a> RunContext<'a> {
             run.halt_shards().await;
             run.finally(self.plan.finally_timeout()).await;
             run.halt_shards().await;
+            Box::pin(run.close_accounts()).await;
         };
         let death = async {
             match sandbox {
@@ -220,6 +222,7 @@ impl<'a> RunContext<'a> {
         };
         run.end_phase();
         run.save_timelines();
+        run.save_costs();
         drop(run);
         if sandbox.is_none() {
             let cleaned = match finished {

@@ -12,6 +12,7 @@ use crate::plan::{Endpoint, Phase};
 use crate::rights::{self, protected_paths};
 use crate::run::Stop;
 use crate::run::interpreter::Run;
+use crate::sandbox::Sandbox;
 
 /// How long a new binding may take to reach the API server's authorizer.
 const BINDING_PATIENCE: Duration = Duration::from_secs(5);
@@ -29,6 +30,11 @@ impl Run<'_> {
                 Connection::local(replicas.unwrap_or_default(), path).ok_or_else(|| {
                     Stop::broken(format!("the sandbox's `{name}` serves no metrics"))
                 })
+            }
+            Endpoint::Audit => {
+                let log = self.sandbox.and_then(Sandbox::audit).cloned();
+                log.map(Connection::audit)
+                    .ok_or_else(|| Stop::broken("the run has no audit log"))
             }
         }
     }

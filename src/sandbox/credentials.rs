@@ -1,5 +1,6 @@
-//! One sandbox's certificates, keys and token.
+//! One sandbox's certificates, keys and tokens.
 
+use std::collections::HashMap;
 use std::fs::OpenOptions;
 use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
@@ -15,12 +16,24 @@ use serde_json::{Map, Value as Json, json};
 
 use super::error::{Error, at};
 
+/// The users behind [`Credentials::token`] and [`Credentials::monitoring_token`].
+pub const ADMIN: &str = "admin";
+pub const MONITORING: &str = "monitoring";
+
+/// The user of a process that has no ServiceAccount. It is an administrator, and has a name of its
+/// own only so that its requests can be told apart.
+pub fn user_of(process: &str) -> String {
+    format!("sandbox:{process}")
+}
+
 /// What a client needs to trust the sandbox and be its administrator.
 pub struct Credentials {
     pub ca_pem: String,
     pub token: String,
     /// A token that can read metrics and health, and nothing else.
     pub monitoring_token: String,
+    /// By process.
+    pub process_tokens: HashMap<String, String>,
     authority: Authority,
 }
 
@@ -28,7 +41,7 @@ type Authority = CertifiedIssuer<'static, KeyPair>;
 
 impl Credentials {
     /// Makes new credentials, and writes the servers' files into `folder`.
-    pub fn generate(folder: &Path) -> Result<Credentials, Error> {
+    pub fn generate(folder: &Path, processes: &[&str]) -> Result<Credentials, Error> {
         std::fs::create_dir_all(folder).map_err(at(folder))?;
         let write = |name: &str, text: &str| write_private(&folder.join(name), text);
 
@@ -55,17 +68,21 @@ impl Credentials {
         write("accounts.pub", &accounts.public_key_pem())?;
 
         let (token, monitoring_token) = (new_token()?, new_token()?);
-        write(
-            "tokens.csv",
-            &format!(
-                "{token},admin,admin,system:masters\n\
-                 {monitoring_token},monitoring,monitoring,system:monitoring\n"
-            ),
-        )?;
+        let line = |token: &str, user: &str, group| format!("{token},{user},{user},{group}\n");
+        let mut users = line(&token, ADMIN, "system:masters");
+        users += &line(&monitoring_token, MONITORING, "system:monitoring");
+        let mut process_tokens = HashMap::new();
+        for &process in processes {
+            let token = new_token()?;
+            users += &line(&token, &user_of(process), "system:masters");
+            process_tokens.insert(process.to_owned(), token);
+        }
+        write("tokens.csv", &users)?;
         Ok(Credentials {
             ca_pem: authority.pem(),
             token,
             monitoring_token,
+            process_tokens,
             authority,
         })
     }

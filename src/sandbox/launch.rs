@@ -31,7 +31,7 @@ pub struct Launch {
     /// The same, with a number if it is one of several replicas: `kube-apiserver-2`.
     pub instance: String,
     pub dir: PathBuf,
-    /// The administrator's, or with `manifests` that of the operator's ServiceAccount.
+    /// That of its own user, or with `manifests` that of the operator's ServiceAccount.
     pub kubeconfig: PathBuf,
     pub ports: NamedPorts,
     pub config: Vec<(String, Json)>,
@@ -144,7 +144,7 @@ pub fn render(
     Ok(launches)
 }
 
-fn flags_for<'a>(
+pub fn flags_for<'a>(
     name: &str,
     all: impl Iterator<Item = (&'a String, &'a Vec<String>)>,
 ) -> Vec<String> {
@@ -172,7 +172,10 @@ fn render_one(
     let dir = folder.join("processes").join(&instance);
     let (kubeconfig, tls) = match definition.manifests {
         Some(_) => (dir.join("service-account.kubeconfig"), dir.join(TLS_FOLDER)),
-        None => (folder.join("kubeconfig"), folder.join("tls")),
+        None => (
+            folder.join(format!("{instance}.kubeconfig")),
+            folder.join("tls"),
+        ),
     };
     let inputs = definition.inputs.iter();
     let inputs: IndexMap<_, _> = inputs

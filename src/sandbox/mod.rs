@@ -5,6 +5,7 @@
 //! ([`launch`]), and the processes started ([`startup`]) under a [`guard`] that ends them.
 
 mod api;
+mod audit;
 mod balancer;
 mod crds;
 mod credentials;
@@ -30,9 +31,11 @@ pub mod testing;
 mod tests;
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use indexmap::IndexMap;
 
+pub use audit::{AuditLog, Counts as AuditCounts, PERFDSL, VERBS as AUDIT_VERBS};
 pub use balancer::Balancer;
 pub use definition::{API_SERVER, built_in_addon};
 pub use detached::{down, kubeconfig_of, replicas_of, up};
@@ -64,6 +67,7 @@ pub struct Sandbox {
     credentials: Credentials,
     launches: Vec<Launch>,
     versions: IndexMap<String, String>,
+    audit: Option<Arc<AuditLog>>,
 }
 
 /// Where one of the sandbox's processes serves its metrics.
@@ -102,10 +106,16 @@ impl Sandbox {
             installed.insert(definition.name.clone(), files);
         }
 
-        let versions = versions(&definitions)?;
+        let mut versions = versions(&definitions)?;
+        // The log slows the API server, which a comparison with a run without it should point out.
+        versions.extend(
+            spec.audited
+                .then(|| (format!("{API_SERVER}.audit"), "on".into())),
+        );
 
         let guard = Guard::new(&std::env::temp_dir())?;
-        let credentials = Credentials::generate(&guard.folder().join("tls"))?;
+        let names = Vec::from_iter(definitions.iter().map(|d| d.name.as_str()));
+        let credentials = Credentials::generate(&guard.folder().join("tls"), &names)?;
         let mut ports = Ports::default();
         let (folder, ca_bundle) = (guard.folder().to_owned(), credentials.ca_bundle());
         let surroundings = Surroundings::new(&definitions, folder, ca_bundle, || ports.claim())?;
@@ -134,6 +144,7 @@ impl Sandbox {
         let api_servers = launches.iter().filter(|launch| launch.name == API_SERVER);
         let replicas = api_servers.filter_map(|l| l.endpoint.clone()).collect();
 
+        let audit = spec.audited.then(|| AuditLog::of(&launches));
         let api = api::Api::new(&server, replicas, &credentials)?;
         let startup = startup::Startup {
             guard: &guard,
@@ -160,6 +171,7 @@ impl Sandbox {
             credentials,
             launches,
             versions,
+            audit,
         })
     }
 
@@ -171,6 +183,29 @@ impl Sandbox {
     /// Each process's version, or its path and checksum if the binary is the user's own.
     pub fn versions(&self) -> IndexMap<String, String> {
         self.versions.clone()
+    }
+
+    /// The name and id of each process that is running. Replicas share a name.
+    pub fn pids(&self) -> Vec<(&str, u32)> {
+        let running = self.processes.iter().filter(|p| !p.has_exited());
+        running.map(|p| (self.name_of(p), p.id())).collect()
+    }
+
+    /// Each name once, in the order in which the processes started.
+    pub fn names(&self) -> Vec<&str> {
+        let mut names = Vec::from_iter(self.processes.iter().map(|p| self.name_of(p)));
+        names.dedup();
+        names
+    }
+
+    fn name_of<'a>(&'a self, process: &'a Process) -> &'a str {
+        let launch = self.launches.iter().find(|l| l.instance == process.name);
+        launch.map_or(&process.name, |launch| &launch.name)
+    }
+
+    /// `None` unless the spec asks for it.
+    pub fn audit(&self) -> Option<&Arc<AuditLog>> {
+        self.audit.as_ref()
     }
 
     /// What the add-ons' installs have that the sandbox could not carry over.

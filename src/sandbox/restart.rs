@@ -96,6 +96,12 @@ impl Restart<'_> {
     /// Starts them, and waits until they are as ready as they were when the sandbox came up.
     pub async fn start(self) -> Result<(), Error> {
         let sandbox = self.sandbox;
+        if let Some(log) = sandbox
+            .audit()
+            .filter(|_| self.replicas[0].0.name == API_SERVER)
+        {
+            log.note_exit();
+        }
         for (_, process) in &self.replicas {
             process.start_again(&sandbox.guard)?;
         }

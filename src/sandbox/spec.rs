@@ -8,9 +8,9 @@ use std::time::Duration;
 use indexmap::IndexMap;
 use serde_json::Value as Json;
 
-use super::Error;
 use super::definition::{API_SERVER, CONTROL_PLANE, Crds, Definition, is_version, unknown};
 use super::launch::{self, Surroundings};
+use super::{Error, audit};
 
 /// Each takes some 300 MiB and seconds to start, and few clusters have more.
 const MAX_API_SERVERS: u32 = 5;
@@ -26,6 +26,8 @@ pub struct Spec {
     pub addons: Vec<AddonRequest>,
     /// The processes that the scenario profiles.
     pub profiled: HashSet<String>,
+    /// The API servers keep an audit log, from which the run counts requests.
+    pub audited: bool,
 }
 
 /// An add-on, by a built-in's name or a file's path.
@@ -54,6 +56,7 @@ impl Default for Spec {
             flags: IndexMap::new(),
             addons: Vec::new(),
             profiled: HashSet::new(),
+            audited: false,
         }
     }
 }
@@ -123,6 +126,13 @@ pub(super) fn resolve(spec: &Spec, overrides: &Overrides) -> Result<Vec<Definiti
     for definition in &mut definitions {
         require_supplies(definition)?;
         pin_paths(definition)?;
+    }
+    if spec.audited {
+        let all_flags = definitions.iter().flat_map(|d| &d.flags).chain(&spec.flags);
+        let flags = launch::flags_for(API_SERVER, all_flags);
+        for api_server in definitions.iter_mut().filter(|d| d.name == API_SERVER) {
+            audit::configure(api_server, &flags)?;
+        }
     }
     Ok(definitions)
 }

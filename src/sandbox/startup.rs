@@ -90,8 +90,20 @@ impl Startup<'_> {
             std::fs::create_dir_all(&launch.dir).map_err(at(&launch.dir))?;
             if let Some(operator) = &launch.operator {
                 operator.write_files(&launch.dir)?;
-            } else if launch.is_addon() {
-                self.offer_certificate(launch)?;
+            } else {
+                let (server, token) = (
+                    self.api.url(""),
+                    &self.credentials.process_tokens[&launch.name],
+                );
+                (self.credentials).write_kubeconfig_for(
+                    &launch.kubeconfig,
+                    &server,
+                    token,
+                    None,
+                )?;
+                if launch.is_addon() {
+                    self.offer_certificate(launch)?;
+                }
             }
             for (name, text) in &launch.files {
                 let path = launch.dir.join(name);

@@ -2,6 +2,7 @@
 
 mod api_servers;
 mod compare;
+mod costs;
 mod diagnostics;
 mod docs;
 mod export;

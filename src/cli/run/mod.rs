@@ -45,6 +45,9 @@ pub struct Args {
     /// Swap one of the sandbox's programs, or give an add-on an input as NAME.KEY=VALUE
     #[arg(long, value_name = "NAME=VERSION_OR_PATH", value_parser = pair)]
     addon: Vec<(String, String)>,
+    /// Count each sandbox process's requests by resource, from the API server's audit log
+    #[arg(long)]
+    audit: bool,
     #[command(flatten)]
     cluster: Kubeconfig,
     /// Use this namespace instead of a new one

@@ -52,10 +52,11 @@ impl Args {
             id,
         };
         let mut problems = Diagnostics::default();
-        let plan = loaded.plan(variant, &info, &mut problems).ok_or_else(|| {
+        let mut plan = loaded.plan(variant, &info, &mut problems).ok_or_else(|| {
             loading::show(&problems);
             ExitCode::from(INVALID)
         })?;
+        plan.sandbox.audited |= self.audit;
         // `create_dir` fails on an existing folder, so no earlier results are ever overwritten.
         std::fs::create_dir_all(out)
             .and_then(|()| std::fs::create_dir(&folder))

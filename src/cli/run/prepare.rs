@@ -61,6 +61,9 @@ impl Args {
             Place::Cluster(_) if !self.addon.is_empty() => {
                 refuse("`--addon` is for the sandbox", "add `--sandbox`")
             }
+            Place::Cluster(_) if self.audit => {
+                refuse("`--audit` is for the sandbox", "add `--sandbox`")
+            }
             _ if self.keep && self.versus.is_asked() => refuse(
                 "with `--keep`, each side would measure what the other has left",
                 "run one side alone to look at what it makes",

@@ -218,6 +218,7 @@ impl Planner {
         self.check_unused(&scenario.shared, &root.span.file, &scope);
         let outward_steps = std::mem::take(&mut self.effects.steps);
         sandbox.profiled = self.profiled_processes(&outward_steps);
+        sandbox.audited = (self.sources.iter()).any(|it| it.enabled && it.endpoint.is_audit());
         prepare_for_restarts(&mut sandbox, &outward_steps);
         Some(Plan {
             name: scenario.name.clone(),

@@ -128,6 +128,7 @@ impl Planner {
                 *own = port.unwrap_or(own.clone());
                 false
             }
+            Endpoint::Audit => false,
             // Only a source that is off has no address.
             Endpoint::Cluster(Target::Url(text)) => {
                 reqwest::Url::parse(text).is_ok_and(|mut url| {

@@ -13,6 +13,8 @@ use crate::syntax::{Diagnostic, Span, Text, quoted_list};
 use crate::watch::check_label_selector;
 
 pub const TARGET_KEYS: [&str; 4] = ["url", "path", "pod", "service"];
+/// Without a target, the source of this name is the sandbox's audit log.
+const AUDIT: &str = "audit";
 const MIN_SAMPLE_INTERVAL: Duration = Duration::from_millis(50);
 
 impl Planner {
@@ -45,12 +47,19 @@ impl Planner {
                     path,
                 }
             }
+            None if &*name.value == AUDIT && !has_target => Endpoint::Audit,
             _ if enabled => Endpoint::Cluster(self.target(node, scope)?),
             _ => Endpoint::Cluster(
                 self.unreachable(|planner| planner.target(node, scope))
                     .unwrap_or(Target::Url(String::new())),
             ),
         };
+        if enabled && !self.run.sandbox && endpoint.is_audit() {
+            let message = "`audit` reads the audit log of a sandbox that the run starts itself";
+            return self.fail(Diagnostic::at(&name.span, message).help(
+                "run with `--sandbox`, or give this source and the steps that read it `when: run.sandbox`",
+            ));
+        }
         if enabled && !self.run.sandbox && matches!(endpoint, Endpoint::Process { .. }) {
             let error = Diagnostic::at(
                 &name.span,

@@ -120,6 +120,10 @@ impl Planner {
         }
         let text = self.address(site.value, site.scope)?;
         match site.scope.find(&text) {
+            Some((Binding::Source(source), _)) if self.sources[*source].endpoint.is_audit() => {
+                let message = "the audit log takes no requests";
+                self.bad_value(Diagnostic::at(&site.value.span, message))
+            }
             Some((Binding::Source(source), _)) => Some(self.sources[*source].endpoint.clone()),
             _ if text.starts_with('/') => Some(Endpoint::Cluster(Target::Path(text))),
             _ => self.url(site.value, site.scope).map(Endpoint::Cluster),
@@ -149,6 +153,7 @@ impl Http {
             }
             Endpoint::Cluster(Target::Pods(pods)) => pods.path.clone(),
             Endpoint::Cluster(Target::Path(path)) | Endpoint::Process { path, .. } => path.clone(),
+            Endpoint::Audit => String::new(),
         }
     }
 

@@ -17,6 +17,10 @@ impl Planner {
     pub(super) fn profile(&mut self, site: StepSite) -> Option<Action> {
         let (source, kinds) = (self.named_source(site), self.kinds(site));
         let (source, kinds) = (source?, kinds?);
+        if self.sources[source].endpoint.is_audit() {
+            let error = Diagnostic::at(&site.value.span, "the audit log has no profiles");
+            return self.bad_value(error);
+        }
         let mut cpu_length = USUAL_LENGTH;
         if let Some(node) = site.fields.get("for") {
             let length = self.static_duration(node, site.scope)?;
@@ -45,7 +49,7 @@ impl Planner {
         });
         let names = sources.filter_map(|source| match &source.endpoint {
             Endpoint::Process { name, .. } => Some(name.clone()),
-            Endpoint::Cluster(_) => None,
+            Endpoint::Cluster(_) | Endpoint::Audit => None,
         });
         names.collect()
     }

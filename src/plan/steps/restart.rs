@@ -64,8 +64,12 @@ impl Endpoint {
         match self {
             Endpoint::Process { name, .. } => Some(name),
             Endpoint::Cluster(Target::Path(path)) if is_own_metrics(path) => Some(API_SERVER),
-            Endpoint::Cluster(_) => None,
+            Endpoint::Cluster(_) | Endpoint::Audit => None,
         }
+    }
+
+    pub fn is_audit(&self) -> bool {
+        matches!(self, Endpoint::Audit)
     }
 }
 
@@ -156,6 +160,10 @@ impl Planner {
                 ),
                 _ => return Some(Restarted::Pods(pods.clone())),
             },
+            (_, Endpoint::Audit) => (
+                "the audit log is no process".into(),
+                "`restart: apiserver` restarts the API server",
+            ),
             _ => (
                 "this source is only an address, so there is no process or pod to restart".into(),
                 "give it a `pod` or a `service`, or the name of one of the sandbox's processes",

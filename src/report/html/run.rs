@@ -87,6 +87,7 @@ pub fn view(results: &Results) -> Value {
         "params": params,
         "large_params": large_params,
         "versions": Vec::from_iter(&results.versions),
+        "costs": crate::report::costs::view(results),
         "namespace": results.namespace,
         "requests": results.requests,
     })

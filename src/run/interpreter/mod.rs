@@ -18,6 +18,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 use crate::cluster::{Client, Ref, RestConfig, Session};
 use crate::metrics::Source;
 use crate::plan::{Action, Effect, Fault, Origin, Step, Term, Value};
+use crate::run::costs::Accounts;
 use crate::run::interpreter::flow::{Branch, Branches, Started};
 use crate::run::interpreter::search::Observations;
 use crate::run::observer::Observer;
@@ -53,6 +54,7 @@ pub struct Run<'a> {
     pub sandbox: Option<&'a Sandbox>,
     /// The objects that stood in the way of a check or a wait.
     pub stuck_objects: RefCell<Vec<Ref>>,
+    pub accounts: Accounts,
     begun: Cell<bool>,
 }
 
@@ -88,6 +90,7 @@ impl<'a> Run<'a> {
             profiles: RefCell::default(),
             sandbox,
             stuck_objects: RefCell::default(),
+            accounts: Accounts::new(sandbox),
             begun: Cell::new(false),
         };
         run.observer.dues = context
@@ -126,6 +129,7 @@ impl<'a> Run<'a> {
         tokio::select! {
             biased;
             _ = async { tokio::join!(self.observer.pump(), join_all(samples)) } => {}
+            () = self.sample_machine() => {}
             () = work => {}
         }
     }
@@ -142,6 +146,7 @@ impl<'a> Run<'a> {
         Box::pin(self.open_session()).await?;
         self.watch_new_kinds().await?;
         self.watch_unasked_nodes().await;
+        Box::pin(self.open_accounts()).await;
         self.begun.set(true);
         let start = self.context.recorder.start_clock();
         self.observer.edit().end(start);

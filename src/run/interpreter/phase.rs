@@ -47,6 +47,7 @@ impl Run<'_> {
             )
             .await;
         }
+        self.settle_audit().await;
         self.end_phase_at(end, false);
         self.save_profiles(self.deadline.get()).await?;
         self.observer.until(|_| true).await?;
@@ -83,6 +84,7 @@ impl Run<'_> {
         // An interrupted phase leaves its orders behind.
         self.profiles.take();
         self.context.progress.phase(&name);
+        self.begin_phase_costs();
         let mut world = self.observer.edit();
         // A delay between phases is in no figure.
         self.observer.pulse.take();
@@ -164,6 +166,7 @@ impl Run<'_> {
             return;
         };
         let recorder = self.context.recorder;
+        self.end_phase_costs(end - start);
         self.report_pods();
         self.report_statuses();
         self.save_counted(start);

@@ -75,6 +75,7 @@ impl Run<'_> {
         let others = self.outages(|source| serves_the_api(name) && !is_its(source));
         let mut own = self.outages(is_its);
         let signal = async {
+            self.account_for_restart(name);
             sandbox
                 .restart(name, kill)
                 .map(|restart| (Instant::now(), restart))

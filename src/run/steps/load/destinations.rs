@@ -98,6 +98,7 @@ impl Run<'_> {
             Endpoint::Cluster(Target::Pods(pods)) => {
                 Destination::Paths(pods.proxy_paths(self.client).await.map_err(Stop::broken)?)
             }
+            Endpoint::Audit => return Err(Stop::broken("the audit log takes no requests")),
             Endpoint::Process { name, path } => {
                 let replicas = self.sandbox.map(|sandbox| sandbox.replicas(name));
                 let first = replicas.unwrap_or_default().into_iter().next();
