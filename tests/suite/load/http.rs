@@ -109,7 +109,10 @@ fn a_backlog_that_is_given_up_fails_the_step() {
               - {load: {http: "{{ url }}/hang"}, rate: 4/s, for: 5s, concurrency: 1, timeout: 11s, tolerate: 50%}
         "#,
     );
-    case.run().exits(1).says("19 × unsent");
+    case.run()
+        .exits(1)
+        .says("20 of 20 requests failed")
+        .says("× unsent");
 }
 
 #[test]

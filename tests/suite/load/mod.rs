@@ -21,7 +21,8 @@ fn record(outcome: &Outcome, phase: &str, name: &str) -> Json {
 
 #[test]
 fn counts_agree_with_the_api_servers_own() {
-    // A kind of its own, so that no other test adds to its counts.
+    // A kind of its own, so that no other test adds to its counts. Deleting any namespace still
+    // deletes the kind's collection there, which `scope` leaves out.
     let case = Case::new(
         r#"
         name: Counts
@@ -64,7 +65,7 @@ fn counts_agree_with_the_api_servers_own() {
                 steps:
                   - check: >-
                       delta(mix.requests_total{verb=it[0], code=it[2]}) > 0 and delta(mix.requests_total{verb=it[0], code=it[2]})
-                      == delta(api.apiserver_request_total{group=group, verb=it[1], code=it[2]})
+                      == delta(api.apiserver_request_total{group=group, scope="resource", verb=it[1], code=it[2]})
               - check: delta(mix.requests_total{verb="get"}) == 100 and delta(mix.requests_total{code="429"}) == 0
               - check: delta(made.requests_total{code="201"}) == 10
               - record:
