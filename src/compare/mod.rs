@@ -92,6 +92,12 @@ pub fn compare(a: &Side, b: &Side, rules: Rules) -> Result<Comparison, Error> {
         pairs.push(Pair {
             title: matched.title(),
             scenario: matched.runs[0][0].1.scenario.clone(),
+            runs: matched.runs.each_ref().map(|runs| {
+                let each = runs
+                    .iter()
+                    .map(|(folder, run)| (folder.clone(), run.status));
+                each.collect()
+            }),
             variants: matched
                 .runs
                 .each_ref()

@@ -1,10 +1,12 @@
 //! A finished comparison. Its JSON is this model as it stands. Of each two, A's comes first.
 
+use std::path::PathBuf;
+
 use serde::Serialize;
 
 use super::Rules;
 use super::figures::Reading;
-use crate::results::Better;
+use crate::results::{Better, Status};
 
 pub const SIDES: [&str; 2] = ["A", "B"];
 
@@ -55,6 +57,9 @@ pub struct Pair {
     pub title: String,
     pub scenario: String,
     pub variants: [Option<String>; 2],
+    /// The folder and the status of each run, including those that the figures leave out.
+    #[serde(skip)]
+    pub runs: [Vec<(PathBuf, Status)>; 2],
     pub differences: Vec<Difference>,
     /// Runs that did not pass, and gated figures that some runs did not measure exactly.
     pub notes: Vec<String>,
@@ -69,6 +74,22 @@ pub struct Difference {
     pub name: String,
     /// The distinct values of each side.
     pub values: [Vec<String>; 2],
+    /// The values are seconds.
+    #[serde(skip)]
+    pub duration: bool,
+}
+
+impl Difference {
+    /// The values as a scenario would write them, such as `300ms`.
+    pub fn shown(&self) -> [Vec<String>; 2] {
+        let show = |value: &String| match value.parse::<f64>() {
+            Ok(short @ ..1.0) if self.duration => format!("{}ms", (short * 1e9).round() / 1e6),
+            Ok(long) if self.duration => format!("{long}s"),
+            _ => value.clone(),
+        };
+        let sides = self.values.each_ref();
+        sides.map(|values| values.iter().map(show).collect())
+    }
 }
 
 #[derive(Debug, Serialize)]

@@ -27,6 +27,8 @@ fn settings(run: &Results) -> IndexMap<(&'static str, &str), String> {
 }
 
 pub fn differences(sides: &[Vec<&Results>; 2]) -> Vec<Difference> {
+    let runs = sides.iter().flatten();
+    let durations: IndexSet<_> = runs.flat_map(|run| &run.durations_in_params).collect();
     let sides: [Vec<_>; 2] = sides
         .each_ref()
         .map(|runs| runs.iter().map(|run| settings(run)).collect());
@@ -41,6 +43,7 @@ pub fn differences(sides: &[Vec<&Results>; 2]) -> Vec<Difference> {
         (values[0].union(&values[1]).count() > 1).then(|| Difference {
             kind: key.0,
             name: key.1.to_owned(),
+            duration: key.0 == "parameter" && durations.contains(&key.1.to_owned()),
             values: values.map(|values| values.into_iter().map(str::to_owned).collect()),
         })
     };
@@ -143,7 +146,10 @@ pub fn doubts(matched: &Match) -> Vec<String> {
         ));
     }
     // Unlike runs widen a side's spread, in which a regression can hide.
-    for Difference { kind, name, values } in differences(&matched.counted()) {
+    for Difference {
+        kind, name, values, ..
+    } in differences(&matched.counted())
+    {
         for (side, _) in SIDES
             .iter()
             .zip(values)

@@ -57,13 +57,10 @@ impl Pair {
     /// Its differences and notes, a line each.
     pub fn remarks(&self) -> Vec<String> {
         let differences = self.differences.iter().map(|difference| {
-            let [a, b] = difference
-                .values
-                .each_ref()
-                .map(|values| match values.len() {
-                    0 => "unknown".into(),
-                    _ => values.join(" or "),
-                });
+            let [a, b] = difference.shown().map(|values| match values.len() {
+                0 => "unknown".into(),
+                _ => values.join(" or "),
+            });
             format!(
                 "{} `{}`: {a} in A, {b} in B",
                 difference.kind, difference.name

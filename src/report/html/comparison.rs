@@ -1,10 +1,15 @@
 //! A comparison, with each run's value of each figure as a dot.
 
+use std::path::PathBuf;
+
 use serde_json::{Value, json};
 
 use super::axis::{Axis, Unit};
+use super::links;
 use crate::compare::{Comparison, Figure, Sample};
 use crate::report::comparison::{COLUMNS, LEGEND};
+use crate::report::lines::status_word;
+use crate::results::Status;
 
 /// How many of a pair's figures that are not gated are drawn.
 const MOST_UNGATED: usize = 200;
@@ -15,6 +20,7 @@ pub fn view(comparison: &Comparison) -> Value {
         let (gated, others): (Vec<_>, Vec<_>) = figures.partition(|of| of.verdict.is_some());
         json!({
             "title": pair.title,
+            "runs": pair.runs.each_ref().map(|runs| linked(runs)),
             "remarks": pair.remarks(),
             "gated": Vec::from_iter(gated.into_iter().map(figure)),
             "others": Vec::from_iter(others.iter().copied().take(MOST_UNGATED).map(figure)),
@@ -31,6 +37,21 @@ pub fn view(comparison: &Comparison) -> Value {
         "pairs": Vec::from_iter(pairs),
         "legend": LEGEND,
     })
+}
+
+/// Those that did not pass come first.
+fn linked(runs: &[(PathBuf, Status)]) -> Vec<Value> {
+    let mut runs = Vec::from_iter(runs.iter().zip(1..));
+    runs.sort_by_key(|((_, status), _)| *status == Status::Passed);
+    let link = |((folder, status), number): (&(PathBuf, Status), u32)| {
+        json!({
+            "number": number,
+            "folder": folder.to_string_lossy(),
+            "page": links::to_run(folder),
+            "status": status_word(*status),
+        })
+    };
+    runs.into_iter().map(link).collect()
 }
 
 fn figure(figure: &Figure) -> Value {

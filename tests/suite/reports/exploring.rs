@@ -296,3 +296,30 @@ fn a_run_shows_while_it_goes_on_and_then_gives_units_operands_slow_objects_and_i
         .follow(".failure a", "object.json")
         .shows("body", "Unschedulable");
 }
+
+#[test]
+fn a_comparison_keeps_units_and_leads_to_each_of_its_runs() {
+    let mut case = Case::empty();
+    for (side, delay) in [("a", 0.3), ("b", 1.5)] {
+        for number in 1..=3 {
+            let (mut results, id) = (soak(1), format!("{side}{number}"));
+            results["run_id"] = id.clone().into();
+            results["started"] = at(number).into();
+            results["params"] = json!({"delay": delay});
+            results["durations_in_params"] = json!(["delay"]);
+            results["status"] = if id == "b3" { "failed" } else { "passed" }.into();
+            case = case.bytes(&format!("{side}/{id}/results.json"), results.to_string());
+        }
+    }
+    case.perfdsl(&["report", "b"]).exits(0);
+    case.perfdsl(&["compare", "a", "b", "--html", "pages/ab.html"])
+        .says("`delay`: 300ms in A, 1.5s in B")
+        .says("1001MiB");
+    let mut reader = Reader::new(1100);
+    reader.open(&case.path("pages/ab.html")).has_no_dead_link();
+    assert_eq!(
+        reader.sees(".runs"),
+        ["Runs of A: #1 #2 #3", "Runs of B: #3 failed #1 #2"]
+    );
+    reader.follow(".runs a", "failed").shows("header", "b3");
+}
