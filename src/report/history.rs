@@ -74,7 +74,7 @@ impl Benchmark {
 
     pub fn remarks(&self, step: &Step) -> Vec<String> {
         let differences = step.differences.iter().map(|difference| {
-            let [from, to] = difference.values.each_ref().map(|of| of.join(" or "));
+            let [from, to] = difference.shown().map(|of| of.join(" or "));
             let (kind, name) = (difference.kind, &difference.name);
             format!("{kind} `{name}` changed from {from} to {to}")
         });

@@ -35,7 +35,7 @@ pub fn csv(comparison: &Comparison) -> String {
     write(HEADER.map(str::to_owned).into());
     for pair in &comparison.pairs {
         for figure in &pair.figures {
-            let unit = figure.duration.then_some("seconds");
+            let unit = &figure.unit;
             let [variant_a, variant_b] = &pair.variants;
             let mut row = vec![
                 text(json!(pair.scenario)),

@@ -10,7 +10,7 @@ pub use terminal::{conclusion, outcome_style, table};
 
 use crate::compare::{Comparison, Figure, Outcome, Pair, Sample, Verdict};
 use crate::results::Better;
-use crate::text::{number, percent, plural, seconds, signed_percent};
+use crate::text::{Unit, number, percent, plural, signed_percent};
 
 /// The headings of [`Figure::cells`].
 pub const COLUMNS: [&str; 6] = ["A", "B", "change", "p", "n", "verdict"];
@@ -106,10 +106,9 @@ impl Figure {
     }
 
     fn describe(&self, sample: &Sample) -> String {
-        let quantity = |value: f64| match self.duration {
-            _ if value.is_infinite() => "never".into(),
-            true => seconds(value),
-            false => number(value),
+        let quantity = |value: f64| match value.is_infinite() {
+            true => "never".into(),
+            false => Unit::named(self.unit.as_deref()).show(value),
         };
         let Some(median) = sample.median else {
             return "no data".into();

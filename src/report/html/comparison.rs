@@ -55,7 +55,7 @@ fn linked(runs: &[(PathBuf, Status)]) -> Vec<Value> {
 }
 
 fn figure(figure: &Figure) -> Value {
-    let unit = Unit::of(figure.duration);
+    let unit = Unit::named(figure.unit.as_deref());
     let axis = Axis::from_zero(figure.samples.iter().flat_map(finite), unit);
     let strips = figure.samples.each_ref().map(|sample| {
         let dots = finite(sample).map(|value| (axis.place(value), unit.show(value)));
