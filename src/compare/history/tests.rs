@@ -41,7 +41,7 @@ fn the_latest_level_is_held_against_the_best_before_it() {
     let half_mended = levels(&[(10, 1.0), (10, 2.0), (10, 1.5)]);
     assert_eq!(ends(half_mended, Outcome::Regressed, "+49"), [10, 20]);
     let gain_lost = levels(&[(10, 2.0), (10, 1.0), (10, 2.0)]);
-    assert_eq!(ends(gain_lost, Outcome::Regressed, "against 1"), [10, 20]);
+    assert_eq!(ends(gain_lost, Outcome::Regressed, "+100"), [10, 20]);
     let small = levels(&[(15, 1.0), (15, 1.04)]);
     assert!(ends(small, Outcome::Passed, "no regression").is_empty());
 }
