@@ -200,12 +200,16 @@ async fn what_is_in_flight_or_overdue_shows_while_it_runs_and_after_a_cancellati
         ..spec(server.target(), &["/"])
     };
     let engine = Engine::open(stuck).await.unwrap();
-    let shown = || all_outcomes(&engine.tally()) == ["unsent×26 cancelled×4"];
+    let shows = |outcomes| all_outcomes(&engine.tally()) == [outcomes];
     tokio::select! {
         () = drive(&engine) => panic!("it ended"),
-        () = until(shown) => engine.cancel(),
+        () = until(|| shows("queued×26 cancelled×4")) => engine.cancel(),
     }
-    assert!(shown() && engine.tally().due == 30, "{:?}", engine.tally());
+    let tally = engine.tally();
+    assert!(
+        shows("unsent×26 cancelled×4") && tally.due == 30,
+        "{tally:?}"
+    );
 }
 
 #[tokio::test]
