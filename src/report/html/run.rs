@@ -26,6 +26,7 @@ pub fn headline(results: &Results) -> Value {
         "id": results.run_id,
         "page": links::to_run(&results.folder),
         "target": results.target,
+        "labels": Vec::from_iter(results.labels.iter().map(|(key, value)| format!("{key}={value}"))),
         "started": results.started.0.strftime(TIME_OF_DAY).to_string(),
     })
 }
