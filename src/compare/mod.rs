@@ -1,5 +1,6 @@
 //! Whether one set of runs is worse than another. `docs/reference/comparing.md` gives the method.
 
+mod causes;
 mod experiment;
 mod figures;
 pub mod flat;
@@ -17,6 +18,7 @@ mod tests;
 
 use std::path::{Path, PathBuf};
 
+pub use causes::{ChangedFunction, ChangedMetric, Measure, ProfileDiff, WhatChanged};
 pub use experiment::Experiment;
 pub use model::*;
 pub use rules::Rules;
@@ -105,6 +107,7 @@ pub fn compare(a: &Side, b: &Side, rules: Rules) -> Result<Comparison, Error> {
             differences: remarks::differences(&counted),
             notes: remarks::notes(matched, &figures),
             figures,
+            what_changed: causes::what_changed(matched),
         });
         doubts.push(remarks::doubts(matched));
     }

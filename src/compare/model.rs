@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
-use super::Rules;
 use super::figures::Reading;
+use super::{Rules, WhatChanged};
 use crate::results::{Better, Status};
 
 pub const SIDES: [&str; 2] = ["A", "B"];
@@ -64,6 +64,7 @@ pub struct Pair {
     /// Runs that did not pass, and gated figures that some runs did not measure exactly.
     pub notes: Vec<String>,
     pub figures: Vec<Figure>,
+    pub what_changed: WhatChanged,
 }
 
 /// A parameter, a version or the target, which was not the same in all runs.

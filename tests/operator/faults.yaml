@@ -19,7 +19,7 @@ metrics:
 phases:
   - phase: create
     steps:
-      - {profile: widgets, kinds: [cpu], for: 2s, when: profiled}
+      - {profile: widgets, kinds: [cpu], for: 3s, when: profiled}
       - apply: {apiVersion: demo.example.com/v1, kind: Widget, metadata: {name: "w-{{ index }}"}, spec: {replicas: 1}}
         count: count
       - wait: count(made where ready) == count

@@ -1,5 +1,7 @@
 //! `compare`, `gates`, and A/B runs.
 
+mod causes;
+
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 

@@ -1,7 +1,8 @@
 //! A comparison as GitHub's Markdown, for a pull request.
 
+use super::changed::{FUNCTION_COLUMNS, METRIC_COLUMNS, TITLE};
 use super::{COLUMNS, LEGEND};
-use crate::compare::{Comparison, Figure, SIDES, Verdict};
+use crate::compare::{ChangedMetric, Comparison, Figure, SIDES, Verdict, WhatChanged};
 use crate::text::markdown as text;
 
 pub fn markdown(comparison: &Comparison) -> String {
@@ -30,6 +31,9 @@ pub fn markdown(comparison: &Comparison) -> String {
             table(&gated),
             list(&pair.remarks()),
         ]);
+        if pair.shows_what_changed() {
+            blocks.extend(what_changed(&pair.what_changed));
+        }
         if !others.is_empty() {
             let table = table(&others);
             blocks.push(format!(
@@ -59,6 +63,32 @@ fn table(figures: &[&Figure]) -> String {
         lines.push(format!("| {phase} | {name} | {} |", cells.join(" | ")));
     }
     lines.join("\n")
+}
+
+fn what_changed(changed: &WhatChanged) -> Vec<String> {
+    let metrics = changed.first_lines().iter().map(ChangedMetric::cells);
+    let mut blocks = vec![
+        format!("**{TITLE}**: {}", changed.summary()),
+        plain_table(METRIC_COLUMNS, metrics.collect()),
+        text(&changed.afterword().join(" ")),
+    ];
+    for profile in &changed.profiles {
+        blocks.push(text(&profile.summary()));
+        blocks.push(plain_table(FUNCTION_COLUMNS, profile.rows()));
+    }
+    blocks.push(list(&changed.notes));
+    blocks
+}
+
+fn plain_table<const N: usize>(header: [&str; N], rows: Vec<[String; N]>) -> String {
+    if rows.is_empty() {
+        return String::new();
+    }
+    let head = [header, ["---"; N]].map(|cells| cells.join(" | "));
+    let rows = rows.into_iter();
+    let rows = rows.map(|row| row.map(|cell| text(&cell)).join(" | "));
+    let lines = head.into_iter().chain(rows);
+    Vec::from_iter(lines.map(|line| format!("| {line} |"))).join("\n")
 }
 
 fn list(lines: &[String]) -> String {

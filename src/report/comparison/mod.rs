@@ -1,5 +1,6 @@
 //! Renderings of a comparison, and the wording that they share.
 
+pub(super) mod changed;
 mod csv;
 mod markdown;
 mod terminal;

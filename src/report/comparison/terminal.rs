@@ -2,8 +2,9 @@
 
 use console::{Style, style};
 
+use super::changed::{FUNCTION_COLUMNS, METRIC_COLUMNS, TITLE};
 use super::{COLUMNS, LEGEND};
-use crate::compare::{Comparison, Outcome, Pair, SIDES, Verdict};
+use crate::compare::{ChangedMetric, Comparison, Outcome, Pair, SIDES, Verdict, WhatChanged};
 use crate::text::{self, clean};
 
 pub fn table(comparison: &Comparison) -> String {
@@ -19,6 +20,9 @@ pub fn table(comparison: &Comparison) -> String {
                 .iter()
                 .map(|remark| format!("! {}", clean(remark))),
         );
+        if pair.shows_what_changed() {
+            lines.extend(what_changed(&pair.what_changed));
+        }
     }
     format!(
         "{}\n\n{LEGEND}\n{}",
@@ -74,4 +78,26 @@ fn figures(pair: &Pair) -> Vec<String> {
         }
     }
     text::table(&rows, 0)
+}
+
+fn what_changed(changed: &WhatChanged) -> Vec<String> {
+    let mut lines = vec![format!("\n{}: {}", style(TITLE).bold(), changed.summary())];
+    let metrics = changed.first_lines().iter().map(ChangedMetric::cells);
+    lines.extend(indented(METRIC_COLUMNS, metrics.collect()));
+    lines.extend(changed.afterword());
+    for profile in &changed.profiles {
+        lines.push(format!("\n{}", clean(&profile.summary())));
+        lines.extend(indented(FUNCTION_COLUMNS, profile.rows()));
+    }
+    let notes = changed.notes.iter();
+    lines.extend(notes.map(|note| format!("! {}", clean(note))));
+    lines
+}
+
+/// A table, or nothing if it has no rows.
+fn indented<const N: usize>(header: [&str; N], rows: Vec<[String; N]>) -> Vec<String> {
+    let header = (!rows.is_empty()).then(|| header.map(str::to_owned));
+    let rows = header.into_iter().chain(rows);
+    let rows = Vec::from_iter(rows.map(|row| row.map(|cell| clean(&cell)).to_vec()));
+    text::table(&rows, 2)
 }

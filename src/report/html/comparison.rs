@@ -1,5 +1,7 @@
 //! A comparison, with each run's value of each figure as a dot.
 
+mod changed;
+
 use std::path::PathBuf;
 
 use serde_json::{Value, json};
@@ -25,6 +27,7 @@ pub fn view(comparison: &Comparison) -> Value {
             "gated": Vec::from_iter(gated.into_iter().map(figure)),
             "others": Vec::from_iter(others.iter().copied().take(MOST_UNGATED).map(figure)),
             "ungated": others.len(),
+            "changed": pair.shows_what_changed().then(|| changed::view(&pair.what_changed)),
         })
     });
     let (status, sentence) = comparison.headline();

@@ -20,7 +20,7 @@ type Fault string
 
 const (
 	None Fault = "none"
-	// Throttled lets the client send only 20 requests a second for each kind.
+	// Throttled lets the client send only 4 requests a second for each kind.
 	Throttled Fault = "throttled"
 	// NeedlessWrite patches the status in every reconcile, though nothing has changed.
 	NeedlessWrite Fault = "needless-write"
@@ -33,7 +33,7 @@ const (
 )
 
 const (
-	hotRounds       = 15_000_000
+	hotRounds       = 45_000_000
 	roundsPerWidget = 75_000
 	staleAttempts   = 5
 )
@@ -55,7 +55,7 @@ func Parse(name string) (Fault, error) {
 // Configure changes the settings of the operator's client.
 func (f Fault) Configure(config *rest.Config) *rest.Config {
 	if f == Throttled {
-		config.QPS, config.Burst = 20, 1
+		config.QPS, config.Burst = 4, 1
 	}
 	return config
 }
