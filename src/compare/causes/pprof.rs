@@ -137,7 +137,7 @@ fn stacks(profile: Profile) -> Option<Stacks> {
             stack.extend(locations.get(id)?.iter().take(MOST_FRAMES - stack.len()));
         }
         stack.reverse();
-        samples.extend((value > 0).then(|| (stack, value as f64 * scale)));
+        samples.extend((value > 0).then_some((stack, value as f64 * scale)));
     }
     Some(Stacks {
         unit,
