@@ -12,6 +12,7 @@ describe() {
   cargo) advice='install Rust 1.95 or later with rustup' ;;
   cc) apt=build-essential advice='install a C compiler (apt-get install build-essential)' ;;
   ps) apt=procps advice='install it (apt-get install procps)' ;;
+  git) apt=git advice='install it (apt-get install git)' ;;
   chromium) apt=chromium advice='install it (apt-get install chromium), or set CHROMIUM to such a browser' ;;
   go) conda=go-nocgo advice='install Go 1.25 or later' ;;
   # Debian's package would also start a server that listens on every interface.
@@ -67,7 +68,7 @@ from_apt() {
 # Puts the tests' programs, and any that are given, on PATH. Exits with a list of all that it could not get.
 provide() {
   local program conda apt advice missing=''
-  for program in cargo cc ps go chromium prometheus kubectl helm kustomize "$@"; do
+  for program in cargo cc ps git go chromium prometheus kubectl helm kustomize "$@"; do
     has "$program" && continue
     describe "$program"
     [[ -n $conda ]] && from_conda "$program" "$conda" && continue

@@ -49,13 +49,13 @@ fn without_a_package_manager_all_that_is_missing_is_named_at_once() {
     let outcome = test(&with_program(case, "kubectl", "echo v1.32.4"));
     assert_eq!(
         missing(outcome.says("  go: install Go 1.25 or later")),
-        "cargo cc ps go chromium prometheus kubectl helm kustomize"
+        "cargo cc ps git go chromium prometheus kubectl helm kustomize"
     );
 }
 
 #[test]
 fn what_conda_has_is_installed_once_and_then_the_tests_run() {
-    let case = ["cc", "ps", "google-chrome"]
+    let case = ["cc", "ps", "git", "google-chrome"]
         .iter()
         .fold(machine(), |case, name| with_program(case, name, ""));
     let cargo = r#"echo "$3 in ${CHROMIUM##*/} with $(command -v kustomize)""#;
